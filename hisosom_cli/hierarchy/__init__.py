@@ -1,0 +1,1 @@
+"""Many maps in a tree: arrays in, arrays out."""

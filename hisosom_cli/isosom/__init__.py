@@ -1,0 +1,1 @@
+"""One map: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Stages: find what is stale, read, call, write."""

@@ -1,0 +1,1 @@
+"""Files: the data that users bring, our artifacts and the run folder."""
