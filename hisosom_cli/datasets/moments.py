@@ -38,15 +38,19 @@ def smooth_features(hu: np.ndarray) -> np.ndarray:
     zero. The usual signed logarithm cures that but jumps wherever one changes sign, and a signed
     root is infinitely steep there. Dividing the signed ones by the sizes of their own factors
     leaves a low power of a size times the cosine or sine of a phase, which crosses zero gently
-    and so can be interpolated. The powers are those that retrieved random views best.
+    and so can be interpolated. The powers were chosen on random views; nearby ones do as well.
     """
     h1, h2, h3, h4, h5, h6, h7 = hu.T
     c20, c30, c21 = np.sqrt([h2, h3, h4])
+    # Third moments are taken relative to the shape's spread, as skewness is.
+    spread = h1**1.5
     # A symmetric shape has a zero above each zero divisor.
     tiny = np.finfo(np.float64).tiny
-    twist = np.maximum(np.sqrt(c30) * h4, tiny)
-    lean = np.maximum(c20 * c21, tiny)
-    return np.column_stack([np.log(h1), c20, c30, c21, h5 / twist, h6 / lean, h7 / twist])
+    twist = np.maximum(c30 * (c21 * spread) ** 1.5, tiny)
+    lean = np.maximum(c20 * c21 * spread, tiny)
+    return np.column_stack(
+        [np.log(h1), c20, c30 / spread, c21 / spread, h5 / twist, h6 / lean, h7 / twist]
+    )
 
 
 def _powers(size: int) -> np.ndarray:
