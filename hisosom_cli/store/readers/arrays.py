@@ -159,6 +159,7 @@ def array_table(where: str, arrays: Mapping[str, Stored], source: Source, hints:
         return column_table(where, fields(first), others)
     parts = {key: _Part(arrays[key], source.transpose) for key in keys}
     if len(keys) == 1 and len(first.shape) == 1 and source.transpose:
+        check_width(where, first.shape[0])
         whole = first.take(False, 0, first.shape[0])
         parts = {keys[0]: _Part(in_memory(whole[None]), False)}
     length = max(part.length for part in parts.values())
@@ -192,7 +193,8 @@ def _joined(
     check_width(where, sum(part.width for part in parts.values()))
     length = next(iter(parts.values())).length
     names: list[str] = []
-    spans, unusable = {}, {}
+    spans: dict[str, range] = {}
+    unusable: dict[int, str] = {}
     narrow: set[int] = set()
     for key, part in parts.items():
         span = spans[key] = range(len(names), len(names) + part.width)

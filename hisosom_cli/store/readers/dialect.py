@@ -110,8 +110,8 @@ def find_delimiter(sample: str, where: str) -> str:
     best = max(fits, key=lambda mark: fits[mark][:2])
     fit = fits[best]
     if spaces and spaces.even:
-        unsplit = fit.glued or fit.numeric == 0 or not fit.even
-        if unsplit and spaces.numeric > fit.numeric:
+        wordy = fit.numeric == 0 and spaces.numeric >= 0.5 and len(lines) > 1
+        if (fit.glued or wordy or not fit.even) and spaces.numeric > fit.numeric:
             return SPACES
         if best == "\t" and spaces.share == 1 > fit.share:
             return SPACES  # columns lined up with runs of tabs

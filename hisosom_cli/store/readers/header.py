@@ -12,7 +12,7 @@ from hisosom_cli.store.readers.table import LABEL_NAMES, Hints, shown
 
 _HEADER_WORDS = frozenset({*LABEL_NAMES, "id", "name", "target", "index", "sample", "date", "time"})
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°/$€£²³].*|[kcmnuµμ]?(m|g|s|l|L|V|A|W|Hz|Pa|N|J|mol)[23]?|-"
+    r"[(\[].*[)\]]|[^#]*[%°/$€£²³].*|[kcmnuµμ]?(m|g|s|l|L|V|A|W|Hz|Pa|N|J|mol)[23]?|-"
     r"|(?i:units?|deg[CF]?|degrees?|rad|px|pixels?|sec|min|h|in|ft|lbs?|ppm|ppb|db|usd|eur|count)"
     r"|[CKF]|hPa|bar|psi|rpm|years?|days?"
 )
@@ -92,14 +92,25 @@ def _choose_heading(headings: list[Record], where: str) -> Record:
     return best[-1]
 
 
+def _end_of_header(heading: Record, sample: _Sample) -> int:
+    """Only units may follow the names. Other words are bad cells, and must not go unseen."""
+    last = heading.line
+    for line, cells in sample.rows:
+        if line > last and any(cells):
+            numbers, words = sample.count(cells)
+            if cells != heading.cells and (numbers or not words or not _is_units(cells)):
+                break
+            last = line
+    return last
+
+
 def _numbers_are_names(cells: list[str], sample: _Sample) -> bool:
     """Spot headers made of numbers: a data frame's 0, 1, 2, or years, or wavelengths."""
     if len(sample.rows) < 2:
         return False
     if any(cell.lower() in _HEADER_WORDS for cell in cells):
-        return all(
-            cells != row and not _HEADER_WORDS & {c.lower() for c in row} for row in sample.body
-        )
+        others = (row.cells for row in sample.rows if row.cells is not cells)
+        return _HEADER_WORDS.isdisjoint(cell.lower() for row in others for cell in row)
     positions = [i for i in sample.numeric if cells[i]]
     if len(positions) < 2 or not all(_PLAIN.fullmatch(cells[i]) for i in positions):
         return False
@@ -130,7 +141,7 @@ def _other_width(above: Record, first: Record, sample: _Sample, delimiter: str) 
             )
     elif len(cells) == sample.width - 1 > 1 and (0 in sample.text or first.cells[0] == "1"):
         return ["", *cells]  # R writes no name above its row names
-    elif len(cells) > max(1, sample.width / 2) and all(cells) and not any(map(_numeric, cells)):
+    elif len(cells) >= max(2, sample.width / 2) and all(cells) and not any(map(_numeric, cells)):
         raise InputError(
             f"{sample.where}, line {above.line}: the header has {len(cells)} cells, but line "
             f"{first.line} has {len(first.cells)}. Make them agree; numbers with commas need "
@@ -185,10 +196,7 @@ def find_top(
     if header is not False:
         if headings:
             chosen = _choose_heading(headings, where)
-            last = [row for row in rows[:end] if row.line > chosen.line and any(row.cells)][:1]
-            last = [row for row in last if _is_units(row.cells) and not sample.count(row.cells)[0]]
-            start = max(row.line for row in headings + last)
-            return _named(chosen.cells, sample, start)
+            return _named(chosen.cells, sample, _end_of_header(chosen, sample))
         known = _known_header(rows[: end + 1], hints.names)
         if known and sample.fits(known.cells):
             return _named(known.cells, sample, known.line)

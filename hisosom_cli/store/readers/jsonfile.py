@@ -33,7 +33,7 @@ def _load(path: Path) -> Any:
 
 def _column(values: list[Any], name: str) -> Stored:
     """Numbers, if most values are; a bad one among them is refused when the column is read."""
-    if all(isinstance(value, list) for value in values):
+    if values and all(isinstance(value, list) for value in values):
         return _matrix(values)
     texts = [cells.as_text(value).strip() for value in values]
     filled = [text for text in texts if not cells.is_missing(text)]
@@ -101,6 +101,10 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         return _list_table(where, value, source, hints)
     if not isinstance(value, dict):
         raise InputError(f"{where} holds a single value. Give a list of rows.")
+    inner = {tuple(item) if isinstance(item, dict) else None for item in value.values()}
+    if len(inner) == 1 and None not in inner:  # a data frame's {column: {row: value}}
+        columns = {name: _column(list(item.values()), name) for name, item in value.items()}
+        return _columns_table(where, columns, source)
     lists = {name: item for name, item in value.items() if isinstance(item, list) and item}
     if not lists:
         return _list_table(where, [value], source, hints)

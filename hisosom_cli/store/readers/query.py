@@ -172,7 +172,8 @@ def _by_name(table: Table, schema: Schema) -> dict[str, int]:
 
 def _by_array(table: Table, schema: Schema) -> dict[str, int]:
     """For a model of joined arrays: Y, or Y_test, stands for the model's Y."""
-    finder, places = Finder(schema.file_names), {}
+    finder = Finder(schema.file_names)
+    places: dict[str, int] = {}
     for key, span in table.parts.items():
         stems = (finder.array(key[:end]) for end in range(len(key), 0, -1))
         columns = next((found for found in stems if len(found) == len(span)), None)

@@ -8,7 +8,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.store.readers.cells import is_number
 from hisosom_cli.store.readers.dialect import SPACES, is_remark
 from hisosom_cli.store.readers.lines import Lines
-from hisosom_cli.store.readers.table import Hints, check_width, unique_names
+from hisosom_cli.store.readers.table import KEY, Hints, check_width, unique_names
 from hisosom_cli.store.readers.textrows import Layout
 
 _DIMENSION = re.compile(r"([1-9]\d{0,8})(\s+(hexa|rect)\b.*)?")
@@ -87,7 +87,7 @@ def find_lrn(lines: Lines, hints: Hints) -> Special | None:
     delimiter = "\t" if any("\t" in line for _, line in content[4:6]) else SPACES
     layout = Layout(delimiter, unique_names(names), top[3][0] + 1, hints.query)
     layout.expected_rows = int(heads[0].split()[0])
-    reasons = {"9": "the .lrn key", "3": "the .lrn class"}
+    reasons = {"9": KEY, "3": "the .lrn class"}
     unused = {i: reasons.get(t, "marked unused") for i, t in enumerate(types) if t != "1"}
     label, key = (types.index(kind) if kind in types else None for kind in "39")
     return Special(layout, True, unused, label, key)

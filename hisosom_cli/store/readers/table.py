@@ -11,6 +11,7 @@ from hisosom_cli.errors import InputError
 BLOCK_CELLS = 1 << 20
 MAX_COLUMNS = 250_000
 EMPTY = "empty"
+KEY = "the .lrn key"
 LABEL_NAMES = ("label", "class")
 
 

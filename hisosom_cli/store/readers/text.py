@@ -18,6 +18,7 @@ from hisosom_cli.store.readers.table import EMPTY, Hints, Table, check_width, sh
 from hisosom_cli.store.readers.textrows import Layout, read_chunks, rows_of
 from hisosom_cli.store.readers.types import Source
 
+_TOP_ROWS = 300
 _SAMPLE_ROWS = 1000
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's own hint
 
@@ -60,14 +61,15 @@ def _delimiter(lines: Lines, source: Source) -> str:
 
 
 def _delimited(lines: Lines, delimiter: str, source: Source, hints: Hints) -> Table:
-    found = list(islice(records(lines.sample, delimiter, 1, lines.where), 300))
+    remarks = sum(map(is_remark, lines.sample.split("\n")))
+    found = list(islice(records(lines.sample, delimiter, 1, lines.where), remarks + _TOP_ROWS))
     if not found:
         raise InputError(f"{lines.where} is empty. Give at least one row of numbers.")
     check_width(lines.where, max(len(record.cells) for record in found))
     top = find_top(found, delimiter, source.header, hints, lines.where)
     given = [cells.unescaped(name).replace("\n", " ") for name in top.names or [""] * top.width]
     layout = Layout(delimiter, unique_names(given), top.start, hints.query)
-    layout.hash_is_text = True
+    layout.hash_is_text = True  # until the first column has been judged
     layout.unit = "column" if source.transpose else "line"
     table = _table(lines, layout, source.decimal, top.names is not None)
     layout.hash_is_text = 0 in table.unusable

@@ -146,7 +146,8 @@ def _by_arrow(
     x = np.empty((table.num_rows, len(numbers)))
     for index, position in enumerate(numbers):
         copy_numbers(table.column(names[position]), x[:, index])
-    if numbers and np.isnan(x[np.isnan(x[:, 0])]).all(axis=1).any():
+    blanks_count = layout.keep_empty and len(names) > 1
+    if numbers and not blanks_count and np.isnan(x[np.isnan(x[:, 0])]).all(axis=1).any():
         return None  # perhaps a blank row
     words = [table.column(names[position]).to_pylist() for position in texts]
     return Chunk(x, words, None, range(line, line + len(x)))

@@ -12,7 +12,7 @@ from hisosom_cli.store.readers.blocks import Plan, float_type, no_rows, read_blo
 from hisosom_cli.store.readers.columns import Finder
 from hisosom_cli.store.readers.files import describe
 from hisosom_cli.store.readers.formats import open_table
-from hisosom_cli.store.readers.table import BLOCK_CELLS, EMPTY, Hints, Table, listed, shown
+from hisosom_cli.store.readers.table import BLOCK_CELLS, EMPTY, KEY, Hints, Table, listed, shown
 from hisosom_cli.store.readers.types import STDIN, Block, Roles, Rows, Schema, Source
 
 
@@ -111,20 +111,18 @@ def _assign(
     for position in (label, weight, id_):
         left_out.pop(-1 if position is None else position, None)
     if id_ is not None:
-        left_out[id_] = ids.get(id_) or ("the .lrn key" if _is_key(table, id_) else "id")
+        left_out[id_] = ids.get(id_) or (KEY if table.unusable.get(id_) == KEY else "id")
     numbers = [i for i in wanted if i not in left_out]
+    if not numbers and {left_out.get(i) for i in wanted} == {EMPTY}:
+        raise no_rows(table.where)
     if not numbers:
         reasons = [f"{shown(table.name(i))} ({why})" for i, why in sorted(left_out.items())]
         raise InputError(
             f"{table.where} has no numeric column to train on. Left out: "
-            f"{', '.join(reasons[:6]) or 'the label and weight'}. Check that it has rows, and "
+            f"{', '.join(reasons[:6]) or 'the label and weight'}. Check "
             "data.delimiter, data.header and data.columns."
         )
     return Plan(numbers, label, id_, weight), left_out
-
-
-def _is_key(table: Table, position: int) -> bool:
-    return table.unusable.get(position) == "the .lrn key"
 
 
 def _judge(
