@@ -130,6 +130,7 @@ def test_values(read, text, options, expected):
         ("1,2\n3,4\n5,6,7\n8,9\n", "line 3: 3 cells"),
         ("a,b,c\n1,5,2,5,3,5\n4,5,5,5,6,5\n", "the header has 3 cells"),
         ("a,b\n1,5,2,5\n4,5,5,5\n", "the header has 2 cells"),
+        ("a,b\n1,5,2\n3,5,4\n", "the header has 2 cells"),
         ("1,oops,3\n4,5,6\n7,8,9\n", "line 1: 'oops'.*data.header"),
         ("a;b\n1,234;3\n2,000;4\n", "'1,234'.*data.decimal"),
         ("a;b\n1.234;3\n2.000;4\n", "'1.234'.*data.decimal"),

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hisosom_cli.store.readers.table import EMPTY
+from hisosom_cli.store.readers.table import EMPTY, shown
 
 # "None" and "-" can be real classes, so they are missing only where a number is due.
 _NO_LABEL = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "?"})
 MISSING = _NO_LABEL | {"none", "-", "--", ".", "\u2013", "\u2014", "\\n", "n.a.", "-nan", "missing"}
 
+_ENOUGH_VOTES = 5000
 _BOOLEANS = frozenset({"true", "false", "yes", "no", "t", "f", "y", "n"})
 _DATE = re.compile(r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?|\d\d?:\d\d.*|\d{4}-\d\d")
 _GAP = " \u00a0\u202f\u2009'\u2019"
@@ -28,6 +29,8 @@ _GROUPED = {
     ",": re.compile(rf"[-+]?[1-9]\d{{0,2}}([.{_GAP}])\d{{3}}(\1\d{{3}})*(,\d*)?"),
 }
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or a thousand
+_C_NAN = re.compile(r"[-+]?nan\(\w*\)", re.IGNORECASE)  # as C's printf may write it
+_PLAIN_COLUMN = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)++")
 _ESCAPED = re.compile(r"'+[-=+@\t\r]")
 
 
@@ -52,6 +55,11 @@ def is_ambiguous(cell: str) -> bool:
     return _EITHER.fullmatch(cell) is not None
 
 
+def is_plain(cells: Sequence[str]) -> bool:
+    """Whether a column has only cells like -12.5. One match spares a wide file many."""
+    return _PLAIN_COLUMN.fullmatch("\n".join([*cells, ""])) is not None
+
+
 def split_unit(cell: str) -> tuple[str, str]:
     """Part '12 kg' or '$12' into its number and its unit."""
     if is_number(cell) or not (match := _WITH_UNIT.fullmatch(cell)):
@@ -68,7 +76,7 @@ def to_number(cell: str, style: Style) -> float:
         except ValueError:
             pass
     cell = cell.strip()
-    if is_missing(cell):
+    if is_missing(cell) or _C_NAN.fullmatch(cell):
         return math.nan
     if style.unit and (parts := split_unit(cell))[1] == style.unit:
         cell = parts[0]
@@ -101,6 +109,8 @@ def find_decimal(cells: Iterable[str], delimiter: str) -> str:
             votes["open" + mark] += 1
         elif cell.count(mark) == 1:
             votes[mark] += 1
+            if votes[mark] > _ENOUGH_VOTES:
+                break
     if votes["."] or votes[","]:
         return "," if votes[","] > votes["."] else "."
     # Semicolons come from the countries that write a thousand as 1.000.
@@ -109,6 +119,8 @@ def find_decimal(cells: Iterable[str], delimiter: str) -> str:
 
 def find_style(cells: Sequence[str], decimal: str, told: bool) -> Style:
     """The style of a column, from its first filled cells. `told`: the user gave `decimal`."""
+    if decimal == "." and is_plain(cells):
+        return Style(decimal, told or not re.search(r"\.\d{3}", " ".join(cells)))
     parts = [split_unit(cell) for cell in cells]
     units = Counter(unit for _, unit in parts if unit)
     unit = next(iter(units)) if len(units) == 1 and 2 * units.total() > len(cells) else ""
@@ -128,12 +140,14 @@ def why_not_numeric(cells: Sequence[str], unit: str = "") -> str | None:
     """Judge a column by its filled cells. A minority of bad cells leaves it numeric."""
     if not cells:
         return EMPTY
-    if unit or 2 * sum(map(is_number, cells)) >= len(cells):
+    if unit or is_plain(cells) or 2 * sum(map(is_number, cells)) >= len(cells):
         return None
     if all(cell.lower() in _BOOLEANS for cell in cells):
         return "true/false text"
     if 2 * sum(_DATE.fullmatch(cell) is not None for cell in cells) > len(cells):
         return "dates"
+    if any(map(is_number, cells)):
+        return f"mostly text, such as {shown(next(c for c in cells if not is_number(c)))}"
     return "text"
 
 

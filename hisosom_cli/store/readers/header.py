@@ -6,11 +6,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.readers.cells import is_missing, is_number, split_unit
+from hisosom_cli.store.readers.cells import is_missing, is_number, is_plain, split_unit
 from hisosom_cli.store.readers.dialect import SPACES, Record, is_remark, usual_width
 from hisosom_cli.store.readers.table import LABEL_NAMES, Hints, shown
 
-_HEADER_WORDS = frozenset({*LABEL_NAMES, "id", "name", "target", "index", "sample", "date", "time"})
+_HEADER_WORDS = frozenset(
+    {*LABEL_NAMES, "id", "row", "node", "name", "target", "index", "sample", "date", "time"}
+)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[^#]*[%°/$€£²³].*|[kcmnuµμ]?(m|g|s|l|L|V|A|W|Hz|Pa|N|J|mol)[23]?|-"
     r"|(?i:units?|deg[CF]?|degrees?|rad|px|pixels?|sec|min|h|in|ft|lbs?|ppm|ppb|db|usd|eur|count)"
@@ -26,7 +28,7 @@ class Top(NamedTuple):
 
 
 def _numeric(cell: str) -> bool:
-    return is_number(split_unit(cell)[0])
+    return is_number(cell) or is_number(split_unit(cell)[0])
 
 
 class _Sample:
@@ -40,7 +42,7 @@ class _Sample:
         self.numeric, self.text = [], []
         for position, column in enumerate(zip(*self.body, strict=True)):
             filled = [cell for cell in column if not is_missing(cell)]
-            if filled and 2 * sum(map(_numeric, filled)) >= len(filled):
+            if filled and (is_plain(filled) or 2 * sum(map(_numeric, filled)) >= len(filled)):
                 self.numeric.append(position)
             elif filled:
                 self.text.append(position)
@@ -130,17 +132,18 @@ def _numbers_are_names(cells: list[str], sample: _Sample) -> bool:
 def _other_width(above: Record, first: Record, sample: _Sample, delimiter: str) -> list[str] | None:
     """Names from a line of words just above the rows that has not their width."""
     cells = above.cells
+    leading = [row.cells[0] for row in sample.rows if row.line >= first.line]
+    counted = len(leading) > 1 and leading == [str(i + 1) for i in range(len(leading))]
+    if len(cells) == sample.width - 1 > 1 and (counted or 0 in sample.text):
+        return ["", *cells]  # R writes no name above its row names
     if delimiter == SPACES:
-        row_names = 0 in sample.text or first.cells[0] == "1"
-        return ["", *cells] if len(cells) == sample.width - 1 > 1 and row_names else None
+        return None
     if len(cells) == 1 and sample.width == 2 and delimiter == "," and " " not in cells[0]:
         if all(re.fullmatch(r"-?\d+,\d+", ",".join(row)) for row in sample.body):
             raise InputError(
                 f"{sample.where}, line {first.line}: {shown(','.join(first.cells))} may be one "
                 "number or two. Set data.decimal to ',' for one, or data.delimiter for two."
             )
-    elif len(cells) == sample.width - 1 > 1 and (0 in sample.text or first.cells[0] == "1"):
-        return ["", *cells]  # R writes no name above its row names
     elif len(cells) >= max(2, sample.width / 2) and all(cells) and not any(map(_numeric, cells)):
         raise InputError(
             f"{sample.where}, line {above.line}: the header has {len(cells)} cells, but line "

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -23,12 +24,18 @@ def _fill(stream: Any, offset: int, out: np.ndarray) -> None:
         raise EOFError("the array ends early")
 
 
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    try:
+        if npy_format.read_magic(stream) == (1, 0):
+            return npy_format.read_array_header_1_0(stream)
+        return npy_format.read_array_header_2_0(stream)
+    except (TokenError, SyntaxError, TypeError) as error:
+        raise ValueError("the array's header cannot be parsed") from error
+
+
 def stored_npy(stream: IO[bytes], seekable: Callable[[], IO[bytes]]) -> Stored:
     """`seekable` gives the same bytes in a form that is cheap to jump about in."""
-    if npy_format.read_magic(stream) == (1, 0):
-        shape, fortran, dtype = npy_format.read_array_header_1_0(stream)
-    else:
-        shape, fortran, dtype = npy_format.read_array_header_2_0(stream)
+    shape, fortran, dtype = _header(stream)
     if dtype.hasobject:
         why = "holds pickled objects, which could run code. Save it with a numeric or string dtype."
         return refused(shape, why)

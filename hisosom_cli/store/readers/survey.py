@@ -49,7 +49,7 @@ def first_rows(table: Table, positions: Sequence[int]) -> np.ndarray:
 
 def counters(table: Table, positions: Sequence[int], head: np.ndarray) -> list[int]:
     """The columns that run 0, 1, 2, ... or 1, 2, 3, ... to the end of the file."""
-    steady = (np.diff(head, axis=0) == 1).all(axis=0) & ((head[0] == 0) | (head[0] == 1))
+    steady = (head[1:] == head[:-1] + 1).all(axis=0) & ((head[0] == 0) | (head[0] == 1))
     suspects, firsts = np.asarray(positions)[steady], head[0, steady]
     if not suspects.size:
         return []

@@ -17,13 +17,16 @@ from hisosom_cli.store.readers.lines import Lines
 from hisosom_cli.store.readers.table import Chunk, Request, shown
 
 _WORTH_ARROW = 20_000  # characters; less is parsed sooner than Arrow is imported
+_TOO_WIDE_FOR_ARROW = 4000  # columns; it sets aside about 24 kB for each
 _NULLS = [
     pad + spelling
     for word in MISSING
     for spelling in {word, word.upper(), word.title(), word.replace("nan", "NaN")}
     for pad in ("", " ")
 ]
-_TOTAL = re.compile(r'^\W*(grand )?(totals?|sum):?"?\s*[,;|\t]', re.IGNORECASE | re.MULTILINE)
+_TOTAL = re.compile(
+    r'^[ ",;|\t]*(grand )?(totals?|sum):?"?\s*[,;|\t]', re.IGNORECASE | re.MULTILINE
+)
 
 
 @dataclass
@@ -160,7 +163,7 @@ def _refuse_total(text: str, line: int, where: str) -> None:
         line += before.count("\n") + 1
         raise InputError(
             f"{where}, line {line}: this looks like a line of totals, not a sample. "
-            "Delete it, or start it with #."
+            "Delete it, or rename it if it is a sample."
         )
 
 
@@ -168,7 +171,7 @@ def read_chunks(lines: Lines, layout: Layout, request: Request) -> Iterator[Chun
     numbers = [*request.numbers, *([] if request.weight is None else [request.weight])]
     texts = list(request.texts)
     plain = bool(layout.styles[0].decimal) and not set(numbers) & set(texts)
-    plain = plain and not (layout.tidy and texts)
+    plain = plain and not (layout.tidy and texts) and len(layout.names) < _TOO_WIDE_FOR_ARROW
     size = min(max(4 * request.block_cells, 1), 1 << 23)
     step = max(1, request.block_cells // max(1, len(numbers) + len(texts)))
     count, line, text = 0, 0, ""
