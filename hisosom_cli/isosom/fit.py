@@ -1,0 +1,69 @@
+"""The map of M-ISOSOM (Algorithm 1, steps II and III): a SOM in Y, taken back to X.
+
+The root and every patch call `neighbour_graph`, `isomap` and then these two functions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.isosom.graph import Sample
+from hisosom_cli.isosom.jit import kernel
+from hisosom_cli.isosom.lattice import Lattice
+from hisosom_cli.isosom.lli import interpolate
+from hisosom_cli.isosom.nearest import bmus, take
+from hisosom_cli.isosom.polish import settle, smooth
+from hisosom_cli.isosom.som import Points, Schedule, batch_som, online_som, points, starting_map
+
+
+class Training(NamedTuple):
+    embedded: bool  # false for a plain SOM, where Y is X
+    hexagonal: bool
+    online: bool
+    epochs: int
+    radius: float  # the final one
+    lli_neighbors: int  # 1 is the earlier ISOSOM's nearest sample
+    polish_epochs: int  # 0 leaves the map as the paper has it
+    settle_rounds: int
+
+
+class Map(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    lattice: Lattice
+
+
+@kernel
+def train(sample: Sample, y: np.ndarray, rows: Points, count: int, how: Training, seed: int) -> Map:
+    """A SOM of at most `count` nodes on the sample's `y`, taken back to X and polished on `rows`."""
+    lattice, nodes = starting_map(y, sample.weight, min(count, len(y)), how.hexagonal)
+    # The start is ordered already. An unrolled sheet needs less smoothing than one curved in X.
+    start = lattice.rows / 2 if how.embedded else lattice.columns / 3
+    schedule = Schedule(max(start, how.radius), how.radius, how.epochs)
+    if how.online:
+        online_som(points(y, sample.weight), nodes, lattice, schedule, seed)
+    else:
+        batch_som(points(y, sample.weight), nodes, lattice, schedule)
+    x = interpolate(nodes, y, sample.x, how.lli_neighbors) if how.embedded else nodes
+    if how.polish_epochs:
+        smooth(rows, x, lattice, how.polish_epochs)
+        settle(rows, x, lattice, how.settle_rounds, seed)
+    return Map(x, nodes, lattice)
+
+
+@kernel
+def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: Points, how: Training) -> Map:
+    """After polish, drop the nodes that no row chose and find the others' place in Y again."""
+    if not how.polish_epochs:
+        return fitted
+    x, _, lattice = fitted
+    chosen, cell, count = np.zeros(len(x), np.int64), np.empty(len(x), np.int64), 0
+    for j in bmus(rows.tiles, x)[0]:
+        chosen[j] = 1
+    for j in range(len(x)):
+        if chosen[j]:
+            chosen[count], cell[count] = j, lattice.cell[j]
+            count += 1
+    x = take(x, chosen[:count])
+    moved = interpolate(x, sample.x, y, how.lli_neighbors) if how.embedded else x
+    return Map(x, moved, Lattice(lattice.rows, lattice.columns, lattice.hexagonal, cell[:count]))

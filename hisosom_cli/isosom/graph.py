@@ -1,0 +1,187 @@
+"""The neighbour graph of Algorithm 1, step I.
+
+Departures from the paper: copies of a row become one weighted point, unknown cells are filled
+from neighbours, and separate components are bridged by their shortest edges.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.isosom.chance import mix
+from hisosom_cli.isosom.jit import inner, kernel, leaf
+from hisosom_cli.isosom.lanes import LANES, if_less, load, multiply_add, splat, store
+from hisosom_cli.isosom.nearest import STEP, Tiles, distances, k_nearest, take, tile
+
+FILL_NEIGHBOURS = 8
+
+
+class Sample(NamedTuple):
+    x: np.ndarray  # (n, d), distinct rows with no unknown cell
+    weight: np.ndarray  # (n,), summed over a row's copies
+    first: np.ndarray  # (n,), where each first stood in the input
+
+
+class Graph(NamedTuple):
+    """Point i has the edges `offsets[i]:offsets[i + 1]`; every edge is there both ways."""
+
+    offsets: np.ndarray
+    target: np.ndarray
+    length: np.ndarray
+    bridges: int  # edges added to connect it
+
+
+@leaf
+def _same(x: np.ndarray, a: int, b: int) -> bool:
+    for c in range(x.shape[1]):
+        if x[a, c] != x[b, c] and (x[a, c] == x[a, c] or x[b, c] == x[b, c]):
+            return False
+    return True
+
+
+@inner
+def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size = 4
+    while size < 2 * len(x):
+        size *= 2
+    table = np.zeros(size, np.int32)  # open addressing: a point's number plus 1
+    first, total, count = np.empty(len(x), np.int64), np.zeros(len(x)), 0
+    for i in range(len(x)):
+        key = 0.0
+        for c in range(x.shape[1]):
+            if x[i, c] == x[i, c]:
+                key += x[i, c] * (1.0 + c * 0.7548776662466927) ** 2
+        slot = mix(np.float64(key).view(np.int64), size) & (size - 1)
+        while table[slot] and not _same(x, first[table[slot] - 1], i):
+            slot = (slot + 1) & (size - 1)
+        if not table[slot]:
+            first[count] = i
+            count += 1
+            table[slot] = count
+        total[table[slot] - 1] += weight[i]
+    return first[:count], total[:count]
+
+
+@inner
+def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
+    """Column means first, then twice the mean of the rows that are nearest in the known cells."""
+    rows = tile(x)
+    if not rows.holes:
+        return
+    n, d = x.shape
+    for c in range(d):
+        total, count = 0.0, 0
+        for i in range(n):
+            if x[i, c] == x[i, c]:
+                total, count = total + x[i, c], count + 1
+        for i in range(n):
+            if x[i, c] != x[i, c]:
+                x[i, c] = total / count if count else fallback[c]
+    for _ in range(2):
+        near = k_nearest(rows, x, min(n, FILL_NEIGHBOURS))[0]
+        for i in range(n):
+            for c in range(d):
+                if np.isnan(rows.cells[i // LANES, c, i % LANES]):
+                    total = 0.0
+                    for rank in range(near.shape[1]):
+                        total += x[near[i, rank], c]
+                    x[i, c] = total / near.shape[1]
+
+
+@kernel
+def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> Sample:
+    """The graph's points. A column that no row knows takes its value in `fallback` (d,)."""
+    first, total = _merge_copies(x, weight)
+    points = take(x, first)
+    _fill_holes(points, fallback)
+    return Sample(points, total, first)
+
+
+@leaf
+def _find(group: np.ndarray, i: int) -> int:
+    while group[i] != i:
+        group[i] = group[group[i]]
+        i = group[i]
+    return i
+
+
+@leaf
+def _join(group: np.ndarray, a: int, b: int) -> bool:
+    a, b = _find(group, np.int64(a)), _find(group, np.int64(b))  # type: ignore[arg-type]
+    group[max(a, b)] = min(a, b)
+    return a != b
+
+
+@inner
+def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Row g: (squared length, from, to) of the shortest edge that leaves component g."""
+    cells, n = rows.cells, len(x)
+    component = np.zeros(len(cells) * LANES, x.dtype)
+    exits, out = np.empty((n, 3)), np.empty((STEP, LANES), x.dtype)
+    for i in range(n):
+        component[i], exits[i, 0] = _find(group, i), np.inf
+    zero, far = splat(x, 0), splat(x, np.inf)
+    for t in range(len(cells)):
+        best, who = far, zero
+        for j in range(0, n, STEP):
+            distances(cells, t, x, j, rows.holes, out)
+            for s in range(min(STEP, n - j)):
+                gap = load(component, t * LANES) - splat(x, component[j + s])
+                found = if_less(zero, multiply_add(gap, gap, zero), load(out, s * LANES), far)
+                who = if_less(found, best, splat(x, j + s), who)
+                best = if_less(found, best, found, best)
+        store(out, 0, best)
+        store(out, LANES, who)
+        for i in range(t * LANES, min(n, (t + 1) * LANES)):
+            g = int(component[i])
+            if out[0, i % LANES] < exits[g, 0]:
+                exits[g, 0], exits[g, 1], exits[g, 2] = out[0, i % LANES], i, out[1, i % LANES]
+    return exits
+
+
+@inner
+def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> Graph:
+    offsets = np.zeros(n + 2, np.int64)
+    for e in range(len(squared)):
+        offsets[ends[e, 0] + 2] += 1
+        offsets[ends[e, 1] + 2] += 1
+    for i in range(n):
+        offsets[i + 2] += offsets[i + 1]
+    target, length = np.empty(2 * len(squared), np.int32), np.empty(2 * len(squared), squared.dtype)
+    for e in range(len(squared)):
+        for side in range(2):
+            at = offsets[ends[e, side] + 1]
+            target[at], length[at] = ends[e, 1 - side], np.sqrt(squared[e])
+            offsets[ends[e, side] + 1] += 1
+    return Graph(offsets[: n + 1], target, length, bridges)
+
+
+@kernel
+def neighbour_graph(x: np.ndarray, n_neighbors: int) -> Graph:
+    """Join each point to its nearest, then the components by Boruvka's rounds."""
+    n, rows = len(x), tile(x)
+    near, error = k_nearest(rows, x, n_neighbors + 1)
+    k = near.shape[1]
+    ends, squared = np.empty((n * (k + 1), 2), np.int32), np.empty(n * (k + 1), x.dtype)
+    group, count, components = np.empty(n, np.int64), 0, n
+    for i in range(n):
+        group[i] = i
+    for i in range(n):
+        for rank in range(k):
+            j, e = near[i, rank], error[i, rank]
+            # A mutual edge is entered from its lower end. Distances are symmetric to the bit.
+            mutual = (e < error[j, k - 1]) | ((e == error[j, k - 1]) & (i <= near[j, k - 1]))
+            ends[count, 0], ends[count, 1], squared[count] = i, j, e
+            count += (j > i) | ((j < i) & (not mutual))
+    for e in range(count):
+        if components > 1:
+            components -= _join(group, ends[e, 0], ends[e, 1])
+    bridges = components - 1
+    while components > 1:
+        exits = _shortest_exits(rows, x, group)
+        for g in range(n):
+            if exits[g, 0] < np.inf and _join(group, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
+                ends[count, 0], ends[count, 1] = exits[g, 1], exits[g, 2]
+                squared[count] = exits[g, 0]
+                count, components = count + 1, components - 1
+    return _both_ways(n, ends, squared[:count], bridges)

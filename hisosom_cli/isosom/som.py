@@ -1,0 +1,168 @@
+"""The self-organizing map (Algorithm 1, step II), in batches or sample by sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.isosom.chance import uniform
+from hisosom_cli.isosom.jit import inner, kernel
+from hisosom_cli.isosom.lanes import LANES
+from hisosom_cli.isosom.lattice import Lattice, blur, positions, shaped
+from hisosom_cli.isosom.nearest import Tiles, bmus, tile
+
+
+class Points(NamedTuple):
+    """Weighted rows, in both of the layouts that training needs."""
+
+    x: np.ndarray
+    weight: np.ndarray
+    tiles: Tiles
+
+
+class Schedule(NamedTuple):
+    """The neighbourhood radius falls geometrically; a radius of 0 gives Lloyd's k-means step."""
+
+    start: float
+    end: float
+    epochs: int
+
+
+@kernel
+def points(x: np.ndarray, weight: np.ndarray) -> Points:
+    return Points(x, weight, tile(x))
+
+
+@inner
+def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> float:
+    """Find the axis of most variance by power iteration, take it out, and return its deviation."""
+    n, d = residual.shape
+    step, mass, widest = np.zeros(d), 0.0, 0
+    for i in range(n):
+        mass += weight[i]
+        for c in range(d):
+            step[c] += weight[i] * residual[i, c] ** 2
+    for c in range(d):
+        widest = c if step[c] > step[widest] else widest
+    axis[widest], variance = 1.0, 0.0
+    for _ in range(30):
+        step = np.zeros(d)
+        for i in range(n):
+            along = 0.0
+            for c in range(d):
+                along += residual[i, c] * axis[c]
+            for c in range(d):
+                step[c] += weight[i] / mass * along * residual[i, c]
+        variance, agreement = 0.0, 0.0
+        for c in range(d):
+            variance += step[c] ** 2
+        variance = np.sqrt(variance)
+        if variance == 0:
+            return 0.0
+        for c in range(d):
+            agreement += axis[c] * step[c] / variance
+            axis[c] = step[c] / variance
+        if agreement > 1 - 1e-4:
+            break
+    for i in range(n):
+        along = 0.0
+        for c in range(d):
+            along += residual[i, c] * axis[c]
+        for c in range(d):
+            residual[i, c] -= along * axis[c]
+    return np.sqrt(variance)
+
+
+@kernel
+def starting_map(
+    y: np.ndarray, weight: np.ndarray, count: int, hexagonal: bool
+) -> tuple[Lattice, np.ndarray]:
+    """A lattice shaped like the two principal axes of `y`, and its nodes laid out along them."""
+    n, d = y.shape
+    mean, residual, axes, mass = np.zeros(d), np.empty((n, d)), np.zeros((2, d)), 0.0
+    for i in range(n):
+        mass += weight[i]
+        for c in range(d):
+            mean[c] += weight[i] * y[i, c]
+    for i in range(n):
+        for c in range(d):
+            residual[i, c] = y[i, c] - mean[c] / mass
+    long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
+    lattice = shaped(count, long / short if short > 0 else np.inf, hexagonal)
+    nodes = np.empty((count, d), y.dtype)
+    for j in range(count):
+        # A uniform sheet reaches sqrt(3) deviations from its middle.
+        u = (2 * (lattice.cell[j] % lattice.columns) + 1) / lattice.columns - 1
+        v = (2 * (lattice.cell[j] // lattice.columns) + 1) / lattice.rows - 1
+        for c in range(d):
+            nodes[j, c] = mean[c] / mass + 3**0.5 * (u * long * axes[0, c] + v * short * axes[1, c])
+    return lattice, nodes
+
+
+@kernel
+def move_to_means(
+    data: Points, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
+) -> None:
+    """One batch update, in place. A cell that no row informs keeps its value."""
+    x, weight, holes, d = data.x, data.weight, data.tiles.holes, data.x.shape[1]
+    width = (d + (d if holes else 1) + LANES - 1) // LANES * LANES
+    sums = np.zeros((lattice.rows * lattice.columns, width))  # values, then their weights
+    for i in range(len(x)):
+        at, w = lattice.cell[bmu[i]], weight[i]
+        if holes:
+            for c in range(d):
+                if x[i, c] == x[i, c]:
+                    sums[at, c] += w * x[i, c]
+                    sums[at, d + c] += w
+        else:
+            for c in range(d):
+                sums[at, c] += w * x[i, c]
+            sums[at, d] += w
+    if radius > 0:
+        blur(sums, lattice, radius)
+    for j in range(len(nodes)):
+        for c in range(d):
+            mass = sums[lattice.cell[j], d + c if holes else d]
+            if mass > 0:
+                nodes[j, c] = sums[lattice.cell[j], c] / mass
+
+
+@kernel
+def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule) -> None:
+    """Train `nodes` in place."""
+    start, end, epochs = schedule
+    for epoch in range(epochs):
+        left = (epochs - 1 - epoch) / max(1, epochs - 1)
+        radius = end * (start / end) ** left if end > 0 else 0.0
+        move_to_means(data, bmus(data.tiles, nodes)[0], nodes, lattice, radius)
+
+
+@inner
+def online_som(
+    data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, seed: int
+) -> None:
+    """The paper's training, in place: draw a sample, pull its BMU and the BMU's neighbours."""
+    y, z = data.x, positions(lattice)
+    steps = schedule.epochs * max(len(y), 10 * len(nodes))
+    cumulative = np.zeros(len(y) + 1)
+    for i in range(len(y)):
+        cumulative[i + 1] = cumulative[i] + data.weight[i]
+    for step in range(steps):
+        drawn, i, above = uniform(seed, step) * cumulative[-1], 0, len(y)
+        while above - i > 1:
+            middle = (i + above) // 2
+            i, above = (middle, above) if cumulative[middle] <= drawn else (i, middle)
+        bmu, best = 0, np.inf
+        for j in range(len(nodes)):
+            error = 0.0
+            for c in range(y.shape[1]):
+                error += (y[i, c] - nodes[j, c]) ** 2
+            if error < best:
+                bmu, best = j, error
+        left = 1 - step / steps
+        rate, radius = 0.01 * 30**left, schedule.end * (schedule.start / schedule.end) ** left**2
+        for j in range(len(nodes)):
+            apart = ((z[j, 0] - z[bmu, 0]) ** 2 + (z[j, 1] - z[bmu, 1]) ** 2) / radius**2
+            if apart < 10:
+                pull = rate * np.exp(-0.5 * apart)
+                for c in range(y.shape[1]):
+                    nodes[j, c] += pull * (y[i, c] - nodes[j, c])
