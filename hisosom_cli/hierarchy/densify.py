@@ -1,0 +1,82 @@
+"""Map interpolation (the paper's Tables 2 and 4): the last level's lattices, made denser."""
+
+import numpy as np
+
+from hisosom_cli.hierarchy.refine import inherit
+from hisosom_cli.hierarchy.tree import Nodes, Tree, offsets_of
+from hisosom_cli.isosom.lattice import HEX_PITCH
+from hisosom_cli.isosom.lli import interpolate
+
+TEAR = 4.0  # corners this many times farther apart than their nearest neighbours span a gap
+CORNERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
+
+
+def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
+    if not hexagonal:
+        return np.array([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v])
+    weights = [1 - u - v, u, v, 0.0] if u + v <= 1 else [0.0, 1 - v, 1 - u, u + v - 1]
+    return np.where(np.abs(weights) < 1e-9, 0.0, weights)
+
+
+def _corner_nodes(level: Nodes, hexagonal: bool) -> np.ndarray:
+    """(cells, 4): the nodes at the corners of each lattice cell that has any; -1 for a hole."""
+    b = np.round(level.z[:, 1] / (HEX_PITCH if hexagonal else 1)).astype(np.int64)
+    a = np.round(level.z[:, 0] - (b / 2 if hexagonal else 0)).astype(np.int64)
+    a, b = a - a.min() + 1, b - b.min() + 1
+    width, height = a.max() + 2, b.max() + 2
+    key, step = ((level.parent + 1) * height + b) * width + a, CORNERS @ (1, width)
+    order = np.argsort(key)
+    wanted = np.unique(key[:, None] - step)[:, None] + step
+    at = order[np.minimum(np.searchsorted(key, wanted, sorter=order), len(key) - 1)]
+    return np.where(key[at] == wanted, at, -1)
+
+
+def _without_tears(corners: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(cells, 4, 4): whether two corners are both there and lie side by side in the embedding."""
+    there = (corners[:, :, None] >= 0) & (corners[:, None, :] >= 0)
+    if not y.shape[1]:
+        return there
+    gap = np.stack([np.linalg.norm(y[corners] - y[corners[:, [c]]], axis=2) for c in range(4)], 2)
+    nearest = np.full(len(y), np.inf)
+    np.minimum.at(nearest, corners, np.where(there & ~np.eye(4, dtype=bool), gap, np.inf).min(2))
+    reach = TEAR * nearest[corners]
+    return there & (gap <= np.maximum(reach[:, :, None], reach[:, None, :]))
+
+
+def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
+    """The old nodes, then the new ones, placed linearly in X, Y and Z."""
+    corners = _corner_nodes(level, hexagonal)
+    whole, parts = _without_tears(corners, level.y), [level]
+    for i, j in list(np.ndindex(factor, factor))[1:]:
+        weights = _corner_weights(i / factor, j / factor, hexagonal)
+        used = np.flatnonzero(weights)
+        ends = corners[whole[:, used][:, :, used].all(axis=(1, 2))][:, used]
+        new = Nodes(*(np.zeros((len(ends), *old.shape[1:]), old.dtype) for old in level))
+        for column, old in zip(new[:3], level[:3], strict=True):
+            column[:] = np.einsum("c,ncd->nd", weights[used], old[ends])
+        new.parent[:] = level.parent[ends[:, 0]]
+        parts.append(new)
+    return Nodes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def densified(
+    tree: Tree, factor: int, hexagonal: bool, anchors: tuple[np.ndarray, np.ndarray], k: int
+) -> Tree:
+    """The tree with `factor` times as many lattice steps in its last level.
+
+    New nodes are placed in their map's embedding and taken to X by LLI: over `anchors`, the x and
+    y of the root's sample, or in a deeper map over its own nodes. A SOM has no embedding, so its
+    new nodes stay where they are placed in X.
+    """
+    old = tree.level(tree.depth)
+    nodes = _between(old, factor, hexagonal)
+    order = np.argsort(nodes.parent, kind="stable")
+    nodes, is_new = Nodes(*(column[order] for column in nodes)), order >= len(old.x)
+    nodes.z[:] *= factor
+    maps = offsets_of(np.unique(nodes.parent, return_counts=True)[1])
+    for start, stop in zip(maps[:-1], maps[1:], strict=True) if nodes.y.shape[1] else ():  # noqa: RUF007
+        x, y, new = nodes.x[start:stop], nodes.y[start:stop], is_new[start:stop]
+        known_x, known_y = anchors if tree.depth == 1 else (x[~new], y[~new])
+        x[new] = interpolate(y[new], known_y, known_x, k if tree.depth == 1 else min(k, 6))
+    inherit(nodes, np.flatnonzero(is_new), maps)
+    return Tree.of([*(tree.level(level) for level in range(1, tree.depth)), nodes])

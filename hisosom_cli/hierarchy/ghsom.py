@@ -1,0 +1,69 @@
+"""The growing maps of GHSOM (Dittenbach, Merkl and Rauber, 2000), the paper's rival.
+
+A map starts at 2 x 2 and grows by a row or a column between its worst unit and that unit's most
+dissimilar neighbour, until its units' mean error is under `tau1` times its parent's. The other
+threshold, `tau2`, is applied by `refine`. Departure: the training between insertions is in batches.
+"""
+
+import numpy as np
+
+from hisosom_cli.hierarchy.patches import Fitted, Patches, Sampler
+from hisosom_cli.hierarchy.tree import offsets_of
+from hisosom_cli.isosom.fit import Training
+from hisosom_cli.isosom.graph import distinct_sample
+from hisosom_cli.isosom.lattice import Lattice, positions
+from hisosom_cli.isosom.nearest import bmus
+from hisosom_cli.isosom.som import Points, Schedule, batch_som, points, starting_map
+
+
+def unit_errors(rows: Points, nodes: np.ndarray) -> np.ndarray:
+    """Each unit's mean distance to its rows; NaN for a unit with none."""
+    bmu, error = bmus(rows.tiles, nodes)
+    mass = np.bincount(bmu, rows.weight, len(nodes))
+    return np.bincount(bmu, rows.weight * np.sqrt(error), len(nodes)) / np.where(mass, mass, np.nan)
+
+
+def inserted(grid: np.ndarray, row: int, column: int) -> np.ndarray:
+    """`grid` (rows, columns, d) with a new line between a unit and its least similar neighbour."""
+    beside = (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)
+    inside = [(r, c) for r, c in beside if 0 <= r < grid.shape[0] and 0 <= c < grid.shape[1]]
+    other = max(inside, key=lambda cell: np.square(grid[cell] - grid[row, column]).sum())
+    axis = 0 if other[0] != row else 1
+    at = max(other[axis], (row, column)[axis])
+    return np.insert(grid, at, (grid.take(at - 1, axis) + grid.take(at, axis)) / 2, axis)
+
+
+def grow(
+    rows: Points, centre: np.ndarray, most: int, tau1: float, how: Training
+) -> tuple[np.ndarray, Lattice]:
+    """One map of at most `most` units for the rows of the unit at `centre`."""
+    goal = tau1 * unit_errors(rows, centre[None])[0]
+    sample = distinct_sample(rows.x, rows.weight, centre)
+    most = min(most, len(sample.x))
+    lattice, nodes = starting_map(sample.x, sample.weight, min(4, most), False)
+    if most >= 4:
+        lattice = Lattice(2, 2, False, np.arange(4))
+    while True:
+        batch_som(rows, nodes, lattice, Schedule(max(1.0, how.radius), how.radius, how.epochs))
+        errors = unit_errors(rows, nodes)
+        if most < 4 or np.nanmean(errors) <= goal:
+            return nodes, lattice
+        grid = nodes.reshape(lattice.rows, lattice.columns, -1)
+        grid = inserted(grid, *divmod(int(np.nanargmax(errors)), lattice.columns))
+        height, width, d = grid.shape
+        if height * width > most:
+            return nodes, lattice
+        nodes = np.ascontiguousarray(grid.reshape(-1, d))
+        lattice = Lattice(height, width, False, np.arange(height * width))
+
+
+def grow_patches(rows: Sampler, patches: Patches, tau1: float, how: Training) -> Fitted:
+    xs, zs = [], []
+    for p, (centre, most) in enumerate(zip(patches.centre, patches.nodes, strict=True)):
+        span = slice(rows.offsets[p], rows.offsets[p + 1])
+        x, lattice = grow(points(rows.x[span], rows.weight[span]), centre, int(most), tau1, how)
+        size = len(x) if len(x) > 1 else 0
+        xs.append(x[:size])
+        zs.append(positions(lattice)[:size].astype(np.float32))
+    x = np.concatenate(xs)
+    return Fitted(x, x[:, :0], np.concatenate(zs), offsets_of(np.array([len(z) for z in zs])), 0)

@@ -1,0 +1,107 @@
+"""Which nodes get a map of their own, and how large (Algorithm 3, step III)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.hierarchy.patches import Fitted, Patches
+from hisosom_cli.hierarchy.routing import Tally
+from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.isosom.nearest import bmus, tile
+
+AUTO_MOST = 256
+AUTO_ROWS_PER_NODE = 8
+AUTO_STEP = 16  # towards a target, small maps overshoot it least
+FEWEST_USED = 256
+
+
+class Rule(NamedTuple):
+    nodes: int | None  # the most in one map; None chooses from the patch's rows
+    budget: int | None  # the most in the model at the new level
+    min_samples: int | None
+    target_noise: float | None  # the mean squared error that meets `target_snr`
+    target_mqe: float | None
+    rows_per_node: int
+    tau2: float | None = None  # GHSOM: a unit stays a leaf under this share of `spread`
+    spread: float = 0.0
+
+
+def auto_root_nodes(rows: int) -> int:
+    return max(min(rows, 4), min(AUTO_MOST, round(1.5 * rows**0.5), rows // AUTO_ROWS_PER_NODE))
+
+
+def _map_is_short(level: Nodes, rule: Rule) -> np.ndarray:
+    """For each node, whether the map that holds it has met none of the targets."""
+    which = level.parent - level.parent[0]
+    mass = np.bincount(which, level.mass)[which]
+    short = np.ones(len(which), bool)
+    for target, mean in (rule.target_noise, level.noise), (rule.target_mqe, level.mqe):
+        if target is not None:
+            short &= np.bincount(which, level.mass * mean)[which] > target * mass
+    return short
+
+
+def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> np.ndarray:
+    """Sizes from 1 to `most` that sum to at most `budget` and minimise the total error.
+
+    On a `dim`-dimensional manifold m nodes cut a patch's squared error by m^(2 / dim), which
+    makes the best m proportional to error^(dim / (dim + 2)).
+    """
+    if most.sum() <= budget:
+        return most
+    claim = (error / error.max()) ** (dim / (dim + 2))
+    low, high = 0.0, float((most / claim).max())
+    for _ in range(100):
+        middle = (low + high) / 2
+        fits = np.clip(np.round(middle * claim), 1, most).sum() <= budget
+        low, high = (middle, high) if fits else (low, middle)
+    return np.clip(np.round(low * claim), 1, most).astype(np.int64)
+
+
+def choose_patches(tree: Tree, rule: Rule) -> Patches:
+    """The last level's nodes that are to be refined."""
+    level, first = tree.level(tree.depth), tree.starts[-2]
+    targeted = rule.target_noise is not None or rule.target_mqe is not None
+    if rule.nodes is not None:
+        nodes = np.minimum(rule.nodes, level.hits)
+    elif rule.budget is not None or rule.tau2 is not None:
+        nodes = level.hits
+    elif targeted:
+        nodes = np.minimum(AUTO_STEP, level.hits // 2)
+    else:
+        nodes = np.minimum(AUTO_MOST, level.hits // AUTO_ROWS_PER_NODE)
+    wanted = (nodes > 1) & (level.noise > 0) & (level.hits >= (rule.min_samples or 2))
+    if rule.tau2 is not None:
+        wanted &= level.mqe > rule.tau2 * rule.spread
+    chosen = np.flatnonzero(wanted & _map_is_short(level, rule))
+    nodes = nodes[chosen]
+    if rule.budget is not None and len(chosen):
+        others = len(tree.at_level(tree.depth)) - len(chosen)
+        dim = max(2, tree.level(1).y.any(axis=0).sum())
+        nodes = share_budget((level.noise * level.mass)[chosen], nodes, rule.budget - others, dim)
+        chosen, nodes = chosen[nodes > 1], nodes[nodes > 1]
+    rows = level.hits[chosen]
+    used = np.minimum(rows, np.maximum(FEWEST_USED, rule.rows_per_node * nodes))
+    return Patches(first + chosen, rows, used, nodes, level.x[chosen])
+
+
+def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
+    """Give nodes without rows the label and example of the nearest other node of their map."""
+    for p in np.unique(np.searchsorted(maps, heirs, side="right") - 1):
+        members = np.arange(maps[p], maps[p + 1])
+        empty = heirs[np.searchsorted(heirs, maps[p]) : np.searchsorted(heirs, maps[p + 1])]
+        donors = np.setdiff1d(members, empty)
+        nearest = donors[bmus(tile(nodes.x[empty]), nodes.x[donors])[0]]
+        for column in nodes.example, nodes.label, nodes.share:
+            column[empty] = column[nearest]
+
+
+def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
+    """Fitted maps, with what their rows say about each node."""
+    used = fitted.y.any(axis=0).nonzero()[0]
+    dim = used[-1] + 1 if len(used) else min(1, fitted.y.shape[1])
+    parent = np.repeat(parents, np.diff(fitted.maps))
+    y = np.ascontiguousarray(fitted.y[:, :dim])
+    nodes = Nodes(fitted.x, y, fitted.z, parent, **tally.columns())
+    inherit(nodes, np.flatnonzero(nodes.hits == 0), fitted.maps)
+    return nodes

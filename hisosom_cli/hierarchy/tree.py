@@ -1,0 +1,87 @@
+"""The tree of maps as flat columns. Nodes are ordered by level, then by parent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Nodes(NamedTuple):
+    """One row for each node. A node's id is its row in the whole tree."""
+
+    x: np.ndarray  # (n, d), in the scaled space
+    y: np.ndarray  # (n, dim) in its own map's embedding, padded with zeros; dim is 0 for a SOM
+    z: np.ndarray  # (n, 2) on its own map's lattice
+    parent: np.ndarray  # -1 in the root map
+    hits: np.ndarray  # training rows routed to it
+    mass: np.ndarray  # their total weight
+    noise: np.ndarray  # their mean squared distance from it
+    mqe: np.ndarray  # their mean distance from it
+    example: np.ndarray  # the source number of the nearest of them
+    label: np.ndarray  # their majority label, as an index into the labels; -1 for none
+    share: np.ndarray  # that label's share of their weight
+
+
+def joined(parts: Sequence[Nodes]) -> Nodes:
+    if len(parts) == 1:
+        return parts[0]
+    dim = max(part.y.shape[1] for part in parts)
+    padded = [
+        part._replace(y=np.pad(part.y, ((0, 0), (0, dim - part.y.shape[1]))))
+        if part.y.shape[1] < dim
+        else part
+        for part in parts
+    ]
+    return Nodes(*(np.concatenate(column) for column in zip(*padded, strict=True)))
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+@dataclass(frozen=True)
+class Tree:
+    nodes: Nodes
+    starts: np.ndarray  # level L holds the ids starts[L - 1]:starts[L]
+
+    @classmethod
+    def of(cls, levels: Sequence[Nodes]) -> "Tree":
+        filled = [level for level in levels if len(level.x)]
+        return cls(joined(filled), offsets_of(np.array([len(level.x) for level in filled])))
+
+    @property
+    def depth(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def maps(self) -> np.ndarray:
+        """The children of node p are the ids `maps[p + 1]:maps[p + 2]`; p = -1 gives the root."""
+        return offsets_of(np.bincount(self.nodes.parent + 1, minlength=len(self.nodes.x) + 1))
+
+    def children(self, parent: int) -> range:
+        return range(self.maps[parent + 1], self.maps[parent + 2])
+
+    def level(self, level: int) -> Nodes:
+        span = slice(self.starts[level - 1], self.starts[level])
+        return Nodes(*(column[span] for column in self.nodes))
+
+    def level_of(self, ids: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, ids, side="right")
+
+    def at_level(self, level: int) -> np.ndarray:
+        """The model at `level`: that level's ids, and the shallower ones that have no children."""
+        inside = np.ones(self.starts[level], bool)
+        inside[self.nodes.parent[self.starts[1] : self.starts[level]]] = False
+        return np.flatnonzero(inside)
+
+    def paths(self, ids: np.ndarray) -> np.ndarray:
+        """(..., depth): the ancestor at each level, then the node itself, then -1."""
+        path = np.full((*ids.shape, self.depth), -1, np.int64)
+        for level in range(self.depth, 0, -1):
+            here = ids >= self.starts[level - 1]
+            path[..., level - 1] = np.where(here, ids, -1)
+            if level > 1:
+                ids = np.where(here, self.nodes.parent[ids], ids)
+        return path
