@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL = ".hisosom-partial"
+_unfinished: set[Path] = set()
 
 
 def partial_name(path: Path) -> Path:
@@ -28,6 +29,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_name(path)
+    _unfinished.add(partial)
     try:
         yield partial
         if durable:
@@ -35,5 +37,16 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         partial.replace(path)
         if durable:
             _sync(path.parent)
+    except OSError as error:
+        if not error.filename or str(error.filename) == str(partial):
+            error.filename = str(path)
+        raise
     finally:
+        partial.unlink(missing_ok=True)
+        _unfinished.discard(partial)
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to end without unwinding."""
+    for partial in list(_unfinished):
         partial.unlink(missing_ok=True)
