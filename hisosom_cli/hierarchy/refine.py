@@ -12,6 +12,7 @@ from hisosom_cli.isosom.nearest import bmus, tile
 AUTO_MOST = 256
 AUTO_ROWS_PER_NODE = 8
 AUTO_STEP = 16  # towards a target, small maps overshoot it least
+AUTO_DEEP_ROWS = 128  # a third or later level is not worth it for fewer
 FEWEST_USED = 256
 
 
@@ -26,8 +27,10 @@ class Rule(NamedTuple):
     spread: float = 0.0
 
 
-def auto_root_nodes(rows: int) -> int:
-    return max(min(rows, 4), min(AUTO_MOST, round(1.5 * rows**0.5), rows // AUTO_ROWS_PER_NODE))
+def auto_nodes(rows: np.ndarray) -> np.ndarray:
+    """The size of a map that nobody has chosen: far fewer nodes than `rows`."""
+    most = np.minimum(AUTO_MOST, rows // AUTO_ROWS_PER_NODE)
+    return np.minimum(most, np.round(1.5 * np.sqrt(rows)).astype(np.int64))
 
 
 def _map_is_short(level: Nodes, rule: Rule) -> np.ndarray:
@@ -69,7 +72,8 @@ def choose_patches(tree: Tree, rule: Rule) -> Patches:
     elif targeted:
         nodes = np.minimum(AUTO_STEP, level.hits // 2)
     else:
-        nodes = np.minimum(AUTO_MOST, level.hits // AUTO_ROWS_PER_NODE)
+        worthwhile = tree.depth == 1 or rule.min_samples or level.hits >= AUTO_DEEP_ROWS
+        nodes = np.where(worthwhile, auto_nodes(level.hits), 0)
     wanted = (nodes > 1) & (level.noise > 0) & (level.hits >= (rule.min_samples or 2))
     if rule.tau2 is not None:
         wanted &= level.mqe > rule.tau2 * rule.spread
@@ -102,6 +106,6 @@ def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
     dim = used[-1] + 1 if len(used) else min(1, fitted.y.shape[1])
     parent = np.repeat(parents, np.diff(fitted.maps))
     y = np.ascontiguousarray(fitted.y[:, :dim])
-    nodes = Nodes(fitted.x, y, fitted.z, parent, **tally.columns())
+    nodes = Nodes(fitted.x, y, fitted.z, parent, **tally.columns(fitted.x.dtype))
     inherit(nodes, np.flatnonzero(nodes.hits == 0), fitted.maps)
     return nodes

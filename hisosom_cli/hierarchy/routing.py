@@ -1,5 +1,6 @@
 """Send rows down the tree (Algorithm 3, step III) and keep the books of each node."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,21 @@ def stacked(parts: list[Batch]) -> Batch:
     if len(parts) == 1:
         return parts[0]
     return Batch(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def in_blocks(parts: Iterable[Batch], step: int) -> Iterator[Batch]:
+    """The same rows, `step` at a time."""
+    waiting: list[Batch] = []
+    count = 0
+    for part in parts:
+        while len(part.x) >= step - count:
+            yield stacked([*waiting, part.part(0, step - count)])
+            part, waiting, count = part.part(step - count, len(part.x)), [], 0
+        if len(part.x):
+            waiting.append(part)
+            count += len(part.x)
+    if waiting:
+        yield stacked(waiting)
 
 
 @kernel
@@ -119,13 +135,14 @@ class Tally:
         self.pairs, where = np.unique(np.append(self.pairs, pairs), return_inverse=True)
         self.votes = np.bincount(where, np.append(self.votes, votes))
 
-    def merge(self, later: "Tally") -> None:
+    def merge(self, later: "Tally") -> "Tally":
         nearer = (later.example >= 0) & ((self.example < 0) | (later.sums[:, 4] < self.sums[:, 4]))
         self.sums[:, :4] += later.sums[:, :4]
         self.sums[nearer, 4], self.example[nearer] = later.sums[nearer, 4], later.example[nearer]
         self._vote(later.pairs, later.votes)
+        return self
 
-    def columns(self) -> dict[str, np.ndarray]:
+    def columns(self, dtype: np.dtype) -> dict[str, np.ndarray]:
         """The statistics of `Nodes`."""
         hits, mass, squared, error, _ = self.sums.T
         label, share = np.full(len(hits), -1, np.int32), np.zeros(len(hits), np.float32)
@@ -139,8 +156,8 @@ class Tally:
         return {
             "hits": hits.astype(np.int64),
             "mass": mass.copy(),
-            "noise": squared / safe,
-            "mqe": error / safe,
+            "noise": (squared / safe).astype(dtype),
+            "mqe": (error / safe).astype(dtype),
             "example": self.example,
             "label": label,
             "share": share,

@@ -51,6 +51,12 @@ class Tree:
         filled = [level for level in levels if len(level.x)]
         return cls(joined(filled), offsets_of(np.array([len(level.x) for level in filled])))
 
+    def deeper(self, parts: Sequence[Nodes]) -> "Tree":
+        """With one more level, made of `parts`; the same tree if they are empty."""
+        nodes = joined([self.nodes, *parts])
+        grown = len(nodes.x) > len(self.nodes.x)
+        return Tree(nodes, np.append(self.starts, len(nodes.x))) if grown else self
+
     @property
     def depth(self) -> int:
         return len(self.starts) - 1

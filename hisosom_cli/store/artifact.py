@@ -86,10 +86,13 @@ class Writer:
         """Finish with the description. Its digest covers the arrays, `input` and `content`."""
         arrays = {name: hasher.hexdigest() for name, hasher in self._hashers.items()}
         digest = digest_of(arrays, meta.get("input"), meta.get("content"))
-        text = json.dumps(meta | {"kind": kind, "digest": digest}, allow_nan=False)
+        meta = meta | {"kind": kind, "digest": digest}
+        made = meta.pop("made")  # kept apart, so that equal runs have equal datasets
+        text = json.dumps(meta, allow_nan=False)
+        self.file.attrs["made"] = np.bytes_(json.dumps(made))
         self.file.create_dataset("meta", data=np.array([text.encode()]), fletcher32=True)
         self.file.attrs.update(format=np.bytes_("hisosom"), kind=np.bytes_(kind), version=VERSION)
-        return json.loads(text)
+        return json.loads(text) | {"made": made}
 
 
 @contextmanager
@@ -101,7 +104,7 @@ def creating(path: Path) -> Iterator[Writer]:
 class Reader:
     def __init__(self, file: h5py.File) -> None:
         self.file = file
-        self.meta: Meta = json.loads(file["meta"][0])
+        self.meta: Meta = json.loads(file["meta"][0]) | {"made": json.loads(file.attrs["made"])}
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         return self.file[name][start:stop]

@@ -110,8 +110,8 @@ class RunFolder:
             "files": data.meta["files"],
             "embedding": embedding.meta["content"],
             "levels": [level["content"] for level in levels[: tree.depth]],
-            "settings": levels[-1]["made"]["settings"],
-            "made": {key: value for key, value in levels[-1]["made"].items() if key != "settings"},
+            "settings": levels[-1]["settings"],
+            "made": levels[-1]["made"],
         }
         return Model(tree, scaling, anchors, meta)
 

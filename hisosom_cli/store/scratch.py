@@ -1,5 +1,6 @@
 """Files that last only while a stage runs: the spool, shards and checkpoints."""
 
+import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -72,6 +73,9 @@ class Spool:
                 for layout in self._filed:
                     yield Batch(*(_read(stream, stream.tell(), *column) for column in layout))
 
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+
 
 class Stash:
     """Arrays that every task needs. With a `path`, other processes load them from there."""
@@ -127,3 +131,7 @@ class Shards:
                 columns.append(_read(stream, at + offsets[0] * like.nbytes, count, like))
                 at += total * like.nbytes
         return Batch(*columns), offsets - offsets[0]
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)

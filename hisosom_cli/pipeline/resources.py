@@ -1,0 +1,81 @@
+"""The cores and memory that this process may use, which on a cluster are not the machine's."""
+
+import math
+import os
+import resource
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hisosom_cli.errors import InputError
+
+PROGRAM_BYTES = 300 << 20  # Python, the libraries and the compiler
+
+
+class Resources(NamedTuple):
+    jobs: int
+    memory: int
+
+    @property
+    def room(self) -> int:
+        """The bytes left for arrays."""
+        return max(self.memory - PROGRAM_BYTES, self.memory // 4)
+
+    def require(self, need: float, what: str, remedy: str) -> None:
+        if need > self.memory:
+            raise InputError(
+                f"{what} would need about {shown_size(need)} of memory, and the limit is "
+                f"{shown_size(self.memory)}. {remedy}, or raise --memory."
+            )
+
+
+def shown_size(size: float) -> str:
+    power = min(5, int(math.log(max(size, 1), 1024)))
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
+
+
+def _cgroup_values(controller: str, *names: str, root: Path) -> Iterator[list[int]]:
+    """The limits in these files, for our control group and each above it. Others are skipped."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            if controller in controllers.split(","):
+                for group in (Path(own), *Path(own).parents):
+                    folder = root / "sys/fs/cgroup" / controller / group.relative_to("/")
+                    with suppress(OSError, ValueError):  # no such file, or "max"
+                        text = " ".join((folder / name).read_text() for name in names)
+                        yield [int(word) for word in text.split()]
+
+
+def _from_slurm(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdecimal() else 0
+
+
+def allowed_cores(root: Path = Path("/")) -> int:
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = (
+        *_cgroup_values("", "cpu.max", root=root),
+        *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root),
+    )
+    limits = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
+    return min(limit for limit in (own or 1, _from_slurm("SLURM_CPUS_PER_TASK"), *limits) if limit)
+
+
+def allowed_memory(root: Path = Path("/")) -> int:
+    limits = [
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        _from_slurm("SLURM_MEM_PER_NODE") << 20,
+        _from_slurm("SLURM_MEM_PER_CPU") * max(1, _from_slurm("SLURM_CPUS_ON_NODE")) << 20,
+        *(limit for (limit,) in _cgroup_values("", "memory.max", root=root)),
+        *(limit for (limit,) in _cgroup_values("memory", "memory.limit_in_bytes", root=root)),
+    ]
+    return min(limit for limit in limits if limit) * 4 // 5
+
+
+def peak_memory() -> int:
+    """This process's largest resident size so far, in bytes."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak << 10

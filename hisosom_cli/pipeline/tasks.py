@@ -1,0 +1,86 @@
+"""The work that threads and Dask workers share out. Each task can be repeated without harm."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.hierarchy.ghsom import grow_patches
+from hisosom_cli.hierarchy.patches import Patches, Recipe, collect, fit_patches, new_sampler
+from hisosom_cli.hierarchy.refine import described
+from hisosom_cli.hierarchy.routing import Tally, group, route, stacked
+from hisosom_cli.hierarchy.tree import Nodes
+from hisosom_cli.store.rows import PreparedRows
+from hisosom_cli.store.scratch import Shards, Stash, load_arrays, save_arrays
+
+
+class Work(NamedTuple):
+    """A batch of patches, and where it starts among those of its level."""
+
+    first: int
+    patches: Patches
+    checkpoint: Path
+
+
+class Done(NamedTuple):
+    nodes: Nodes
+    bridges: int
+
+
+class LevelJob(NamedTuple):
+    rows: PreparedRows
+    tree: Stash  # x, maps, starts, and each node's patch or -1, with a last -1 for rows without one
+    n_patches: int
+    shards: Shards
+    blocks_per_shard: int
+    recipe: Recipe
+    tau1: float | None  # set for GHSOM
+    seed: int
+
+    @property
+    def n_shards(self) -> int:
+        return -(-self.rows.n_blocks // self.blocks_per_shard)
+
+
+def tally_block(rows: PreparedRows, nodes: np.ndarray, index: int) -> Tally:
+    block, tally = rows.block(index), Tally(len(nodes))
+    tally.add(block, np.array([0, len(block.x)]), nodes, np.array([0, len(nodes)]))
+    return tally
+
+
+def sort_shard(job: LevelJob, index: int) -> None:
+    """Route some blocks down the tree, and keep their rows by patch."""
+    tree, span = job.tree, job.blocks_per_shard
+    indices = range(job.rows.n_blocks)[index * span : (index + 1) * span]
+    blocks = [job.rows.block(at) for at in indices]
+    reached = (route(block.x, tree["x"], tree["maps"], tree["starts"])[-1] for block in blocks)
+    order, offsets = group(np.concatenate([tree["patch"][at] for at in reached]), job.n_patches)
+    blocks = [stacked(blocks)]
+    job.shards.put(index, blocks[0].take(order), offsets)
+
+
+def fit_batch(job: LevelJob, work: Work) -> Done:
+    """Two passes over the batch's rows: one to draw those that train, one to count them all."""
+    patches, span = work.patches, (work.first, work.first + len(work.patches.parent))
+    sampler = new_sampler(patches)
+    for shard in range(job.n_shards):
+        collect(sampler, patches, *job.shards.get(shard, *span), job.seed)
+    if job.tau1 is None:
+        fitted = fit_patches(sampler, patches, job.recipe, job.seed)
+    else:
+        fitted = grow_patches(sampler, patches, job.tau1, job.recipe.training)
+    tally = Tally(len(fitted.x))
+    for shard in range(job.n_shards):
+        tally.add(*job.shards.get(shard, *span), fitted.x, fitted.maps)
+    done = Done(described(fitted, patches.parent, tally), fitted.bridges)
+    save_arrays(work.checkpoint, done.nodes._asdict() | {"bridges": done.bridges})
+    return done
+
+
+def resumed(work: Work) -> Done | None:
+    """What an earlier call finished, if its checkpoint is sound."""
+    arrays = load_arrays(work.checkpoint, (*Nodes._fields, "bridges"))
+    if arrays is None:
+        return None
+    bridges = int(arrays.pop("bridges"))
+    return Done(Nodes(**arrays), bridges)
