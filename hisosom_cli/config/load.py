@@ -136,7 +136,9 @@ def _is_section(key: Key) -> bool:
     section: Any = Settings
     for name in key:
         named = get_origin(section) is dict
-        section = _section_in(get_args(section)[1] if named else section.model_fields[name].annotation)
+        section = _section_in(
+            get_args(section)[1] if named else section.model_fields[name].annotation
+        )
     return section is not None
 
 

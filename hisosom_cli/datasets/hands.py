@@ -65,7 +65,7 @@ def hand_table(
     deviation in degrees of the noise on each joint angle of each row. `progress` is called with
     the number of rows finished since its last call.
     """
-    _check(gestures, jitter)
+    check_gestures(gestures, jitter)
     angles = view_angles(views, n_samples, seed)
     blocks = []
     for gesture in gestures:
@@ -89,7 +89,7 @@ def hand_images(
     gesture: str, angles: np.ndarray, *, jitter: float = 0.0, shaded: bool = False, seed: int = 0
 ) -> np.ndarray:
     """Uint8 images (n, 128, 128) of a gesture from yaw, pitch and roll (n, 3), white on black."""
-    _check([gesture], jitter)
+    check_gestures([gesture], jitter)
     angles = np.asarray(angles, dtype=np.float64)
     if angles.ndim != 2 or angles.shape[1] != 3 or not np.isfinite(angles).all():
         raise InputError("each view must be a row of three finite angles: yaw, pitch and roll")
@@ -100,7 +100,7 @@ def hand_images(
     return np.concatenate(blocks)
 
 
-def _check(gestures: Sequence[str], jitter: float) -> None:
+def check_gestures(gestures: Sequence[str], jitter: float) -> None:
     choices = ", ".join(GESTURES)
     if len(gestures) == 0:
         raise InputError(f"no gesture was given; choose from {choices}")

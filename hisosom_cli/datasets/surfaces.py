@@ -49,7 +49,10 @@ def _fish_bowl(rng: np.random.Generator, n: int) -> np.ndarray:
     wall, floor = 2 * np.pi * 1.6, np.pi * 0.6**2
     on_wall, u = rng.random(n) < wall / (wall + floor), rng.random(n)
     z = np.where(on_wall, 1.6 * u - 0.8, -0.8)
-    radius, angle = np.where(on_wall, np.sqrt(1 - z**2), 0.6 * np.sqrt(u)), rng.random(n) * 2 * np.pi
+    radius, angle = (
+        np.where(on_wall, np.sqrt(1 - z**2), 0.6 * np.sqrt(u)),
+        rng.random(n) * 2 * np.pi,
+    )
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), z])
 
 

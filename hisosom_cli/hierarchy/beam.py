@@ -9,7 +9,12 @@ from hisosom_cli.isosom.jit import kernel
 
 @kernel
 def _descend(
-    x: np.ndarray, maps: np.ndarray, eligible: np.ndarray, rows: np.ndarray, width: int, found: Matches
+    x: np.ndarray,
+    maps: np.ndarray,
+    eligible: np.ndarray,
+    rows: np.ndarray,
+    width: int,
+    found: Matches,
 ) -> None:
     parents = np.empty(width, np.int64)
     best = Matches(np.empty((1, width), np.int64), np.empty((1, width)))

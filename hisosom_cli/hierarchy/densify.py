@@ -1,5 +1,7 @@
 """Map interpolation (the paper's Tables 2 and 4): the last level's lattices, made denser."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from hisosom_cli.hierarchy.refine import inherit
@@ -8,6 +10,7 @@ from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.isosom.lli import interpolate
 
 TEAR = 4.0  # corners this many times farther apart than their nearest neighbours span a gap
+NODE_NEIGHBOURS = 6  # nodes are sparse, so LLI over more would reach across folds
 CORNERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
 
 
@@ -60,23 +63,24 @@ def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
 
 
 def densified(
-    tree: Tree, factor: int, hexagonal: bool, anchors: tuple[np.ndarray, np.ndarray], k: int
+    tree: Tree, factor: int, hexagonal: bool, anchors: tuple[np.ndarray, np.ndarray] | None, k: int
 ) -> Tree:
     """The tree with `factor` times as many lattice steps in its last level.
 
-    New nodes are placed in their map's embedding and taken to X by LLI: over `anchors`, the x and
-    y of the root's sample, or in a deeper map over its own nodes. A SOM has no embedding, so its
-    new nodes stay where they are placed in X.
+    New nodes are placed in their map's embedding and taken to X by LLI over `k` neighbours: of
+    `anchors`, the x and y of the map's sample, or without them of its own nodes. A SOM has no
+    embedding, and with `k` 0 its new nodes stay where they are placed in X.
     """
     old = tree.level(tree.depth)
-    nodes = _between(old, factor, hexagonal)
+    nodes = _between(old if k else old._replace(y=old.y[:, :0]), factor, hexagonal)
     order = np.argsort(nodes.parent, kind="stable")
     nodes, is_new = Nodes(*(column[order] for column in nodes)), order >= len(old.x)
     nodes.z[:] *= factor
     maps = offsets_of(np.unique(nodes.parent, return_counts=True)[1])
-    for start, stop in zip(maps[:-1], maps[1:], strict=True) if nodes.y.shape[1] else ():  # noqa: RUF007
+    for start, stop in pairwise(maps) if k else ():
         x, y, new = nodes.x[start:stop], nodes.y[start:stop], is_new[start:stop]
-        known_x, known_y = anchors if tree.depth == 1 else (x[~new], y[~new])
-        x[new] = interpolate(y[new], known_y, known_x, k if tree.depth == 1 else min(k, 6))
+        known_x, known_y = anchors or (x[~new], y[~new])
+        placed = np.ascontiguousarray(y[new, : known_y.shape[1]])
+        x[new] = interpolate(placed, known_y, known_x, k if anchors else min(k, NODE_NEIGHBOURS))
     inherit(nodes, np.flatnonzero(is_new), maps)
     return Tree.of([*(tree.level(level) for level in range(1, tree.depth)), nodes])

@@ -107,7 +107,9 @@ class Covariance:
 
     def whitening(self, weight: float) -> Mix:
         """The mix that leaves a variance of `weight` squared in every direction."""
-        values, vectors = np.linalg.eigh(self.products / np.where(self.mass, self.mass, 1) / weight**2)
+        values, vectors = np.linalg.eigh(
+            self.products / np.where(self.mass, self.mass, 1) / weight**2
+        )
         # Pairs from different rows can disagree; the most negative value shows by how much.
         floor = max(FLAT * values[-1], -2 * values[0])
         stretch = np.where(values > FLAT * values[-1], np.maximum(values, floor), 1.0) ** -0.5

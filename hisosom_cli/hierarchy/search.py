@@ -112,7 +112,9 @@ def _closest(probe: Probe, tier: int, bits: int) -> int:
 
 
 @leaf
-def _descend(boxes: Boxes, probe: Probe, known: int, left: np.ndarray, found: Matches, i: int) -> bool:
+def _descend(
+    boxes: Boxes, probe: Probe, known: int, left: np.ndarray, found: Matches, i: int
+) -> bool:
     """Depth first, nearest box first. Gives up once a scan would have been cheaper."""
     tier, g, last = len(boxes.count) - 1, 0, found.node.shape[1] - 1
     allowance = len(boxes.cells) // 6 + 64 + last
@@ -142,7 +144,9 @@ def _clear(found: Matches, i: int, value: float) -> None:
 
 
 @kernel
-def _walk(boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches) -> np.ndarray:
+def _walk(
+    boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches
+) -> np.ndarray:
     """Answer through the boxes. Returns the rows left for the scan."""
     left, hard = np.empty(len(boxes.count), np.int64), np.empty(len(rows), np.int64)
     count = skip = failures = 0

@@ -87,7 +87,9 @@ def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.
     gram, mean, overall = np.empty((m, m)), np.zeros(m), 0.0
     for a in range(m):
         for b in range(a + 1):
-            gram[a, b] = gram[b, a] = np.float64(geodesics[b // LANES, landmarks[a], b % LANES]) ** 2
+            gram[a, b] = gram[b, a] = (
+                np.float64(geodesics[b // LANES, landmarks[a], b % LANES]) ** 2
+            )
     for a in range(m):
         for b in range(m):
             mean[a] += gram[a, b] / m

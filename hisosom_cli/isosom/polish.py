@@ -33,7 +33,9 @@ class Accounts(NamedTuple):
 def _accounts(data: Points, nodes: np.ndarray, bmu: np.ndarray, seed: int) -> Accounts:
     x, weight, m = data.x, data.weight, len(nodes)
     near, error = k_nearest(data.tiles, nodes, min(m, 2))
-    out = Accounts(np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.empty(m, np.int64))
+    out = Accounts(
+        np.zeros(m), np.zeros(m), np.zeros(m), np.zeros(m, np.int64), np.empty(m, np.int64)
+    )
     for j in range(m):
         out.heir[j] = j
     for i in range(len(x)):

@@ -113,7 +113,9 @@ def _change(ties: Ties, at: np.ndarray, cost: np.ndarray, node: int, other: int,
 
 
 @kernel
-def anneal(lattice: Lattice, ties: Ties, hot: float, cold: float, sweeps: int, seed: int) -> Lattice:
+def anneal(
+    lattice: Lattice, ties: Ties, hot: float, cold: float, sweeps: int, seed: int
+) -> Lattice:
     """Offer each node, `sweeps` times, a cell beside one of its partners."""
     rows, columns, hexagonal, start = lattice
     address, cost = _cost_table(lattice)
@@ -144,7 +146,8 @@ def anneal(lattice: Lattice, ties: Ties, hot: float, cold: float, sweeps: int, s
             if b >= 0:
                 change += _change(ties, at, cost, b, a, at[a])
             if change < 0 or (
-                change < 8 * heat and uniform(seed, 2 * (sweep * m + a) + 1) < np.exp(-change / heat)
+                change < 8 * heat
+                and uniform(seed, 2 * (sweep * m + a) + 1) < np.exp(-change / heat)
             ):
                 guest[cell[a]], guest[to] = b + 1, a + 1
                 if b >= 0:

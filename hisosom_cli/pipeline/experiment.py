@@ -46,8 +46,6 @@ class Experiment:
     def _content(self) -> str | None:
         data = self.settings.data
         if not data.path:
-            if not data.generate:
-                raise InputError("No data is named. Give -d FILE, or -c CONFIG with data.path.")
             return None
         files = steps.source_files(data)
         for path in files:
@@ -93,9 +91,11 @@ class Experiment:
             f"`{command}` or `run` with --overwrite. To keep it, choose another folder with -r."
         )
 
-    def check_ahead(self, names: Sequence[str]) -> None:
+    def check_ahead(self, commands: Sequence[str]) -> None:
         """Refuse now what a later stage of this call would refuse."""
-        for name in () if self.overwrite else names:
+        for name in ROOT_STEPS:
+            if self.overwrite or steps.command_for(name) not in commands:
+                continue
             meta = self.folder.meta(name)
             if meta and (why := steps.changes(meta["own"], self._own(name))):
                 raise self._refusal(name, State("stale", meta, why))

@@ -161,6 +161,7 @@ def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> Non
         parts, bridges = zip(*_fit_level(run, tree, step, patches), strict=True)
         summary = store_level(run, level, parts, writer, meta)
         meta["content"] |= {
+            "embedded": recipe.training.embedded,
             "hexagonal": recipe.training.hexagonal,
             "lli_neighbors": recipe.training.lli_neighbors,
             "bridges": sum(bridges),

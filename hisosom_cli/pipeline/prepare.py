@@ -59,10 +59,14 @@ def prepare(run: Experiment) -> None:
     schema, width = _with_images(schema, data.image_shape), len(schema.names)
     groups, where = column_groups(data, schema), listed(data.path) or "The generated data"
     whitened = max((len(g.columns) for g in groups.values() if g.scale == "whiten"), default=0)
-    run.resources.require(48.0 * whitened**2, f"Whitening {whitened:,} columns", "Use scale: standard")
+    run.resources.require(
+        48.0 * whitened**2, f"Whitening {whitened:,} columns", "Use scale: standard"
+    )
     with run.making(step) as (writer, meta):
         census, spool = Census(), Spool(run.folder.work_folder() / "spool", run.resources.room // 3)
-        for rows in tracked(in_blocks(census.batches(blocks, writer), block_rows(width)), "reading"):
+        for rows in tracked(
+            in_blocks(census.batches(blocks, writer), block_rows(width)), "reading"
+        ):
             spool.add(rows)
         if not census.kept:
             raise InputError(f"{where}: every row is empty or has weight 0. Give rows to train on.")

@@ -117,6 +117,7 @@ def train(run: Experiment) -> None:
         summary = store_level(run, 1, [described(fitted, np.array([-1]), tally)], writer, meta)
         distance = np.sqrt(np.nansum(np.square(used.x, dtype=np.float64), axis=1))
         meta["content"] |= {
+            "embedded": how.embedded,
             "hexagonal": how.hexagonal,
             "lli_neighbors": how.lli_neighbors,
             "spread": float(np.average(distance, weights=used.weights())),

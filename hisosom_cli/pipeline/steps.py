@@ -107,7 +107,7 @@ def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
         meta = folder.meta(step.name)
         if meta is None:
             return State("missing")
-        if meta["fingerprint"] != step.fingerprint:
+        if meta.get("fingerprint", "") != step.fingerprint:
             why = changes(meta["own"], step.own) or "an earlier stage has been redone"
             return State("stale", meta, why)
         if verify:

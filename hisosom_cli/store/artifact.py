@@ -140,7 +140,7 @@ def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         raise DamagedError(
             f"{path} is damaged: it fails its checksums, or is no HDF5 file. Restore it from a "
-            "copy, or rebuild it by repeating the training command with --overwrite."
+            "copy, or rebuild it in its run folder with `run --overwrite`."
         ) from error
 
 

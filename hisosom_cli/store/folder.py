@@ -103,17 +103,18 @@ class RunFolder:
         with reading(self.artifact("graph")) as graph:
             x, row = graph.read("x"), graph.read("row")
         with reading(self.artifact("embedding")) as embedding:
-            anchors = Anchors(x, embedding.read("y"), row) if tree.nodes.y.shape[1] else None
+            anchors = Anchors(x, embedding.read("y"), row)
         meta = {
             "input": levels[-1]["digest"],
             "data": data.meta["content"],
+            "data_digest": data.meta["digest"],
             "files": data.meta["files"],
             "embedding": embedding.meta["content"],
             "levels": [level["content"] for level in levels[: tree.depth]],
             "settings": levels[-1]["settings"],
             "made": levels[-1]["made"],
         }
-        return Model(tree, scaling, anchors, meta)
+        return Model(tree, scaling, anchors if levels[0]["content"]["embedded"] else None, meta)
 
     def publish(self, model: Model, keep_old: bool) -> None:
         with creating(self.model) as writer:
@@ -157,5 +158,7 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 def _this_process() -> str:
     job = os.environ.get("SLURM_JOB_ID")
-    who = f"process {os.getpid()} on {socket.gethostname()}" + (f" (Slurm job {job})" if job else "")
+    who = f"process {os.getpid()} on {socket.gethostname()}" + (
+        f" (Slurm job {job})" if job else ""
+    )
     return f"{who} since {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"

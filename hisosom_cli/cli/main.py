@@ -1,0 +1,119 @@
+"""The `hisosom` command: parse the whole chain, run it, and turn failures into exit codes."""
+
+import errno
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from hisosom_cli import __version__
+from hisosom_cli.cli import answers, files, logs, signals, training
+from hisosom_cli.cli.logs import log
+from hisosom_cli.cli.options import SHARED, Call, shared_options
+from hisosom_cli.errors import HisosomError, InputError
+
+COMMANDS = (*training.COMMANDS, *answers.COMMANDS, *files.COMMANDS)
+
+
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    "hisosom",
+    cls=InOrder,
+    chain=True,
+    commands=COMMANDS,
+    params=shared_options(hidden=False),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="hisosom")
+def hisosom() -> None:
+    """Map large, curved data with hierarchical isometric self-organizing maps.
+
+    \b
+      hisosom -d table.csv -r runs/a run
+      hisosom -r runs/a query -i new.csv -k 5 -o matches.csv
+      hisosom -c experiment.yaml graph embed train
+
+    Exit codes: 0 done; 2 bad usage, config or data; 75 try again; 1 any other failure.
+    """
+
+
+@hisosom.result_callback()
+@click.pass_context
+def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
+    from hisosom_cli.isosom.jit import on_first_compile
+    from hisosom_cli.pipeline.session import TRAINING, Session
+
+    shared = ctx.meta[SHARED]
+    logs.configure(quiet=shared.pop("quiet", False), as_json=shared.pop("log_json", False))
+    on_first_compile(lambda: log.info("compiling kernels; this happens once and takes a minute"))
+    names = [name for call in calls for name in (TRAINING if call.name == "run" else [call.name])]
+    read = [path for call in calls for path in call.options.get("paths", ())]
+    read += filter(None, (call.options.get("model") for call in calls))
+    stages = [name for name in names if name in TRAINING]
+    with Session(**shared, stages=stages, inputs=read) as session:
+        if session.config or session.overrides:
+            session.check_settings()
+        for call in calls:
+            session.check_output(call.options.get("output"))
+        for call in calls:
+            call.work(session, **call.options)
+
+
+def _explained(error: OSError) -> HisosomError:
+    place = f"{error.filename}: " if error.filename else ""
+    reason = os.strerror(error.errno) if error.errno else " ".join(str(error).split())[:200]
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return HisosomError(
+            f"{place}{reason}. Free some disk space and repeat the command; finished work is kept."
+        )
+    if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
+        return InputError(f"{place}{reason}. Choose a path that can be written.")
+    return HisosomError(f"{place}{reason}. Check the disk, and repeat the command.")
+
+
+def run_command_line(arguments: Sequence[str]) -> int:
+    """Run one call in this process, and return its exit code."""
+    logs.configure(as_json="--log-json" in arguments)
+    try:
+        code = hisosom.main(arguments, "hisosom", standalone_mode=False)
+        sys.stdout.flush()
+        return code or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except HisosomError as error:
+        failure = error
+    except OSError as error:
+        failure = _explained(error)
+    except MemoryError:
+        failure = HisosomError("Memory ran out. Set --memory to what is free, and try again.")
+    log.error("%s", failure, extra={"exit_code": failure.exit_code})
+    return failure.exit_code
+
+
+def main() -> NoReturn:
+    # Our threads share out the work. BLAS's own would compete, and sum in another order.
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    gc.set_threshold(200_000)  # imports make many objects and hardly any garbage
+    received, code = signals.watch(), 1
+    try:
+        code = run_command_line(sys.argv[1:])
+    except SystemExit as error:  # click's answer to a closed pipe
+        code = error.code if isinstance(error.code, int) else 1
+    except BaseException:
+        if not received:
+            log.exception("This is a fault in hisosom. Please report it with the lines above.")
+    if received:
+        signals.leave(received[0])
+    for stream in sys.stdout, sys.stderr:
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    os._exit(code)  # unloading numba and HDF5 takes as long as a small query

@@ -1,0 +1,131 @@
+"""The options that all commands share, and the way a command waits for its turn in a chain."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+if TYPE_CHECKING:
+    from hisosom_cli.pipeline.inputs import Input
+
+Decorator = Callable[[Any], Any]
+FILE = click.Path(path_type=Path)
+COUNT = click.IntRange(1, 1 << 40)
+SHARED = "hisosom.shared"
+
+
+class Size(click.ParamType):
+    name = "size"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int:
+        match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt])i?b?|(\d{7,})b?", str(value).strip().lower())
+        size = match and (match[3] or float(match[1]) * 1024 ** " kmgt".index(match[2]))
+        return int(size) if size else self.fail(f"{value!r} is no size such as 800M or 4G.")
+
+
+class Distance(click.ParamType):
+    name = "distance"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        number = click.FLOAT.convert(value, param, ctx)
+        return number if 0 <= number < 1e150 else self.fail(f"{value} is not 0 or more.")
+
+
+def _keep(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    shared = ctx.meta.setdefault(SHARED, {})
+    if option.multiple:
+        shared[option.name] = (*shared.get(option.name, ()), *value)
+    elif value and shared.setdefault(option.name, value) != value:
+        raise click.UsageError(f"{option.opts[0]} holds for the whole call. Give it once.")
+
+
+def shared_options(hidden: bool) -> list[click.Option]:
+    """They may stand before or after any command."""
+
+    def option(*names: str, **details: Any) -> click.Option:
+        return click.Option(names, hidden=hidden, expose_value=False, callback=_keep, **details)
+
+    return [
+        option(
+            "-c", "--config", type=FILE, help="YAML settings; they replace the remembered ones."
+        ),
+        option(
+            "-d", "--data", multiple=True, metavar="FILE", help="The training data, or a shard."
+        ),
+        option("-r", "--run-dir", type=FILE, help="The folder that holds the experiment."),
+        option("-s", "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="One setting."),
+        option("-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Threads to use."),
+        option("--memory", type=Size(), help="The memory to stay within, such as 4G."),
+        option("--overwrite", is_flag=True, help="Redo the stages that are stale or damaged."),
+        option("-q", "--quiet", is_flag=True, help="Log only warnings and errors."),
+        option("--log-json", is_flag=True, help="Log one JSON object a line."),
+    ]
+
+
+class Call(NamedTuple):
+    """A parsed command. Nothing runs until the whole chain has been parsed."""
+
+    name: str
+    work: Callable[..., None]
+    options: dict[str, Any]
+
+
+def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of `work(session, **options)`."""
+
+    def decorate(work: Callable[..., None]) -> click.Command:
+        made = click.command(name, epilog="The options in `hisosom --help` work here too.")(work)
+        made.callback = lambda **options: Call(name, work, options)
+        made.params += shared_options(hidden=True)
+        return made
+
+    return decorate
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(work: Any) -> Any:
+        for decorator in reversed(decorators):
+            work = decorator(work)
+        return work
+
+    return decorate
+
+
+model_option = click.option("--model", type=FILE, help="A model file, instead of the run's.")
+level_option = click.option("--level", type=COUNT, metavar="L", help="Stop at this level.")
+known_option = click.option(
+    "--known",
+    multiple=True,
+    metavar="GROUP_OR_COLUMNS",
+    help="Use only these, separated by commas; the other columns count as unknown.",
+)
+
+
+def output_option(text: str, required: bool = False) -> Decorator:
+    return click.option("-o", "--output", type=FILE, required=required, help=text)
+
+
+def input_options(text: str, required: bool = True) -> Decorator:
+    return together(
+        click.option(
+            "-i", "--input", "paths", type=FILE, multiple=True, required=required, help=text
+        ),
+        click.option(
+            "--id", "id_column", metavar="COLUMN", help="Carry this column to the output."
+        ),
+        click.option("--key", multiple=True, help="The input's array, in HDF5, NPZ or MAT."),
+        click.option("--header/--no-header", default=None, help="Whether text has column names."),
+        click.option("--transpose", is_flag=True, help="The input's samples are its columns."),
+        click.option("--delimiter", help="The separator in text."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in text."),
+    )
+
+
+def input_from(id_column: str | None, **reading: Any) -> "Input":
+    """From the values of `input_options`."""
+    from hisosom_cli.pipeline.inputs import Input
+    from hisosom_cli.store.readers import Source
+
+    return Input(Source(**reading), id_column)

@@ -1,0 +1,52 @@
+"""The commands that train."""
+
+from typing import TYPE_CHECKING
+
+from hisosom_cli.cli.options import command
+from hisosom_cli.cli.printing import print_scores
+
+if TYPE_CHECKING:
+    from hisosom_cli.pipeline.session import Session
+
+
+@command("run")
+def run(session: "Session") -> None:
+    """Train, evaluate and write the report.
+
+    This is `graph embed train refine eval report`. Stages that are current are skipped.
+    """
+    from hisosom_cli.pipeline import scores
+    from hisosom_cli.pipeline.retrieval import Trial
+    from hisosom_cli.pipeline.searcher import Method
+    from hisosom_cli.pipeline.session import TRAINING
+
+    for stage in TRAINING:
+        session.train(stage)
+    print_scores(scores.of_run(session.run, session.stages_now(), Trial(), Method()))
+
+
+@command("graph")
+def graph(session: "Session") -> None:
+    """Prepare the rows, and join a sample of them to their neighbours."""
+    session.train("graph")
+
+
+@command("embed")
+def embed(session: "Session") -> None:
+    """Unroll the graph by Isomap."""
+    session.train("embed")
+
+
+@command("train")
+def train(session: "Session") -> None:
+    """Fit the root map in the embedding, and take it back to the data."""
+    session.train("train")
+
+
+@command("refine")
+def refine(session: "Session") -> None:
+    """Fit a finer map to each node's rows, level by level."""
+    session.train("refine")
+
+
+COMMANDS = (run, graph, embed, train, refine)
