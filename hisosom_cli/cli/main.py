@@ -11,12 +11,12 @@ from typing import NoReturn
 import click
 
 from hisosom_cli import __version__
-from hisosom_cli.cli import answers, files, logs, signals, training
+from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.errors import HisosomError, InputError
 
-COMMANDS = (*training.COMMANDS, *answers.COMMANDS, *files.COMMANDS)
+COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
 
 class InOrder(click.Group):

@@ -1,0 +1,3 @@
+"""The command that runs many experiments."""
+
+COMMANDS = ()
