@@ -2,8 +2,11 @@
 
 import json
 import logging
+import os
 import sys
 import time
+
+import click
 
 log = logging.getLogger("hisosom")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
@@ -36,3 +39,20 @@ def configure(*, quiet: bool = False, as_json: bool = False) -> None:
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     log.getChild("bars").disabled = as_json
+    # Libraries' warnings would break a log of JSON lines.
+    logging.captureWarnings(as_json)
+    logging.getLogger("py.warnings").handlers = [handler]
+
+
+def show_usage_error(error: click.ClickException) -> None:
+    if isinstance(log.handlers[0].formatter, _Json):
+        log.error("%s", error.format_message(), extra={"exit_code": error.exit_code})
+    else:
+        error.show()
+
+
+def open_closed_streams() -> None:
+    """A daemon may start us without them, and our own files must not take their numbers."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115, PTH123

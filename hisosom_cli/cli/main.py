@@ -1,6 +1,5 @@
 """The `hisosom` command: parse the whole chain, run it, and turn failures into exit codes."""
 
-import errno
 import gc
 import os
 import sys
@@ -14,7 +13,7 @@ from hisosom_cli import __version__
 from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
-from hisosom_cli.errors import HisosomError, InputError
+from hisosom_cli.pipeline.failures import EXPLAINED, explained
 
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
@@ -67,18 +66,6 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
             call.work(session, **call.options)
 
 
-def _explained(error: OSError) -> HisosomError:
-    place = f"{error.filename}: " if error.filename else ""
-    reason = os.strerror(error.errno) if error.errno else " ".join(str(error).split())[:200]
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return HisosomError(
-            f"{place}{reason}. Free some disk space and repeat the command; finished work is kept."
-        )
-    if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG):
-        return InputError(f"{place}{reason}. Choose a path that can be written.")
-    return HisosomError(f"{place}{reason}. Check the disk, and repeat the command.")
-
-
 def run_command_line(arguments: Sequence[str]) -> int:
     """Run one call in this process, and return its exit code."""
     logs.configure(as_json="--log-json" in arguments)
@@ -87,14 +74,10 @@ def run_command_line(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
         return code or 0
     except click.ClickException as error:
-        error.show()
+        logs.show_usage_error(error)
         return error.exit_code
-    except HisosomError as error:
-        failure = error
-    except OSError as error:
-        failure = _explained(error)
-    except MemoryError:
-        failure = HisosomError("Memory ran out. Set --memory to what is free, and try again.")
+    except EXPLAINED as error:
+        failure = explained(error)
     log.error("%s", failure, extra={"exit_code": failure.exit_code})
     return failure.exit_code
 
@@ -103,16 +86,16 @@ def main() -> NoReturn:
     # Our threads share out the work. BLAS's own would compete, and sum in another order.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     gc.set_threshold(200_000)  # imports make many objects and hardly any garbage
-    received, code = signals.watch(), 1
-    try:
-        code = run_command_line(sys.argv[1:])
-    except SystemExit as error:  # click's answer to a closed pipe
-        code = error.code if isinstance(error.code, int) else 1
-    except BaseException:
-        if not received:
-            log.exception("This is a fault in hisosom. Please report it with the lines above.")
-    if received:
-        signals.leave(received[0])
+    logs.open_closed_streams()
+    code = 1
+    with signals.watched() as received:
+        try:
+            code = run_command_line(sys.argv[1:])
+        except SystemExit as error:  # click's answer to a closed pipe
+            code = error.code if isinstance(error.code, int) else 1
+        except BaseException:
+            if not received:
+                log.exception("This is a fault in hisosom. Please report it with the lines above.")
     for stream in sys.stdout, sys.stderr:
         with suppress(OSError, AttributeError):
             stream.flush()

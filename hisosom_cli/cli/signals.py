@@ -1,9 +1,12 @@
-"""Stop within seconds on a signal. All that is on disk is safe at any moment, so nothing is saved."""
+"""Stop within seconds on a signal. What is on disk is safe at any moment, so nothing is saved."""
 
 import os
 import signal
+import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -22,20 +25,22 @@ class Stopped(BaseException):
 
 def leave(number: int) -> NoReturn:
     with _leaving:
+        log.disabled = True  # other threads may still run, and trip over what is removed
         discard_unfinished()
         code = TryAgainError.exit_code
         name = signal.Signals(number).name
-        log.error(
+        log.getChild("signals").error(
             "Stopped by %s. The same command goes on from here.", name, extra={"exit_code": code}
         )
         os._exit(code)
 
 
-def watch() -> list[int]:
-    """Unwind the main thread on a signal. Returns a list that the signal's number is put into.
+@contextmanager
+def watched() -> Iterator[list[int]]:
+    """End the process if a signal arrives in the block. Yields a list for the signal's number.
 
-    Python runs no handler while that thread is in a kernel, so a second thread ends the process
-    if the first has not in time.
+    The main thread is unwound first. Python runs no handler while that thread is in a kernel, so
+    a second thread ends the process if the first has not in time.
     """
     received: list[int] = []
     reader, writer = os.pipe()
@@ -45,6 +50,8 @@ def watch() -> list[int]:
     def unwind(number: int, _: FrameType | None) -> None:
         received.append(number)
         if len(received) == 1:
+            # What it interrupts may complain from a destructor or a library's callback.
+            sys.unraisablehook = lambda _: None
             raise Stopped
 
     def stand_by() -> None:
@@ -53,7 +60,12 @@ def watch() -> list[int]:
         time.sleep(GRACE_SECONDS)
         leave(number)
 
-    for number in SIGNALS:
-        signal.signal(number, unwind)
     threading.Thread(target=stand_by, daemon=True).start()
-    return received
+    with suppress(Stopped):
+        for number in SIGNALS:
+            signal.signal(number, unwind)
+        yield received
+        for number in SIGNALS:
+            signal.signal(number, lambda *_: None)  # the work is over, and its exit code stands
+    if received:
+        leave(received[0])

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import resource
 import sys
 from collections.abc import Iterator
@@ -61,7 +62,8 @@ def allowed_cores(root: Path = Path("/")) -> int:
         *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us", root=root),
     )
     limits = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
-    return min(limit for limit in (own or 1, _from_slurm("SLURM_CPUS_PER_TASK"), *limits) if limit)
+    limits += map(_from_slurm, ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"))
+    return min(limit for limit in (own or 1, *limits) if limit)
 
 
 def allowed_memory(root: Path = Path("/")) -> int:
@@ -70,6 +72,7 @@ def allowed_memory(root: Path = Path("/")) -> int:
         _from_slurm("SLURM_MEM_PER_NODE") << 20,
         _from_slurm("SLURM_MEM_PER_CPU") * max(1, _from_slurm("SLURM_CPUS_ON_NODE")) << 20,
         *(limit for (limit,) in _cgroup_values("", "memory.max", root=root)),
+        *(limit for (limit,) in _cgroup_values("", "memory.high", root=root)),
         *(limit for (limit,) in _cgroup_values("memory", "memory.limit_in_bytes", root=root)),
     ]
     return min(limit for limit in limits if limit) * 4 // 5
@@ -77,5 +80,14 @@ def allowed_memory(root: Path = Path("/")) -> int:
 
 def peak_memory() -> int:
     """This process's largest resident size so far, in bytes."""
+    with suppress(OSError):  # getrusage would count the process that started this one, too
+        if found := re.search(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes()):
+            return int(found[1]) << 10
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak << 10
+
+
+def forget_peak_memory() -> None:
+    """Let `peak_memory` start again from the present size, where the system can."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")

@@ -8,14 +8,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.pipeline.progress import log
 from hisosom_cli.pipeline.resources import Resources, allowed_cores, allowed_memory
-from hisosom_cli.pipeline.workers import Threads, Workers
+from hisosom_cli.pipeline.workers import Threads, Workers, check_workers
 
 if TYPE_CHECKING:
+    from hisosom_cli.config.grid import Entry, Grid
     from hisosom_cli.config.load import Change
     from hisosom_cli.config.schema import Settings
     from hisosom_cli.pipeline.experiment import Experiment
@@ -39,22 +40,41 @@ class Session(ExitStack):
 
     def __post_init__(self) -> None:
         super().__init__()
+        self._cluster = ExitStack()
 
     @cached_property
     def resources(self) -> Resources:
         return Resources(self.jobs or allowed_cores(), self.memory or allowed_memory())
 
     @cached_property
-    def given(self) -> "list[Change]":
-        """The settings on the command line, and in its config."""
-        from hisosom_cli.config import load
+    def _read(self) -> "tuple[list[Change], list[Change], Grid]":
+        """The settings in the config, those on the command line, and a sweep's grid from both."""
+        from hisosom_cli.config import grid, load
         from hisosom_cli.config.text import Parsed
 
-        changes = load.from_file(self.config) if self.config else []
-        changes += [change for option in self.overrides for change in load.from_option(option)]
+        in_file, swept = grid.read_config(self.config) if self.config else ([], {})
+        options: list[Change] = []
+        for changes, axes in map(grid.read_option, self.overrides):
+            options, swept = options + changes, swept | axes
         if self.data:
-            changes += load.from_tree(Parsed({"data.path": list(self.data)}, {}), Path.cwd(), "-d")
-        return changes
+            options += load.from_tree(Parsed({"data.path": list(self.data)}, {}), Path.cwd(), "-d")
+        return in_file, options, swept
+
+    @property
+    def given(self) -> "list[Change]":
+        return [*self._read[0], *self._read[1]]
+
+    @cached_property
+    def entries(self) -> "list[Entry]":
+        """Of the sweep that the settings describe."""
+        from hisosom_cli.config import grid
+
+        if not self._read[2]:
+            raise InputError(
+                "There is no grid to sweep. Give -c CONFIG with a section such as "
+                "`sweep: {seed: [0, 1]}`, or -s 'sweep.seed=[0,1]'."
+            )
+        return grid.entries(*self._read)
 
     @cached_property
     def folder(self) -> "RunFolder":
@@ -71,6 +91,11 @@ class Session(ExitStack):
     def settings(self) -> "Settings":
         from hisosom_cli.config import load
 
+        if self._read[2]:
+            raise InputError(
+                "These settings have a `sweep` section, so they describe many runs. Use the "
+                "command `sweep`, or name one of its runs with -r alone."
+            )
         remembered = not self.config and self.folder.settings.exists()
         before = load.from_file(self.folder.settings) if remembered else []
         return load.settings_from([*before, *self.given])
@@ -79,15 +104,15 @@ class Session(ExitStack):
         """Even a command that reads no settings should not pass over a mistyped one."""
         from hisosom_cli.config import load
 
-        if self.config or not self.run_dir:
+        if self._read[2]:
+            _ = self.entries
+        elif self.config or not self.run_dir:
             load.settings_from(self.given)
         else:
             self.settings()
 
     def viewed(self) -> "Experiment":
         """The experiment, to look at without its lock."""
-        from hisosom_cli.pipeline.experiment import Experiment
-
         settings, folder = self.settings(), self.folder
         if not (settings.data.path or settings.data.generate):
             raise InputError(
@@ -96,14 +121,23 @@ class Session(ExitStack):
             )
         if self.config and folder.owns(self.config) and self.overrides:
             raise InputError(f"{self.config} is rewritten by the run. Leave out -c; it is implied.")
-        return Experiment(folder, settings, self.resources, self.overwrite, lambda: self._workers)
+        return self.new_experiment(
+            folder, settings, self.resources, self.overwrite, lambda: self._workers
+        )
+
+    def new_experiment(self, *parts: Any) -> "Experiment":
+        from hisosom_cli.pipeline.experiment import Experiment
+
+        return Experiment(*parts)
 
     @cached_property
     def run(self) -> "Experiment":
         """The experiment, locked until the call ends."""
         from threadpoolctl import threadpool_limits
 
-        self.viewed()  # bad settings are refused before the folder is made
+        settings = self.viewed().settings  # bad ones are refused before the folder is made
+        if {"train", "refine"} & set(self.stages):
+            check_workers(settings.dask)
         self.enter_context(self.folder.locked())
         run = self.viewed()  # the last holder may have changed them since
         run.check_source = bool(self.stages)
@@ -116,7 +150,13 @@ class Session(ExitStack):
 
     @cached_property
     def _workers(self) -> Workers:
-        return Threads(self.resources.jobs)
+        settings = self.run.settings.dask
+        if settings.scheduler == "threads":
+            return Threads(self.resources.jobs)
+        from hisosom_cli.pipeline.cluster import opened
+
+        self.enter_context(self._cluster)
+        return self._cluster.enter_context(opened(settings, self.folder, self.resources.jobs))
 
     def train(self, stage: str) -> None:
         from hisosom_cli.pipeline import levels, root
@@ -125,6 +165,8 @@ class Session(ExitStack):
         work = root.graph, root.embed, root.train, levels.refine
         work[TRAINING.index(stage)](run)
         if stage == self.stages[-1]:
+            self._cluster.close()  # its machines would idle through the commands that follow
+            vars(self).pop("_workers", None)
             run.accept()
             if stage == "train" and levels.finished_levels(run):
                 levels.publish(run)

@@ -3,7 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from hisosom_cli.errors import InputError
+
+if TYPE_CHECKING:
+    from hisosom_cli.config.cluster import Dask
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,6 +22,23 @@ class Workers(Protocol):
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """The results, in the order of `items`."""
         ...
+
+
+def check_workers(settings: "Dask") -> None:
+    """Refuse now what would fail when the first task is due, which may be hours later."""
+    from hisosom_cli.config.cluster import BATCH_SYSTEMS
+
+    if settings.scheduler == "threads":
+        return
+    if missing := [m for m in ("distributed", "dask_jobqueue", "cryptography") if not find_spec(m)]:
+        raise InputError(
+            f"dask.scheduler is {settings.scheduler}, but {missing[0]} is not installed. Run "
+            "`pip install '.[dask]'` in hisosom's source folder, or give -s dask.scheduler=threads."
+        )
+    if settings.scheduler in BATCH_SYSTEMS:
+        from hisosom_cli.pipeline.launch import sample_job
+
+        sample_job(settings)
 
 
 class Threads:

@@ -1,16 +1,36 @@
 """Publish a file whole or not at all: write beside it, sync, rename."""
 
+import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import socket
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".hisosom-partial"
-_unfinished: set[Path] = set()
+_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_MADE_HERE = re.compile(rf"\.{_HOST}-(\d{{1,9}})-\w+{re.escape(PARTIAL)}$")
+_last_wishes: list[Callable[[], object]] = []
 
 
 def partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.urandom(4).hex()}{PARTIAL}")
+    """It says who writes it. The name is cut, so that any name that is allowed can be written."""
+    return path.with_name(f".{path.name[:48]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}{PARTIAL}")
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the partial files of this machine's dead processes."""
+    with suppress(OSError):
+        for partial in folder.glob(f".*{PARTIAL}"):
+            if match := _MADE_HERE.search(partial.name):
+                try:
+                    os.kill(int(match[1]), 0)
+                except ProcessLookupError:
+                    partial.unlink(missing_ok=True)
+                except PermissionError:  # another user's, and alive
+                    continue
 
 
 def _sync(path: Path) -> None:
@@ -21,6 +41,14 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _sync_folder(path: Path) -> None:
+    try:
+        _sync(path)
+    except OSError as error:  # some network file systems cannot, and a drop box cannot be read
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a name to write to; it becomes `path` only if the block ends without an error.
@@ -28,25 +56,42 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable=False` skips the syncs, for files that are checked when read and can be made again.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
+    if durable:
+        remove_abandoned(path.parent)
     partial = partial_name(path)
-    _unfinished.add(partial)
+
+    def discard() -> None:
+        with suppress(OSError):
+            partial.unlink()
+
+    with even_if_stopped(discard):
+        try:
+            yield partial
+            if durable:
+                _sync(partial)
+            partial.replace(path)
+            if durable:
+                _sync_folder(path.parent)
+        except OSError as error:
+            if not error.filename or str(error.filename) == str(partial):
+                error.filename, error.filename2 = str(path), None
+            raise
+        finally:
+            discard()
+
+
+@contextmanager
+def even_if_stopped(clean_up: Callable[[], object]) -> Iterator[None]:
+    """Have `clean_up` called if the process must end inside the block without unwinding."""
+    _last_wishes.append(clean_up)
     try:
-        yield partial
-        if durable:
-            _sync(partial)
-        partial.replace(path)
-        if durable:
-            _sync(path.parent)
-    except OSError as error:
-        if not error.filename or str(error.filename) == str(partial):
-            error.filename = str(path)
-        raise
+        yield
     finally:
-        partial.unlink(missing_ok=True)
-        _unfinished.discard(partial)
+        _last_wishes.remove(clean_up)
 
 
 def discard_unfinished() -> None:
     """For a process that is about to end without unwinding."""
-    for partial in list(_unfinished):
-        partial.unlink(missing_ok=True)
+    for clean_up in _last_wishes[::-1]:
+        with suppress(Exception):
+            clean_up()

@@ -3,17 +3,16 @@
 import os
 import re
 import shutil
-import socket
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, pairwise
 from pathlib import Path
 
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.store.artifact import Meta, creating, reading
-from hisosom_cli.store.atomic import PARTIAL, replacing
+from hisosom_cli.store.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
+from hisosom_cli.store.lock import holding
 from hisosom_cli.store.model import Anchors, Model, add_model, read_model, read_nodes, read_scaling
 
 _OURS = re.compile(
@@ -28,6 +27,7 @@ class RunFolder:
         self.scratch = path / ".hisosom-scratch"
         self.model = self.artifact("model")
         self.report = path / "report.html"
+        self.worker_logs = path / "dask-logs"
 
     def artifact(self, name: str) -> Path:
         return self.path / f"{name}.h5"
@@ -61,33 +61,31 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer. The kernel drops the lock when its holder dies."""
-        from filelock import FileLock, Timeout
 
-        holder = self.path / ".hisosom-holder"
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".hisosom-lock", blocking=False).acquire()
-        except Timeout:
-            who = "another process"
-            with suppress(OSError):
-                who = holder.read_text() or who
-            raise TryAgainError(f"{self.path} is in use by {who}. Try again later.") from None
-        except (PermissionError, FileExistsError, NotADirectoryError) as error:
-            raise InputError(f"{self.path}: {error.strerror}. Choose a folder with -r.") from None
-        with lock:
-            self._tidy()
+        def give_up(holder: str) -> None:
+            raise TryAgainError(f"{self.path} is in use by {holder}. Try again later.")
+
+        with ExitStack() as stack:
             try:
-                holder.write_text(_this_process())
-                yield
-            finally:
-                holder.unlink(missing_ok=True)
-                self._tidy()
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(holding(self.path / ".hisosom-lock", give_up))
+            except (PermissionError, FileExistsError, NotADirectoryError) as error:
+                raise InputError(
+                    f"{self.path}: {error.strerror}. Choose a folder with -r."
+                ) from None
+            self._tidy()
+            stack.enter_context(even_if_stopped(self._tidy))
+            stack.callback(self._tidy)
+            yield
 
     def _tidy(self) -> None:
         """Remove what an earlier writer left half done. Checkpoints stay."""
         for partial in self.path.glob(f".*{PARTIAL}"):
             if _OURS.fullmatch(partial.name[1:].rsplit(".", 2)[0]):
                 partial.unlink(missing_ok=True)
+        remove_abandoned(self.path)
+        for partial in self.scratch.glob(f"level-*/.*{PARTIAL}"):
+            partial.unlink(missing_ok=True)
         shutil.rmtree(self.scratch / "work", ignore_errors=True)
         with suppress(OSError):
             self.scratch.rmdir()
@@ -104,6 +102,9 @@ class RunFolder:
             x, row = graph.read("x"), graph.read("row")
         with reading(self.artifact("embedding")) as embedding:
             anchors = Anchors(x, embedding.read("y"), row)
+        chain = [data.meta, graph.meta, embedding.meta, levels[0]]
+        if any(after["input"] != before["digest"] for before, after in pairwise(chain)):
+            raise TryAgainError(f"{self.path} was retrained while it was read. Try again.")
         meta = {
             "input": levels[-1]["digest"],
             "data": data.meta["content"],
@@ -154,11 +155,3 @@ def link_or_copy(source: Path, target: Path) -> None:
         target.hardlink_to(source)
     except OSError:
         shutil.copyfile(source, target)
-
-
-def _this_process() -> str:
-    job = os.environ.get("SLURM_JOB_ID")
-    who = f"process {os.getpid()} on {socket.gethostname()}" + (
-        f" (Slurm job {job})" if job else ""
-    )
-    return f"{who} since {time.strftime('%Y-%m-%d %H:%M:%S %Z')}"

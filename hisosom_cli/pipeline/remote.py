@@ -1,0 +1,66 @@
+"""What runs on a Dask worker. This module imports little, since a worker loads it on the thread
+that also sends its heartbeats. Tasks travel sealed, and are opened and compiled on a task's thread.
+"""
+
+import io
+import os
+import pickle
+import socket
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+from distributed import Worker
+
+from hisosom_cli import __version__
+from hisosom_cli.errors import InputError
+
+
+class _Sealer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A worker has a working directory of its own."""
+        return (Path, (str(value.absolute()),)) if isinstance(value, Path) else NotImplemented
+
+
+def sealed(value: Any) -> bytes:
+    stream = io.BytesIO()
+    _Sealer(stream).dump(value)
+    return stream.getvalue()
+
+
+@cache
+def _one_blas_thread() -> None:
+    """More would compete with the worker's own threads, and sum in another order."""
+    import scipy.linalg.cython_lapack  # noqa: F401  (a limit reaches only what has been loaded)
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1)
+
+
+def perform(version: str, folder: str, task: bytes, item: bytes) -> Any:
+    worker = f"The Dask worker on {socket.gethostname()}"
+    if version != __version__:
+        raise InputError(f"{worker} has hisosom {__version__}. Install {version} there too.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(
+            f"{worker} cannot write to {folder}. Put the run folder on a file system that all "
+            "workers have under the same path."
+        )
+    _one_blas_thread()
+    function: Callable[[Any], Any] = pickle.loads(task)
+    return function(pickle.loads(item))
+
+
+class OwnWorker(Worker):
+    """A worker that hisosom starts for one call."""
+
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Dask would serve pages to anybody, even with its dashboard off."""
+
+    async def handle_scheduler(self, comm: Any) -> NoReturn:
+        """Without its scheduler it is of no use, and must not go on writing into the folder."""
+        try:
+            await self.handle_stream(comm)
+        finally:
+            os._exit(0)
