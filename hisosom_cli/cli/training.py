@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hisosom_cli.cli.options import command
+from hisosom_cli.cli.pictures import report_after_run
 from hisosom_cli.cli.printing import print_scores
 
 if TYPE_CHECKING:
@@ -22,7 +23,9 @@ def run(session: "Session") -> None:
 
     for stage in TRAINING:
         session.train(stage)
-    print_scores(scores.of_run(session.run, session.stages_now(), Trial(), Method()))
+    model = session.stages_now()
+    print_scores(scores.of_run(session.run, model, Trial(), Method()))
+    report_after_run(session, model)
 
 
 @command("graph")

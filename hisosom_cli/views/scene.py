@@ -1,0 +1,76 @@
+"""What a plot is asked to show."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.routing import Batch, route
+from hisosom_cli.isosom.chance import pick
+from hisosom_cli.store.model import Model
+from hisosom_cli.store.readers.columns import select_columns
+from hisosom_cli.views.sheet import Sheet
+from hisosom_cli.views.wording import Figures
+
+MOST_POINTS = 5000
+
+
+def chosen_columns(model: Model, given: Sequence[str]) -> list[int]:
+    """`--columns`, in the order given: groups or columns, with or without commas between them."""
+    chosen: list[int] = []
+    for item in given:
+        whole = item in model.groups or item in model.schema.file_names
+        for name in [item] if whole else map(str.strip, item.split(",")):
+            chosen += model.groups.get(name) or select_columns([name], model.schema)
+    return list(dict.fromkeys(chosen))
+
+
+def sheet_below(model: Model, node: int | None) -> Sheet:
+    """The child map of `node`, or the root map."""
+    tree = model.tree
+    if node is None:
+        return Sheet.of(model)
+    if node >= len(tree.nodes.x):
+        raise InputError(f"--node is {node}, but the model's ids end at {len(tree.nodes.x) - 1}.")
+    if not tree.children(node):
+        above = tree.nodes.parent[node]
+        remedy = f"give --node {above}" if above >= 0 else "leave out --node"
+        raise InputError(f"Node {node} has no child map. For the map that it is in, {remedy}.")
+    return Sheet.of(model, node)
+
+
+@dataclass(frozen=True)
+class Scene:
+    model: Model
+    sheet: Sheet
+    figures: Figures
+    training_rows: Callable[[], Iterable[Batch]]  # scaled; none where the run is not at hand
+    columns: Sequence[int] = ()
+    angle: tuple[float, float] | None = None  # elevation and azimuth of a 3-D view
+
+    @property
+    def embedded(self) -> bool:
+        return self.model.meta["levels"][0]["embedded"]
+
+    @cached_property
+    def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Some of the map's training rows: their x, and their y where that is known."""
+        anchors, seed = self.model.anchors, 0
+        if anchors and self.sheet.parent < 0:
+            drawn = pick(len(anchors.x), min(len(anchors.x), MOST_POINTS), seed)
+            return anchors.x[drawn], anchors.y[drawn]
+        tree, parent, level = self.model.tree, self.sheet.parent, self.sheet.level
+        hits = tree.nodes.hits[parent] if parent >= 0 else self.model.meta["data"]["rows"]["train"]
+        parts, share = [tree.nodes.x[:0]], min(1.0, MOST_POINTS / max(1, hits))
+        for rows in self.training_rows():
+            x = rows.x[pick(len(rows.x), max(1, round(share * len(rows.x))), seed)]
+            if parent >= 0:
+                x = x[route(x, tree.nodes.x, tree.maps, tree.starts[:level])[-1] == parent]
+            parts.append(x[~np.isnan(x).all(axis=1)])
+        x = np.concatenate(parts)
+        if np.isnan(x).any():  # unknown cells are drawn as the row's nearest node has them
+            nodes, ends = tree.nodes.x[self.sheet.ids], np.array([0, len(self.sheet.ids)])
+            x = np.where(np.isnan(x), nodes[route(x, nodes, ends, ends)[0]], x)
+        return x, None
