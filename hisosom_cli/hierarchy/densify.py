@@ -50,6 +50,8 @@ def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
     """The old nodes, then the new ones, placed linearly in X, Y and Z."""
     corners = _corner_nodes(level, hexagonal)
     whole, parts = _without_tears(corners, level.y), [level]
+    # Halfway between two classes is an example of neither.
+    whole &= level.label[corners][:, :, None] == level.label[corners][:, None, :]
     for i, j in list(np.ndindex(factor, factor))[1:]:
         weights = _corner_weights(i / factor, j / factor, hexagonal)
         used = np.flatnonzero(weights)

@@ -1,4 +1,4 @@
-"""`eval` of the answers themselves: completion, retrieval (the paper's Figures 4 and 5) and the beam."""
+"""`eval` of the answers: completion, retrieval (the paper's Figures 4 and 5) and the beam."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.hierarchy.beam import beam_search
 from hisosom_cli.hierarchy.routing import Batch
 from hisosom_cli.pipeline import inputs
 from hisosom_cli.pipeline.evaluate import right_labels
@@ -40,13 +39,12 @@ class Examiner:
         self.top = min(trial.top, len(self.searcher.ids))
         if self.beam:
             self.exact = Searcher(model, Method(method.level))
-            self.eligible = np.zeros(model.tree.starts[self.searcher.level], bool)
-            self.eligible[self.searcher.ids] = True
         if self.known is not None and trial.tolerance is not None:
             from scipy.spatial import KDTree
 
-            ids = np.arange(len(self.eligible)) if self.beam else self.searcher.ids
-            self.answers = model.vectors(np.arange(ids[-1] + 1))[:, ~self.known]
+            visible = np.arange(model.tree.starts[self.searcher.level])
+            ids = visible if self.beam else self.searcher.ids
+            self.answers = model.vectors(visible)[:, ~self.known]
             label = model.tree.nodes.label[ids]
             self.unlabelled = KDTree(self.answers[ids])
             self.labelled = KDTree(self._beside(self.answers[ids], label))
@@ -67,7 +65,7 @@ class Examiner:
         rows, asked, values = rows.take(kept), asked[kept], {}
         if self.beam:
             best = self.exact.nearest(asked, self.top).distance
-            found = beam_search(self.model.tree, asked, self.top, self.beam, self.eligible)
+            found = self.searcher.nearest(asked, self.top)
             values["beam"] = np.column_stack(
                 [
                     (found.distance[:, :k] <= best[:, [k - 1]] * (1 + 1e-12)).mean(1)
@@ -89,9 +87,8 @@ class Examiner:
         """(rows, top) for each of the three curves. A row that lacks its own answer is NaN."""
         tolerance, whole = self.trial.tolerance, ~np.isnan(truth).any(axis=1)
         label = rows.label if len(rows.label) else np.full(len(truth), -1)
-        correct = (np.linalg.norm(self.answers[node] - truth[:, None], axis=2) <= tolerance) & (
-            node >= 0
-        )
+        error = np.linalg.norm(self.answers[node] - truth[:, None], axis=2)
+        correct = (error <= tolerance) & (node >= 0)
         correct &= (self.model.tree.nodes.label[node] == label[:, None]) | (label[:, None] < 0)
         relevant = np.full(len(truth), np.nan)
         for tree, points, some in (

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.hierarchy import boxes, complete
+from hisosom_cli.hierarchy import boxes, complete, distinct
 from hisosom_cli.hierarchy.beam import beam_search
 from hisosom_cli.hierarchy.search import Matches, exact
 from hisosom_cli.store.model import Model
@@ -24,32 +24,40 @@ class Searcher:
         self.model, self.method = model, method
         self.level = model.checked_level(method.level)
         self.ids = model.tree.at_level(self.level)
-        visible = np.arange(model.tree.starts[self.level])
+        visible = model.tree.starts[self.level]
         if method.beam:
-            self._eligible = np.ones(len(visible), bool)
+            self._all, self._last = np.ones(visible, bool), np.zeros(visible, bool)
+            self._last[self.ids] = True
         else:
             self._boxes = boxes.build(model.tree.nodes.x, self.ids, split=not few_rows)
         if method.distinct is not None:
-            x = model.vectors(visible)
-            self._answers = complete.Answers(x, model.tree.nodes.label, method.distinct)
+            x = model.vectors(np.arange(visible))
+            self._answers = distinct.Answers(x, model.tree.nodes.label, method.distinct)
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
+        """Among the nodes of the model at this level."""
         if self.method.beam:
-            return beam_search(self.model.tree, rows, k, self.method.beam, self._eligible)
+            return beam_search(self.model.tree, rows, k, self.method.beam, self._last)
         return exact(self._boxes, rows, k)
+
+    def _ranked(self, rows: np.ndarray, k: int) -> Matches:
+        """As in the paper, the coarser nodes that a beam passes compete too."""
+        if self.method.beam:
+            return beam_search(self.model.tree, rows, k, self.method.beam, self._all)
+        return self.nearest(rows, k)
 
     def matches(self, rows: np.ndarray, k: int) -> Matches:
         if self.method.distinct is None:
-            return self.nearest(rows, k)
-        return complete.distinct(self.nearest, rows, min(k, len(self.ids)), self._answers)
+            return self._ranked(rows, k)
+        return distinct.distinct(self._ranked, rows, min(k, len(self.ids)), self._answers)
 
     def completed(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`x`, whose scaled form is `rows`, with its unknown cells filled."""
-        out = x.astype(np.float64)
+        out, nodes = x.astype(np.float64), self.model.tree.nodes
         partial = np.flatnonzero(np.isnan(x).any(axis=1))
         if len(partial):
-            near = self.nearest(rows[partial], complete.NEIGHBOURS).node
-            filled = complete.completed(rows[partial], near, self.model.tree.nodes.x)
-            given = out[partial]
+            rows, given = rows[partial], out[partial]
+            near = self.nearest(rows, complete.NEIGHBOURS).node
+            filled = complete.completed(rows, near, nodes.x, nodes.hits)
             out[partial] = np.where(np.isnan(given), self.model.scaling.invert(filled), given)
         return out
