@@ -161,3 +161,8 @@ def test_select_columns(spec, schema, expected):
 def test_select_refusals(item, message):
     with pytest.raises(InputError, match=message):
         select_columns([item], NAMED)
+
+
+def test_a_blank_row_under_a_title_is_no_query(ask):
+    assert_array_equal(ask("Trial,\n,\n1.5,2\n3.5,4\n", UNNAMED)[1].x, [[1.5, 2], [3.5, 4]])
+    assert_array_equal(ask(",\n1.5,2\n3.5,4\n", UNNAMED)[1].x, [[nan, nan], [1.5, 2], [3.5, 4]])

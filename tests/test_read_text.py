@@ -255,3 +255,14 @@ def test_shards_are_matched_by_name(tmp_path: Path):
         open_training(Source((paths[0], paths[2])), Roles())
     with pytest.raises(InputError, match=r"3\.csv has 'f'"):
         open_training(Source((paths[0], paths[3])), Roles())
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "#NAME?"])
+def test_a_spreadsheet_error_in_the_first_column_is_no_comment(read, cell):
+    with pytest.raises(InputError, match="line 3, column 'a'"):
+        read(f"a,b\n1.5,2\n{cell},4\n5.5,6\n7.5,8\n")
+
+
+def test_composed_and_decomposed_accents_are_one_label(read):
+    _, _, (block,) = read("a,label\n1.5,caf\u00e9\n2.5,cafe\u0301\n")
+    assert block.label.tolist() == ["caf\u00e9"] * 2

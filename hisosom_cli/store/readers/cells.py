@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -168,7 +169,7 @@ def as_text(value: object) -> str:
 
 
 def canonical_label(text: str) -> str:
-    text = unescaped(text.strip())
+    text = unicodedata.normalize("NFC", unescaped(text.strip()))
     if text.lower() in _NO_LABEL:
         return ""
     if re.fullmatch(r"[-+]?\d+(\.\d*([eE][-+]?\d+)?|,0{1,2})", text):

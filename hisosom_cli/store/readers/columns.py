@@ -81,6 +81,8 @@ class Finder:
         advice = (
             f"Did you mean {shown(nearest[0])}?" if nearest else f"There are {listed(self.names)}."
         )
+        if "," in name and all(self.named(part) is not None for part in name.split(",")):
+            advice = f"A list needs brackets, as in [{shown(name)[1:-1]}]."
         return InputError(f"{context}: there is no column {shown(name)}. {advice}")
 
 

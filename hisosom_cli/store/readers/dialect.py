@@ -17,6 +17,8 @@ _NAMED |= dict.fromkeys(("space", "spaces", "whitespace"), SPACES)
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _LINES_JUDGED = 120
 
+_SHEET_ERROR = re.compile(r"(?i:#N/A)|#DIV/0!|#(VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?")
+
 
 class Record(NamedTuple):
     line: int
@@ -31,7 +33,8 @@ class _Fit(NamedTuple):
 
 
 def is_remark(text: str) -> bool:
-    return text.lstrip().startswith("#") and not text.lstrip().upper().startswith("#N/A")
+    """A spreadsheet's error, such as #DIV/0!, is a cell: its row must not vanish as a comment."""
+    return text.lstrip().startswith("#") and not _SHEET_ERROR.match(text.lstrip())
 
 
 def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[Record]:

@@ -204,7 +204,8 @@ def find_top(
         if known and sample.fits(known.cells):
             return _named(known.cells, sample, known.line)
     index = next((i for i, row in enumerate(rows) if not sample.is_title(row.cells)), 0)
-    while index < len(rows) - 1 and not any(rows[index].cells) and not hints.query:
+    counts_blanks = hints.query and not index  # a blank row under a title belongs to the title
+    while index < len(rows) - 1 and not any(rows[index].cells) and not counts_blanks:
         index += 1
     first = rows[index]
     if header is False:

@@ -66,7 +66,7 @@ def _schema(table: Table, plan: Plan, left_out: dict[int, str]) -> Schema:
 
 
 def _one_column(table: Table, role: str, item: str | int | None) -> int | None:
-    if item is None or item == "auto":
+    if item is None or (item == "auto" and role != "weight"):
         return None
     if isinstance(item, str) and item not in table.names:
         for name in (item, item.lstrip("/"), item.removeprefix("obs/")):
@@ -75,6 +75,8 @@ def _one_column(table: Table, role: str, item: str | int | None) -> int | None:
     try:
         found = Finder(table.names).select(item, f"{table.where}, data.{role}")
     except InputError as error:
+        if str(item).lower() in ("none", "no", "false", "off"):
+            raise InputError(f"{error} For no {role}, set data.{role} to null.") from None
         if not table.beside:
             raise
         raise InputError(
