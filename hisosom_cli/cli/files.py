@@ -22,7 +22,7 @@ DATASETS = ("roll_a", "roll_b", "roll_c", "open_box", "fish_bowl", "hands")
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the full provenance.")
 def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
-    """Show each stage's state, sizes, time and repairs, and the settings."""
+    """Show each stage's state and cost, and the settings."""
     import yaml
 
     from hisosom_cli.pipeline import inspection
@@ -63,13 +63,17 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
 @click.option("--rows", is_flag=True, help="Write each data row's node at each level instead.")
 @click.option("--embedding", is_flag=True, help="Write each data row's y and z instead.")
 def export(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
-    """Write the nodes as a table, a derived model, or where the rows went."""
+    """Write the nodes, a derived model, or where the rows went."""
     from hisosom_cli.pipeline import export
     from hisosom_cli.store.outputs import HDF5_ENDINGS, check_ending
 
     derived = given["interpolate"] or given["without_rows"]
     if given["rows"] + given["embedding"] + bool(derived or given["all_levels"]) > 1:
         raise click.UsageError("--rows and --embedding each need a file of their own.")
+    if output.suffix.lower() == ".cod":
+        if (given["level"] or 1) > 1 or given["all_levels"]:
+            raise click.UsageError("A .cod file holds only the root map. Write a table instead.")
+        given["level"] = 1
     loaded = export.cut_at(session.model(model, output), given["level"])
     if given["rows"] or given["embedding"]:
         export.export_rows(
@@ -115,6 +119,8 @@ def generate(
 
     if name == "hands":
         generate.write_hands(generate.Hands(**hands), n_samples, seed, output)
+    elif hands.pop("views") != "train" or any(hands.values()):
+        raise click.UsageError("--gesture, --views, --jitter and --shaded are for --name hands.")
     else:
         generate.write_surface(name, n_samples, seed, output)
 

@@ -11,9 +11,28 @@ if TYPE_CHECKING:
     from hisosom_cli.pipeline.inputs import Input
 
 Decorator = Callable[[Any], Any]
-FILE = click.Path(path_type=Path)
-COUNT = click.IntRange(1, 1 << 40)
 SHARED = "hisosom.shared"
+
+
+class File(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        """An unset shell variable must not come to mean the working folder."""
+        return super().convert(value, param, ctx) if value != "" else self.fail("it is empty.")
+
+
+class Count(click.ParamType):
+    name = "count"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int:
+        """As in a config, 1e6 is a whole number."""
+        number = click.FLOAT.convert(value, param, ctx)
+        if not (1 <= number <= 1e12 and number.is_integer()):
+            self.fail(f"{value} is not a whole number from 1 to 1e12.")
+        return int(number)
+
+
+FILE = File(path_type=Path)
+COUNT = Count()
 
 
 class Size(click.ParamType):
@@ -33,29 +52,32 @@ class Distance(click.ParamType):
         return number if 0 <= number < 1e150 else self.fail(f"{value} is not 0 or more.")
 
 
-def _keep(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+def _keep(ctx: click.Context, option: click.Parameter, given: Any) -> None:
     shared = ctx.meta.setdefault(SHARED, {})
-    if option.multiple:
-        shared[option.name] = (*shared.get(option.name, ()), *value)
-    elif value and shared.setdefault(option.name, value) != value:
-        raise click.UsageError(f"{option.opts[0]} holds for the whole call. Give it once.")
+    if option.name in ("data", "overrides"):
+        shared[option.name] = (*shared.get(option.name, ()), *given)
+        return
+    for value in given:
+        if shared.setdefault(option.name, value) != value:
+            raise click.UsageError(f"{option.opts[0]} holds for the whole call. Give it once.")
 
 
 def shared_options(hidden: bool) -> list[click.Option]:
     """They may stand before or after any command."""
 
     def option(*names: str, **details: Any) -> click.Option:
-        return click.Option(names, hidden=hidden, expose_value=False, callback=_keep, **details)
+        # All are `multiple`, or click would drop the first of two configs in silence.
+        return click.Option(
+            names, multiple=True, hidden=hidden, expose_value=False, callback=_keep, **details
+        )
 
     return [
         option(
             "-c", "--config", type=FILE, help="YAML settings; they replace the remembered ones."
         ),
-        option(
-            "-d", "--data", multiple=True, metavar="FILE", help="The training data, or a shard."
-        ),
+        option("-d", "--data", metavar="FILE", help="The training data, or a shard."),
         option("-r", "--run-dir", type=FILE, help="The folder that holds the experiment."),
-        option("-s", "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="One setting."),
+        option("-s", "--set", "overrides", metavar="KEY=VALUE", help="One setting."),
         option("-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Threads to use."),
         option("--memory", type=Size(), help="The memory to stay within, such as 4G."),
         option("--overwrite", is_flag=True, help="Redo the stages that are stale or damaged."),

@@ -1,6 +1,6 @@
 """The kinds of value in a config. YAML's scalars arrive as text and take these types."""
 
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal, DecimalException
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -14,7 +14,7 @@ def _whole(value: Any) -> Any:
     try:
         number = Decimal(value) if isinstance(value, str) else None
         return int(number) if number and abs(number) <= LARGEST and number % 1 == 0 else value
-    except InvalidOperation:
+    except DecimalException:
         return value
 
 

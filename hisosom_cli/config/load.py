@@ -17,6 +17,18 @@ from hisosom_cli.errors import InputError
 # Choosing one source of data replaces the other.
 RIVALS = {("data", "path"): "generate", ("data", "generate"): "path"}
 
+# Pydantic's phrases, in the words of someone who writes YAML.
+PLAINER = {
+    r"^\w+ should be |, unable.*|, got a number.*": "",
+    r"^\w+ should have at least 1 item.*": "at least one item",
+    "a valid integer": "a whole number",
+    "a valid boolean": "true or false",
+    "a valid string": "text",
+    "a valid ": "a ",
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+}
+
 
 class Change(NamedTuple):
     """One value for one key. Later changes win."""
@@ -34,7 +46,7 @@ def from_option(option: str) -> list[Change]:
     """From `KEY=VALUE`."""
     key, equals, text = option.partition("=")
     place = f"-s {option}"
-    if not equals:
+    if not (equals and key.strip()):
         raise InputError(f"{place}: write KEY=VALUE, as in -s train.nodes=100.")
     # These would be YAML's syntax, but as a whole value they can only be meant as they stand.
     literal = text in (",", "|", "\t", " ") or text.startswith(("*", "#", "%", "@"))
@@ -105,11 +117,10 @@ def _walk(
         if inner and isinstance(value, dict) and value:
             yield from _walk(value, inner, (*key, head), (*written, name), places, here)
         elif inner and value:
-            example = next(keys_of(inner))
-            raise InputError(
-                f"{here}: {'.'.join((*key, head))} is a section, so it needs keys under it, "
-                f"such as `{example}: ...`, with a space after the colon."
-            )
+            dotted, example = ".".join((*key, head)), next(keys_of(inner))
+            form = f"`{example}: ...`, with a space after the colon"
+            form = f"-s {dotted}.{example}=..." if here.startswith("-s ") else form
+            raise InputError(f"{here}: {dotted} is a section. Set a key in it, such as {form}.")
         else:
             yield Change((*key, head), None if inner else value, here)
 
@@ -118,7 +129,8 @@ def _unknown(key: Key, section: Any, place: str) -> InputError:
     name, known = ".".join(key), list(keys_of())
     beside = list(getattr(section, "model_fields", ()))
     nearest = [".".join((*key[:-1], word)) for word in get_close_matches(key[-1], beside, 1, 0.7)]
-    nearest += [other for other in known if other.endswith(f".{key[-1]}")]
+    same_name = [other for other in known if other.endswith(f".{key[-1]}")]
+    nearest += sorted(same_name, key=lambda other: not other.startswith(f"{key[0]}."))
     nearest += get_close_matches(name, known, 1, 0)
     return InputError(f"{place}: there is no key {name}. Did you mean {nearest[0]}?")
 
@@ -154,6 +166,16 @@ def settings_from(changes: Sequence[Change]) -> Settings:
         raise _invalid(error, changes) from None
 
 
+def _plainer(complaint: str) -> str:
+    for pattern, words in PLAINER.items():
+        complaint = re.sub(pattern, words, complaint)
+    return complaint
+
+
+def _takes_a_list(problems: Sequence[Any], key: Key) -> bool:
+    return any(p["loc"][: len(key)] == key and 0 in p["loc"] for p in problems)
+
+
 def _invalid(error: ValidationError, changes: Sequence[Change]) -> InputError:
     problems = error.errors()
     where = problems[0]["loc"]
@@ -161,11 +183,11 @@ def _invalid(error: ValidationError, changes: Sequence[Change]) -> InputError:
         if where[: len(key)] == key:
             # A union gives one complaint for each of its members.
             own = [p["msg"] for p in problems if p["loc"][: len(key)] == key]
-            wanted = dict.fromkeys(re.sub(r"^\w+ should be |, unable.*", "", text) for text in own)
+            wanted = " or ".join(dict.fromkeys(map(_plainer, own)))
             shown = "empty" if value is None else repr(value)[:80]
-            return InputError(
-                f"{place}: {'.'.join(key)} is {shown}. It should be {' or '.join(wanted)}."
-            )
+            if isinstance(value, str) and "," in value and _takes_a_list(problems, key):
+                wanted += f"; a list needs brackets, as in [{value[:40]}]"
+            return InputError(f"{place}: {'.'.join(key)} is {shown}. It should be {wanted}.")
     missing = problems[0]["type"] == "missing"
     inside = where[:-1] if missing else where
     place = next(c.place for c in reversed(changes) if c.key[: len(inside)] == inside)

@@ -53,12 +53,18 @@ def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> 
     if most.sum() <= budget:
         return most
     claim = (error / error.max()) ** (dim / (dim + 2))
+
+    def sizes(scale: float) -> np.ndarray:
+        return np.clip(np.round(scale * claim), 1, most).astype(np.int64)
+
     low, high = 0.0, float((most / claim).max())
     for _ in range(100):
         middle = (low + high) / 2
-        fits = np.clip(np.round(middle * claim), 1, most).sum() <= budget
-        low, high = (middle, high) if fits else (low, middle)
-    return np.clip(np.round(low * claim), 1, most).astype(np.int64)
+        low, high = (middle, high) if sizes(middle).sum() <= budget else (low, middle)
+    # Patches with equal errors all step up at once, so the first of them take what is left.
+    shares = sizes(low)
+    shares[np.flatnonzero(sizes(high) > shares)[: max(0, budget - shares.sum())]] += 1
+    return shares
 
 
 def choose_patches(tree: Tree, rule: Rule) -> Patches:

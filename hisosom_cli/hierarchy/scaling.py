@@ -17,7 +17,7 @@ class Group(NamedTuple):
 
 
 class Mix(NamedTuple):
-    """The whitening of some standardised columns. It is symmetric (ZCA), so columns keep their sense."""
+    """Whitens some standardised columns. It is symmetric (ZCA), so they keep their sense."""
 
     columns: np.ndarray
     matrix: np.ndarray
@@ -107,13 +107,17 @@ class Covariance:
 
     def whitening(self, weight: float) -> Mix:
         """The mix that leaves a variance of `weight` squared in every direction."""
-        values, vectors = np.linalg.eigh(
-            self.products / np.where(self.mass, self.mass, 1) / weight**2
-        )
+        covariance = self.products / np.where(self.mass, self.mass, 1) / weight**2
+        # Rounding must not leak into a constant column, which would then count as a dimension.
+        varying, matrix = np.flatnonzero(covariance.diagonal()), np.eye(len(covariance))
+        if not len(varying):
+            return Mix(self.columns, matrix)
+        values, vectors = np.linalg.eigh(covariance[np.ix_(varying, varying)])
         # Pairs from different rows can disagree; the most negative value shows by how much.
         floor = max(FLAT * values[-1], -2 * values[0])
         stretch = np.where(values > FLAT * values[-1], np.maximum(values, floor), 1.0) ** -0.5
-        return Mix(self.columns, (vectors * stretch) @ vectors.T)
+        matrix[np.ix_(varying, varying)] = (vectors * stretch) @ vectors.T
+        return Mix(self.columns, matrix)
 
 
 def precision_for(sample: np.ndarray, largest: float) -> np.dtype:

@@ -1,9 +1,9 @@
-"""One experiment in its run folder: skip what is current, guard what is not, record what is made."""
+"""One experiment in its folder: skip what is current, guard what is not, record what is made."""
 
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -87,12 +87,18 @@ class Experiment:
         if state.kind == "missing":
             return InputError(f"{path} is not there yet. Run `{command}` first, or `run` for all.")
         return InputError(
-            f"{path} was made from other settings or data: {state.why}. To replace it, run "
-            f"`{command}` or `run` with --overwrite. To keep it, choose another folder with -r."
+            f"{path} was made from other settings or data: {state.why}. To replace it, give these "
+            f"settings to `{command}` or `run` with --overwrite. To keep it, choose another "
+            "folder with -r."
         )
 
     def check_ahead(self, commands: Sequence[str]) -> None:
         """Refuse now what a later stage of this call would refuse."""
+        levels = (f"level-{level}" for level in self.folder.levels_on_disk())
+        for name in *ROOT_STEPS[:-1], *levels, "eval", "model", "model.previous":
+            # Once the folder has settings, someone else's file would pass for a damaged one.
+            with suppress(DamagedError):
+                self.folder.meta(name)
         for name in ROOT_STEPS:
             if self.overwrite or steps.command_for(name) not in commands:
                 continue
@@ -116,7 +122,7 @@ class Experiment:
         """The call has passed its checks, so the folder takes its settings as its own."""
         if self._remembered:
             return
-        if "data" in self.current:
+        if "data" in self.current and "level-1" not in self.current:
             sizes.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
         text = yaml.safe_dump(self.settings.plain(), sort_keys=False, allow_unicode=True).encode()
         if not self.folder.settings.exists() or self.folder.settings.read_bytes() != text:

@@ -82,10 +82,11 @@ def level_step(level: int, settings: Settings, patches: Patches, before: str) ->
     So a stricter target leaves the levels that it does not change as they are.
     """
     graph, embed, fit = settings.below_root()
-    how = {"seed": settings.seed} | _flat("graph", graph) | _flat("embed", embed)
-    how |= _flat("train", fit, "nodes", "tau2")
+    how = {"seed": settings.seed} | _flat("refine.graph", graph) | _flat("refine.embed", embed)
+    how |= _flat("refine.train", fit, "nodes", "tau2")
     nodes, budget = level_sizes(settings, level)
-    rule = {"refine.nodes": nodes or "auto", "refine.budget": budget, "train.tau2": fit.tau2}
+    rule = {"refine.nodes": nodes or "auto", "refine.budget": budget}
+    rule["refine.train.tau2"] = fit.tau2
     rule |= _flat("refine", settings.refine, "nodes", "budget", "graph", "embed", "train")
     fingerprint = digest_of(how, before, patches.parent, patches.nodes, patches.used)
     return Step(f"level-{level}", how | rule, before, fingerprint)

@@ -20,7 +20,8 @@ ENDINGS = (*HDF5_ENDINGS, *TABLE_ENDINGS)
 
 def check_ending(path: Path | None, endings: Sequence[str] = ENDINGS) -> None:
     if path and not path.name.lower().endswith(tuple(endings)):
-        raise InputError(f"{path}: this output's name must end in one of {', '.join(endings)}.")
+        choice = "one of " * (len(endings) > 1) + ", ".join(endings)
+        raise InputError(f"{path}: this output's name must end in {choice}.")
 
 
 def is_hdf5(path: Path | None) -> bool:
