@@ -1,6 +1,8 @@
 """A run folder holds one experiment: what it remembers, skips, refuses and publishes."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,6 +64,20 @@ def test_data_counts_by_its_content_and_may_be_gone(run):
     assert rewritten(run, "-d", "moved.npy", *STAGES) == {"hisosom-run"}
     np.save("moved.npy", sheet(400, 1))
     assert "the data's content has changed" in run("run", code=2).err
+
+
+def test_inspect_describes_the_run_or_one_file(run):
+    lines = [line.split()[:2] for line in run("inspect").out.splitlines()[1:8]]
+    assert lines == [*([name, "current"] for name in RESULTS), ["eval", "missing"]]
+    one = "inspect", "-i", run.folder / "level-1.h5"
+    assert re.search(r"^nodes/x +\[9, 2\]$", run(*one).out, re.MULTILINE)
+    found = json.loads(run(*one, "--json").out)
+    assert (found["kind"], found["facts"]["nodes"], found["made"]["jobs"]) == ("level", 9, 1)
+
+
+def test_a_finished_root_needs_no_memory_for_its_graph(cli):
+    run = Run(cli, sheet(2000), "graph.n_neighbors=500", *SIZES, stages=STAGES[:3])
+    assert "level-2" in rewritten(run, "refine", "--memory", "20M")
 
 
 def test_the_folder_can_be_moved(run):

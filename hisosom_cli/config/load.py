@@ -15,7 +15,7 @@ from hisosom_cli.config.text import Key, Parsed, parse_yaml, read_yaml, repeated
 from hisosom_cli.errors import InputError
 
 # Choosing one source of data replaces the other.
-RIVALS = {("data", "path"): "generate", ("data", "generate"): "path"}
+RIVALS: dict[Key, str] = {("data", "path"): "generate", ("data", "generate"): "path"}
 
 # Pydantic's phrases, in the words of someone who writes YAML.
 PLAINER = {

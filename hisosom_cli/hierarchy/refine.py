@@ -108,7 +108,7 @@ def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
 
 def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
     """Fitted maps, with what their rows say about each node."""
-    used = fitted.y.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(fitted.y.any(axis=0))
     dim = used[-1] + 1 if len(used) else min(1, fitted.y.shape[1])
     parent = np.repeat(parents, np.diff(fitted.maps))
     y = np.ascontiguousarray(fitted.y[:, :dim])

@@ -45,7 +45,7 @@ class Scaling(NamedTuple):
     def apply(self, x: np.ndarray, dtype: np.typing.DTypeLike = np.float64) -> np.ndarray:
         """In a row that splits a mix, the unknown cells take their likeliest values."""
         out = np.empty(x.shape, np.float64 if self.mixes else dtype)
-        _affine(np.require(x, requirements="CW"), self.offset, self.factor, out)
+        _affine(np.require(x, requirements=("C", "W")), self.offset, self.factor, out)
         for mix in self.mixes:
             part, split = out[:, mix.columns], mix.split_rows(out)
             part[split] = _likeliest(part[split], mix.matrix)

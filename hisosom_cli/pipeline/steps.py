@@ -57,7 +57,7 @@ def content_of(files: list[Path]) -> str:
             if not path.is_file():
                 raise InputError(f"Training reads its data twice, so save {path} to a file.")
             with path.open("rb") as stream:
-                digests.append(hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest())  # type: ignore[arg-type]
+                digests.append(hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest())
     return digest_of(digests)
 
 
@@ -85,9 +85,9 @@ def level_step(level: int, settings: Settings, patches: Patches, before: str) ->
     how = {"seed": settings.seed} | _flat("refine.graph", graph) | _flat("refine.embed", embed)
     how |= _flat("refine.train", fit, "nodes", "tau2")
     nodes, budget = level_sizes(settings, level)
-    rule = {"refine.nodes": nodes or "auto", "refine.budget": budget}
+    rule = _flat("refine", settings.refine, "graph", "embed", "train")
+    rule |= {"refine.nodes": nodes or "auto", "refine.budget": budget}
     rule["refine.train.tau2"] = fit.tau2
-    rule |= _flat("refine", settings.refine, "nodes", "budget", "graph", "embed", "train")
     fingerprint = digest_of(how, before, patches.parent, patches.nodes, patches.used)
     return Step(f"level-{level}", how | rule, before, fingerprint)
 
