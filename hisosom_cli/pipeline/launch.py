@@ -6,6 +6,7 @@ cluster has a TLS key of its own, in a folder that only its owner can read.
 
 import asyncio
 import inspect
+import os
 import shlex
 import socket
 import subprocess
@@ -54,8 +55,14 @@ class _LocalWorker(ProcessInterface):
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         await super().start()
+
+    def check(self) -> None:
+        """One that cannot even start is not worth the wait. One that was killed is replaced."""
+        if self._process and (self._process.poll() or 0) > 0:
+            raise HisosomError(f"A local Dask worker failed. The reason is in {self._log}.")
 
     async def close(self) -> None:
         if self._process:
@@ -154,6 +161,8 @@ class Launcher:
 
     def replenish(self) -> None:
         """Start what is missing: all at first, and later those that the scheduler has lost."""
+        for worker in () if self._queued else self._started:
+            worker.check()
         if len(self.cluster.workers) == self.wanted:
             return
         spec: dict[str, Callable[..., Any]] = {"cls": self._new_worker}

@@ -187,8 +187,18 @@ class Session(ExitStack):
 
     def guarded(self, model: "Model", output: Path | None) -> "Model":
         self.inputs += model.source.paths
+        if output and output.exists():
+            self.inputs += self._data_files()
         self.check_output(output)
         return model
+
+    def _data_files(self) -> list[Path]:
+        """Where the settings look for the data now. It may have moved since the training."""
+        if not (self.config or (self.run_dir and self.folder.settings.exists())):
+            return []
+        from hisosom_cli.pipeline.steps import source_files
+
+        return source_files(self.settings().data)
 
     def check_output(self, output: Path | None) -> None:
         """No output may replace something that was read, or a file of a run."""

@@ -61,8 +61,12 @@ class Spool:
             self._held.append(rows)
             return
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open("ab" if self._filed else "wb") as stream:
-            _write(stream, rows)
+        try:
+            with self._path.open("ab" if self._filed else "wb") as stream:
+                _write(stream, rows)
+        except OSError as error:
+            error.filename = str(self._path)
+            raise
         self._filed.append([(len(column), column[:0].copy()) for column in rows])
 
     def blocks(self, *, last_time: bool = False) -> Iterator[Batch]:
