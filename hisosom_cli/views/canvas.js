@@ -51,7 +51,7 @@ class Board {
     const lean = Math.abs(nodes.z[2 * cell] % 1) > 0.25 ? 0.01 : -0.01;
     return this.best(this.place(cell), (dx, dy) => {
       const [ahead, aside] = [dx * right + dy * down, Math.abs(dx * down + dy * right)];
-      return ahead > (right ? 0.6 : 0.1) ? ahead + 3 * aside + lean * dx : Infinity;
+      return ahead > (right ? 0.6 : 0.1) ? ahead + 1.5 * aside + lean * dx : Infinity;
     });
   }
 

@@ -1,5 +1,6 @@
 """Pictures on the lattice: the U-matrix, hits, labels, component planes and node images."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ MOSAIC_SIDE = 2400
 
 def extent(sheet: Sheet) -> np.ndarray:
     """The width and height of the whole map, in cells."""
-    return np.ptp(sheet.z, axis=0) + np.array([1.04, 1.2 if sheet.hexagonal else 1.04])
+    return np.ptp(sheet.places, axis=0) + np.array([1.04, 1.2 if sheet.hexagonal else 1.04])
 
 
 class Board:
@@ -36,7 +37,10 @@ class Board:
     def __init__(self, panel: Panel, sheet: Sheet) -> None:
         self.sheet, body = sheet, np.array([panel.width, panel.height])
         self.inches = min(LARGEST_CELL, *(body / extent(sheet)))  # from one cell to the next
-        middle, reach = (sheet.z.min(axis=0) + sheet.z.max(axis=0)) / 2, body / self.inches / 2
+        middle, reach = (
+            (sheet.places.min(axis=0) + sheet.places.max(axis=0)) / 2,
+            body / self.inches / 2,
+        )
         self.axes: Axes = panel.canvas()
         self.axes.set_xlim(middle[0] - reach[0], middle[0] + reach[0])
         self.axes.set_ylim(middle[1] - reach[1], middle[1] + reach[1])
@@ -53,13 +57,20 @@ class Board:
 
     def captions(self, texts: Sequence[str], fills: np.ndarray) -> None:
         """Written in the cells if the longest can be read there."""
-        widest = max(2.0, *map(text_width, texts))
+        widest = max(2.0, *(text_width(line) for text in texts for line in text.split("\n")))
         size = min(10.0, 8.5 * 0.66 * self.inches / (widest * LETTER))
         if size >= 5.5:
-            for (x, y), text, fill in zip(self.sheet.z, texts, fills, strict=True):
+            for (x, y), text, fill in zip(self.sheet.places, texts, fills, strict=True):
                 colour = "white" if fill[:3] @ (0.3, 0.59, 0.11) < 0.55 else INK
                 self.axes.text(
-                    x, y, text, size=size, color=colour, ha="center", va="center_baseline"
+                    x,
+                    y,
+                    text,
+                    size=size,
+                    color=colour,
+                    ha="center",
+                    va="center_baseline",
+                    linespacing=1.1,
                 )
 
 
@@ -79,7 +90,7 @@ def umatrix(scene: Scene, panel: Panel) -> None:
     style = {"cmap": colours.with_extremes(bad=EMPTY), "edgecolors": "face", "linewidths": 0.3}
     cells = board.cells(places, 0.5, array=heights, norm=_range(heights), **style)
     if board.inches > 0.12:
-        board.cells(scene.sheet.z, 0.07, facecolors=INK, linewidths=0, alpha=0.55)
+        board.cells(scene.sheet.places, 0.07, facecolors=INK, linewidths=0, alpha=0.55)
     if len(scene.sheet.edges):
         panel.scale(cells)
 
@@ -89,7 +100,7 @@ def hits(scene: Scene, panel: Panel) -> None:
     board, count = Board(panel, scene.sheet), scene.model.tree.nodes.hits[scene.sheet.ids]
     colours = ListedColormap(colormaps["Blues"](np.linspace(0.1, 1, 256))).with_extremes(bad=EMPTY)
     shown, norm = np.where(count > 0, count, np.nan), Normalize(0, max(1, count.max()))
-    panel.scale(board.cells(scene.sheet.z, array=shown, cmap=colours, norm=norm), whole=True)
+    panel.scale(board.cells(scene.sheet.places, array=shown, cmap=colours, norm=norm), whole=True)
     board.captions([str(hit) for hit in count], colours(norm(shown)))
 
 
@@ -113,9 +124,9 @@ def labels(scene: Scene, panel: Panel) -> None:
     board, sheet, fills = Board(panel, scene.sheet), scene.sheet, label_fills(scene)
     nodes = scene.model.tree.nodes
     share = np.where(nodes.hits[sheet.ids] > 0, nodes.share[sheet.ids], 0)
-    board.cells(sheet.z, facecolors=0.25 * fills + 0.75)
-    board.cells(sheet.z, np.sqrt(share), facecolors=fills)
-    names = [clipped(name, 26) for name in scene.model.label_names(sheet.ids)]
+    board.cells(sheet.places, facecolors=0.25 * fills + 0.75)
+    board.cells(sheet.places, np.sqrt(share), facecolors=fills)
+    names = [textwrap.fill(clipped(name, 26), 11) for name in scene.model.label_names(sheet.ids)]
     board.captions(names, np.where(share[:, None] > 0.2, fills, 1.0))
     label_key(scene, panel)
 
@@ -123,7 +134,7 @@ def labels(scene: Scene, panel: Panel) -> None:
 def component(scene: Scene, name: str, values: np.ndarray, panel: Panel) -> None:
     panel.head(name)
     board = Board(panel, scene.sheet)
-    panel.scale(board.cells(scene.sheet.z, array=values, cmap="viridis", norm=_range(values)))
+    panel.scale(board.cells(scene.sheet.places, array=values, cmap="viridis", norm=_range(values)))
 
 
 def images(scene: Scene, panel: Panel) -> None:
@@ -136,7 +147,7 @@ def images(scene: Scene, panel: Panel) -> None:
     pixels = as_bytes(pixels, *black_and_white(pixels)).repeat(zoom, 1).repeat(zoom, 2)
     height, width = pixels.shape[1:3]
     gap = round(max(height, width) / 12)
-    steps = (sheet.z - sheet.z.min(axis=0)) / (1, HEX_PITCH if sheet.hexagonal else 1)
+    steps = (sheet.places - sheet.places.min(axis=0)) / (1, HEX_PITCH if sheet.hexagonal else 1)
     corners = np.round(steps * (width + gap, height + gap)).astype(int)
     corners[:, 1] = corners[:, 1].max() - corners[:, 1]
     mosaic = np.full((corners[:, 1].max() + height, corners[:, 0].max() + width, 3), 255, np.uint8)

@@ -29,7 +29,7 @@ def residual_variance(scene: Scene, panel: Panel) -> None:
     residual, axes = scene.model.meta["embedding"]["residual_variance"], panel.chart()
     axes.plot(range(1, len(residual) + 1), residual, color=label_colour(0), clip_on=False, **_LINE)
     axes.set(xlabel="Dimensions", xlim=(0.5, len(residual) + 0.5))
-    axes.set_ylim(0, 1.1 * max(residual, default=0) or 1)
+    axes.set_ylim(0, 1.1 * max([1e-3, *residual]))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(axis="y")
 

@@ -11,7 +11,7 @@ from hisosom_cli.hierarchy.tree import offsets_of
 from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.store.model import Model
 from hisosom_cli.views.images import Thumbnails, as_bytes, black_and_white
-from hisosom_cli.views.sheet import MOST_CELLS, Sheet, node_values
+from hisosom_cli.views.sheet import MOST_CELLS, RIBBON, Sheet, is_ribbon, node_values, wrapped
 from hisosom_cli.views.wording import clipped, counted, label_colour
 
 NODE_BYTES = 36  # about: all but its values and its image
@@ -60,6 +60,7 @@ class _Layer(NamedTuple):
 
     parents: np.ndarray
     sizes: np.ndarray
+    ribbons: np.ndarray
     ids: np.ndarray
     z: np.ndarray
     heights: np.ndarray
@@ -86,13 +87,18 @@ def _layer(model: Model, level: int, parents: np.ndarray) -> _Layer:
     z, two_rows = tree.nodes.z[ids], 2 * (HEX_PITCH if hexagonal else 1.0)
     apart = two_rows * (np.ceil(float(np.ptp(z[:, 1])) / two_rows) + 1)
     stacked = Sheet(tree, -1, level, hexagonal, ids, z + np.outer(which, (0, apart)), 1)
-    return _Layer(parents, sizes, ids, z, stacked.heights)
+    ribbons, ends = np.zeros(len(parents), bool), np.cumsum(sizes)
+    for index in np.flatnonzero(sizes > RIBBON // 2):
+        part = z[ends[index] - sizes[index] : ends[index]]
+        ribbons[index], part[:] = is_ribbon(part), wrapped(part, part)
+    return _Layer(parents, sizes, ribbons, ids, z, stacked.heights)
 
 
 def _layers(model: Model, root: Sheet, node_bytes: int, room: int) -> Iterator[_Layer]:
     """Level by level; where a level does not fit, the maps with the most rows."""
     tree, ids = model.tree, root.ids
-    yield _Layer(np.array([-1]), np.array([len(ids)]), ids, root.z, root.heights)
+    parents, sizes, ribbons = (np.array([one]) for one in (-1, len(ids), is_ribbon(root.z)))
+    yield _Layer(parents, sizes, ribbons, ids, root.places, root.heights)
     room -= len(ids) * node_bytes
     for level in range(2, tree.depth + 1):
         sizes = tree.maps[ids + 2] - tree.maps[ids + 1]
@@ -181,7 +187,11 @@ def excerpt(model: Model, room: int) -> Excerpt:
     kept = _Layer(*map(np.concatenate, zip(*layers, strict=True)))
     content = {
         "hexagonal": [level["hexagonal"] for level in model.meta["levels"]],
-        "maps": {"parent": _packed(kept.parents + 1), "size": _packed(kept.sizes)},
+        "maps": {
+            "parent": _packed(kept.parents + 1),
+            "size": _packed(kept.sizes),
+            "ribbon": _packed(kept.ribbons),
+        },
         **_nodes(model, kept),
         **_values(model, kept.ids, detail, len(root.ids)),
     }

@@ -20,13 +20,13 @@ const pixels = image?.pixels ? unpacked(image.pixels) : stored;
 const maps = new Map();
 const cellOf = new Map();
 const mapOf = [];
-const sizes = unpacked(data.maps.size);
+const [sizes, ribbons] = [unpacked(data.maps.size), unpacked(data.maps.ribbon)];
 for (const [index, parentFromOne] of unpacked(data.maps.parent).entries()) {
   const parent = parentFromOne - 1;
   const cells = Array.from({ length: sizes[index] }, (_, i) => mapOf.length + i);
   const above = mapOf[cellOf.get(parent)];
   const level = (above?.level ?? 0) + 1;
-  const map = { parent, level, hexagonal: data.hexagonal[level - 1], cells, above };
+  const map = { parent, level, hexagonal: data.hexagonal[level - 1], ribbon: ribbons[index], cells, above };
   maps.set(parent, map);
   for (const cell of cells) {
     mapOf.push(map);

@@ -24,6 +24,7 @@ function paint() {
   const colours = colouring(board.map, mode);
   board.paint(byId("map"), colours);
   byId("legend").replaceChildren(...legendOf(colours));
+  if (board.map.ribbon) byId("legend").append(element("span", "quiet", "This long map is wrapped into lines."));
   for (const button of buttons) button.setAttribute("aria-pressed", button.dataset.mode === mode);
   menu.value = typeof mode === "number" ? mode : "";
   menu.classList.toggle("chosen", typeof mode === "number");

@@ -55,7 +55,7 @@ class Panel(NamedTuple):
     def scale(self, colours: ScalarMappable, whole: bool = False) -> None:
         width = min(2.6, 0.75 * self.width)
         axes = self.axes((self.width - width) / 2, -0.2, width, 0.08)
-        ticks = MaxNLocator(4 if width > 2 else 2, integer=whole, min_n_ticks=1 if whole else 2)
+        ticks = MaxNLocator(4 if width > 2 else 3, integer=whole, min_n_ticks=1 if whole else 2)
         bar = self.figure.colorbar(colours, axes, orientation="horizontal", ticks=ticks)
         bar.outline.set_visible(False)
 

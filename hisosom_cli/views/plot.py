@@ -17,7 +17,7 @@ from hisosom_cli.store.atomic import replacing
 from hisosom_cli.views import cells, curves, spaces
 from hisosom_cli.views.panel import FOOT, HEAD, Painter, Panel
 from hisosom_cli.views.scene import Scene
-from hisosom_cli.views.sheet import node_values
+from hisosom_cli.views.sheet import is_ribbon, node_values
 from hisosom_cli.views.style import QUIET, add_fonts
 from hisosom_cli.views.wording import clipped, counted, data_name
 
@@ -77,6 +77,8 @@ def _overview(scene: Scene) -> Layout:
         painters.append(partial(curves.by_level, scene, "mqe"))
     if len(painters) == 5 and is_root and scene.embedded:
         painters.insert(-1, partial(curves.residual_variance, scene))
+    if len(painters) == 5 and is_root and "snr_db" in curves.measured(scene):
+        painters.append(partial(curves.by_level, scene, "snr_db"))
     if len(painters) == 7:  # two full rows are enough, and here the mesh shows much the same
         del painters[5]
     return Layout(painters, 2 if len(painters) == 4 else 3, 4.0, _map_height(scene, 4.0, 0.68))
@@ -110,7 +112,7 @@ def _layout(scene: Scene, kind: str) -> Layout:
     if kind == "components":
         return _planes(scene)
     if kind == "mesh":
-        return Layout([partial(spaces.mesh, scene)], 1, 7.0, 5.4)
+        return Layout([partial(spaces.mesh, scene)], 1, 6.4, 5.2)
     if kind == "embedding":
         both = spaces.embedding, curves.residual_variance
         return Layout([partial(paint, scene) for paint in both], 2, 5.0, 3.4)
@@ -130,6 +132,7 @@ def _subject(scene: Scene) -> str:
     sheet = scene.sheet
     name = "root map" if sheet.parent < 0 else f"map of node {sheet.parent}"
     size = sheet.thinning or counted(len(sheet.ids), "node")
+    size += ", wrapped into lines" * is_ribbon(sheet.z)
     return f"{name}, level {sheet.level} of {scene.model.tree.depth}, {size}"
 
 

@@ -12,6 +12,7 @@ from hisosom_cli.store.model import Model
 from hisosom_cli.store.rows import block_rows
 
 MOST_CELLS = 40_000  # more would be smaller than a few pixels each
+RIBBON = 40  # a map this many cells long, and a tenth as wide, is drawn in several lines
 _HEX_STEPS = ((1, 0), (0, 1), (-1, 1))
 _RECT_STEPS = ((1, 0), (0, 1))
 
@@ -21,6 +22,23 @@ def _whole(z: np.ndarray, hexagonal: bool) -> np.ndarray:
     row = np.round(z[:, 1] / (HEX_PITCH if hexagonal else 1))
     along = np.round(z[:, 0] - (row / 2 if hexagonal else 0))
     return np.column_stack([along, row]).astype(np.int64)
+
+
+def is_ribbon(z: np.ndarray) -> bool:
+    across, along = np.sort(np.ptp(z, axis=0) + 1)
+    return bool(along > max(RIBBON, 10 * across))
+
+
+def wrapped(places: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """`places` on the map `z`, as they are drawn: a ribbon is broken into lines, like text."""
+    if not is_ribbon(z):
+        return places
+    spans = np.ptp(z, axis=0)
+    along = int(spans.argmax())
+    leading = spans[1 - along] + 1.7
+    length = np.ceil(np.sqrt(spans[along] * leading * (0.6 if along else 1.6)))
+    line = (places[:, along] - z[:, along].min() + 0.01) // length
+    return places + np.outer(line, (leading, -length) if along else (-length, -leading))
 
 
 def node_values(
@@ -65,6 +83,11 @@ class Sheet:
             f"{len(self.ids):,} of {len(self.tree.children(self.parent)):,} nodes are drawn: "
             f"one in {self.stride} along each axis"
         )
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where the cells are drawn."""
+        return wrapped(self.z, self.z)
 
     def pairs(self, step: tuple[int, int]) -> np.ndarray:
         """(pairs, 2): the cells that are one `step` apart."""
@@ -113,7 +136,7 @@ class Sheet:
             total = np.bincount(which.ravel(), self.lengths(diagonals), len(centres))
             places.append(centres)
             heights.append(total / np.bincount(which.ravel()) / np.sqrt(2))
-        return np.concatenate(places), np.concatenate(heights)
+        return wrapped(np.concatenate(places), self.z), np.concatenate(heights)
 
     def varied_columns(self, most: int) -> np.ndarray:
         """Up to `most` columns, in order: those that vary most over the map, once scaled."""

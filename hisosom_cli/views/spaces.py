@@ -93,6 +93,7 @@ def _on_a_line(scene: Scene, panel: Panel, seen: Projection) -> None:
         top = np.max(axes.hist(values, list(bins), color=ROW_COLOUR, rwidth=0.9)[0])
     nodes = _mesh_styles(scene, 2.0)[1]
     axes.scatter(seen.nodes[:, 0], np.full(len(seen.nodes), -0.04 * top), **nodes)
+    axes.locator_params(nbins=5)
     axes.set(xlabel=seen.names[0], ylabel="Rows", ylim=(-0.08 * top, 1.05 * top))
 
 
@@ -120,9 +121,12 @@ def _in_space(scene: Scene, panel: Panel, seen: Projection) -> None:
     spans = np.ptp(np.concatenate([seen.nodes, seen.rows]), axis=0)
     axes.set_box_aspect(spans if seen.same_units else (1, 1, 1), zoom=0.97)
     axes.view_init(*scene.angle or (62, -60))
-    for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), seen.names, strict=True):
+    for axis, name, span in zip(
+        (axes.xaxis, axes.yaxis, axes.zaxis), seen.names, spans, strict=True
+    ):
+        short = seen.same_units and span < spans.max() / 2
         axis.set_pane_color(to_rgba(EMPTY, 0.35))
-        axis.set_major_locator(MaxNLocator(3))
+        axis.set_major_locator(MaxNLocator(1 if short else 3, min_n_ticks=1 if short else 2))
         axis.set_tick_params(pad=-1)
         axis.set_label_text(name)
         axis.labelpad = -2

@@ -24,6 +24,8 @@ def clipped(text: str, most: int) -> str:
     if len(text) > most:
         tail = (most - 1) // 3
         text = f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
+    if text.isprintable():
+        return text
     return "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
 
 

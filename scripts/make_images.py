@@ -1,0 +1,57 @@
+"""Make the pictures in docs/images again. The report's needs playwright, and chromium on PATH."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+PROJECT = Path(__file__).resolve().parents[1]
+MOST_BYTES = 200_000
+DIGITS = ["-c", str(PROJECT / "configs" / "digits.yaml"), "-r", "digits"]
+ROLL = ["-r", "roll", "-s", "data.generate.name=roll_c", "-s", "train.nodes=300"]
+PLOTS = {
+    "overview": [*DIGITS, "run", "plot", "--dpi", "110"],
+    "mesh": [*ROLL, "run", "plot", "--kind", "mesh", "--angle", "72", "-60", "--dpi", "100"],
+    "embedding": ["-r", "roll", "plot", "--kind", "embedding", "--dpi", "100"],
+    "components": ["-r", "roll", "plot", "--kind", "components", "--dpi", "120"],
+}
+
+
+def photograph(report: Path, picture: Path) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1180, "height": 790})
+        page.goto(report.as_uri())
+        page.get_by_role("button", name="Label").click()
+        page.screenshot(path=picture)
+
+
+def publish(picture: Path) -> None:
+    """With a palette only if it must be, since that shifts the colours a little."""
+    target = PROJECT / "docs" / "images" / picture.name
+    image = Image.open(picture).convert("RGB")
+    image.save(target, optimize=True)
+    if target.stat().st_size > MOST_BYTES:
+        image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(target, optimize=True)
+    print(f"{target}: {target.stat().st_size:,} bytes")
+    if target.stat().st_size > MOST_BYTES:
+        sys.exit(f"That is over {MOST_BYTES:,} bytes. Lower its --dpi.")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for stem, arguments in PLOTS.items():
+            call = [sys.executable, "-m", "hisosom_cli", "-q", *arguments, "-o", f"{stem}.png"]
+            subprocess.run(call, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        photograph(folder / "digits" / "report.html", folder / "report.png")
+        for picture in sorted(folder.glob("*.png")):
+            publish(picture)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""Models for the tests of plots and reports: small trained ones, and any size made to order."""
+
+import csv
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from hisosom_cli.cli.main import run_command_line
+from hisosom_cli.hierarchy.scaling import Scaling
+from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.isosom.lattice import HEX_PITCH
+from hisosom_cli.store.model import read_model
+
+LABELS = ["<script>alert(1)</script>", "=1+1", r"$\frac{a$ _b", "<!-- 猫 & 'é'"]
+COLUMNS = ["</script><img src=x onerror=alert(1)>", "=1+1", "$x^$ $title", "высота"]
+OFFSET = 1e9  # of the last column
+
+
+def train(folder, *settings):
+    arguments = ["-q", "-j", "1", "-r", str(folder), *(f"-s{setting}" for setting in settings)]
+    assert run_command_line([*arguments, "run"]) == 0
+    return Path(folder)
+
+
+@cache
+def awkward_run(base):
+    """A curved sheet in two levels, whose names and labels look like markup or formulas."""
+    u, v = np.random.default_rng(0).random((2, 900))
+    x = np.column_stack([100 * u, v, np.sin(3 * u), OFFSET + u * v])
+    with (path := base / "<b>&awkward.csv").open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.writer(stream)
+        writer.writerow([*COLUMNS, "label"])
+        for row, code in zip(x.tolist(), 2 * (u > 0.5) + (v > 0.5), strict=True):
+            writer.writerow([*row, LABELS[code]])
+    sizes = "train.nodes=20", "refine.nodes=[6]"
+    return train(base / "awkward", f"data.path={path}", "data.scale=standard", *sizes)
+
+
+def grid(rows, columns, hexagonal=True):
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    z = (column + row % 2 / 2, row * HEX_PITCH) if hexagonal else (column, row)
+    return np.column_stack(z).astype(np.float32)
+
+
+def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=True):
+    """Each node of a level has the next lattice as its map. `x` is the vectors, or their width."""
+    model, rng = read_model(run / "model.h5"), np.random.default_rng(1)
+    z, parent, starts, above = [], [], [0], np.array([-1])
+    for lattice in lattices:
+        z.append(np.tile(lattice, (len(above), 1)))
+        parent.append(np.repeat(above, len(lattice)))
+        above = starts[-1] + np.arange(len(z[-1]))
+        starts.append(above[-1] + 1)
+    count = starts[-1]
+    x = rng.random((count, x), np.float32) if isinstance(x, int) else np.asarray(x, np.float32)
+    hits, ones, ids = rng.integers(1, 1000, count), np.ones(count, np.float32), np.arange(count)
+    nodes = Nodes(
+        x=x,
+        y=x[:, :0],
+        z=np.concatenate(z),
+        parent=np.concatenate(parent),
+        hits=hits,
+        mass=hits.astype(float),
+        noise=ones,
+        mqe=ones,
+        example=ids,
+        label=ids % len(labels) if labels else np.full(count, -1),
+        share=ones,
+    )
+    names = [f"c{column}" for column in range(x.shape[1])]
+    schema = {"names": names, "file_names": names, "named": False, "image_shape": image_shape}
+    level = model.meta["levels"][0] | {"hexagonal": hexagonal, "embedded": False}
+    meta = model.meta | {"levels": [level] * len(lattices), "input": "none", "data_digest": "none"}
+    meta["data"] = meta["data"] | {"schema": schema, "labels": list(labels)}
+    scaling = Scaling(np.zeros(len(names)), np.ones(len(names)))
+    return replace(
+        model, tree=Tree(nodes, np.array(starts)), scaling=scaling, anchors=None, meta=meta
+    )
