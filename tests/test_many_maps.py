@@ -134,6 +134,15 @@ def test_ghsom_grows_from_2_by_2_until_tau1_or_its_bound():
     assert 12 < len(ghsom.grow(rows, centre, 20, 0.01, how)[0]) <= 20
 
 
+@pytest.mark.parametrize("radius", [0.4, 1.0])
+def test_ghsom_covers_a_sheet_with_a_sheet_and_not_a_ribbon(radius):
+    how = training(Fit(algorithm="ghsom", radius=radius), Embed(), thorough=True)
+    _, lattice = ghsom.grow(
+        points(sheet(2000), np.ones(2000)), np.float32([1, 0.5]), 100, 0.01, how
+    )
+    assert min(lattice.rows, lattice.columns) >= 5
+
+
 SEARCHED = {
     "one node": lambda n, seed: cloud(n if seed else 1, 3, seed),
     "a sheet": sheet,

@@ -2,7 +2,8 @@
 
 A map starts at 2 x 2 and grows by a row or a column between its worst unit and that unit's most
 dissimilar neighbour, until its units' mean error is under `tau1` times its parent's. The other
-threshold, `tau2`, is applied by `refine`. Departure: the training between insertions is in batches.
+threshold, `tau2`, is applied by `refine`. Departures: the training between insertions is in
+batches, and a map with a wide final radius is judged for insertion as if it were narrow.
 """
 
 import numpy as np
@@ -14,6 +15,10 @@ from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.lattice import Lattice, positions
 from hisosom_cli.isosom.nearest import bmus
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, points, starting_map
+
+# A wider neighbourhood squeezes a map's short side. Its units then always differ most along the
+# long side, and it grows into a ribbon two units wide.
+SHARP_RADIUS = 0.5
 
 
 def unit_errors(rows: Points, nodes: np.ndarray) -> np.ndarray:
@@ -48,7 +53,11 @@ def grow(
         errors = unit_errors(rows, nodes)
         if most < 4 or np.nanmean(errors) <= goal:
             return nodes, lattice
-        grid = nodes.reshape(lattice.rows, lattice.columns, -1)
+        sharp = nodes.copy()
+        if how.radius > SHARP_RADIUS:
+            batch_som(rows, sharp, lattice, Schedule(SHARP_RADIUS, SHARP_RADIUS, 5))
+            errors = unit_errors(rows, sharp)
+        grid = sharp.reshape(lattice.rows, lattice.columns, -1)
         grid = inserted(grid, *divmod(int(np.nanargmax(errors)), lattice.columns))
         height, width, d = grid.shape
         if height * width > most:
