@@ -9,7 +9,7 @@ from skimage import measure
 from hisosom_cli.datasets import hand_render
 from hisosom_cli.datasets.hand_render import FOCAL_LENGTH, SIZE, camera_axes, render
 from hisosom_cli.datasets.hand_skeleton import POSES, pose_capsules
-from hisosom_cli.datasets.hands import GESTURES, hand_images, hand_table, view_angles, view_count
+from hisosom_cli.datasets.hands import GESTURES, hand_images, hand_table, view_angles
 from hisosom_cli.datasets.moments import hu_moments, smooth_features
 from hisosom_cli.errors import InputError
 
@@ -125,7 +125,7 @@ def test_a_symmetric_shape_has_finite_features():
 
 def test_the_grids_are_the_papers():
     train, test = view_angles("train"), view_angles("test")
-    assert (view_count("train"), view_count("test"), view_count("random", 7)) == (15376, 861, 7)
+    assert (view_count("train")("test"), view_count("random", 7)) == (15376, 861, 7)
     for angles, step, counts in ((train, 12, (31, 16, 31)), (test[:, :2], 8, (41, 21))):
         assert len(np.unique(angles, axis=0)) == len(angles)
         for column, count in zip(angles.T, counts, strict=True):
@@ -161,13 +161,11 @@ def test_features_tell_the_view(pick_train):
     assert np.mean(cosines > np.cos(np.radians(15))) > 0.85  # chance is 0.017
 
 
-def test_table_layout_and_progress():
-    done = []
-    table = hand_table(["fist", "pick"], "random", n_samples=40, shaded=True, progress=done.append)
+def test_table_layout():
+    table = hand_table(["fist", "pick"], "random", n_samples=40, shaded=True)
     assert list(table) == [*HU, *SHADE, *VIEW, "label"]
     assert table["label"].dtype == object
     assert list(table["label"]) == ["fist"] * 40 + ["pick"] * 40
-    assert sum(done) == 80
     assert np.isfinite(columns(table, HU + SHADE)).all()
     np.testing.assert_allclose(np.linalg.norm(columns(table, VIEW), axis=1), 1)
 

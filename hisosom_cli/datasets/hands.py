@@ -4,7 +4,7 @@ The paper's target is the camera's three angles. Ours is the direction to the ca
 vector: that has no seam or poles, and Hu moments cannot see roll.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -43,11 +43,6 @@ def view_angles(views: Views, n_samples: int = DEFAULT_SAMPLES, seed: int = 0) -
     return np.column_stack([180 * yaw, np.degrees(np.arcsin(height)), 180 * roll])
 
 
-def view_count(views: Views, n_samples: int = DEFAULT_SAMPLES) -> int:
-    """The number of rows that each gesture gets."""
-    return len(view_angles(views, n_samples))
-
-
 def hand_table(
     gestures: Sequence[str],
     views: Views,
@@ -56,14 +51,12 @@ def hand_table(
     jitter: float = 0.0,
     shaded: bool = False,
     seed: int = 0,
-    progress: Callable[[int], object] | None = None,
 ) -> dict[str, np.ndarray]:
     """Render each gesture in turn from the `view_angles`, and return named columns.
 
     The columns are hu1..hu7 (`smooth_features` of the silhouette), shade1..shade7 (the same of
     the shaded image, if `shaded`), view_x, view_y, view_z and label. `jitter` is the standard
-    deviation in degrees of the noise on each joint angle of each row. `progress` is called with
-    the number of rows finished since its last call.
+    deviation in degrees of the noise on each joint angle of each row.
     """
     check_gestures(gestures, jitter)
     angles = view_angles(views, n_samples, seed)
@@ -71,8 +64,6 @@ def hand_table(
     for gesture in gestures:
         for images in _batches(gesture, angles, jitter, shaded, seed):
             blocks.append(np.hstack([hu_moments(kind) for kind in images if kind is not None]))
-            if progress is not None:
-                progress(len(images.silhouette))
     moments = np.concatenate(blocks)
 
     table = {}

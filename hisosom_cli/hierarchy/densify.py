@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from hisosom_cli.hierarchy.refine import inherit
-from hisosom_cli.hierarchy.tree import Nodes, Tree, offsets_of
+from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.isosom.lli import interpolate
 
@@ -59,7 +59,7 @@ def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
         new = Nodes(*(np.zeros((len(ends), *old.shape[1:]), old.dtype) for old in level))
         for column, old in zip(new[:3], level[:3], strict=True):
             column[:] = np.einsum("c,ncd->nd", weights[used], old[ends])
-        new.parent[:] = level.parent[ends[:, 0]]
+        new.parent[:], new.label[:] = level.parent[ends[:, 0]], level.label[ends[:, 0]]
         parts.append(new)
     return Nodes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
@@ -70,19 +70,20 @@ def densified(
     """The tree with `factor` times as many lattice steps in its last level.
 
     New nodes are placed in their map's embedding and taken to X by LLI over `k` neighbours: of
-    `anchors`, the x and y of the map's sample, or without them of its own nodes. A SOM has no
-    embedding, and with `k` 0 its new nodes stay where they are placed in X.
+    `anchors`, the x and y of the map's sample, or without them of its nodes of the same label.
+    A SOM has no embedding, and with `k` 0 its new nodes stay where they are placed in X.
     """
     old = tree.level(tree.depth)
     nodes = _between(old if k else old._replace(y=old.y[:, :0]), factor, hexagonal)
-    order = np.argsort(nodes.parent, kind="stable")
+    order = np.lexsort((nodes.label, nodes.parent))
     nodes, is_new = Nodes(*(column[order] for column in nodes)), order >= len(old.x)
     nodes.z[:] *= factor
-    maps = offsets_of(np.unique(nodes.parent, return_counts=True)[1])
-    for start, stop in pairwise(maps) if k else ():
+    changes = (np.diff(nodes.parent) != 0) | (np.diff(nodes.label) != 0)
+    kin = np.concatenate([[0], 1 + np.flatnonzero(changes), [len(order)]])  # one map and label each
+    for start, stop in pairwise(kin) if k else ():
         x, y, new = nodes.x[start:stop], nodes.y[start:stop], is_new[start:stop]
         known_x, known_y = anchors or (x[~new], y[~new])
         placed = np.ascontiguousarray(y[new, : known_y.shape[1]])
         x[new] = interpolate(placed, known_y, known_x, k if anchors else min(k, NODE_NEIGHBOURS))
-    inherit(nodes, np.flatnonzero(is_new), maps)
+    inherit(nodes, np.flatnonzero(is_new), kin)
     return Tree.of([*(tree.level(level) for level in range(1, tree.depth)), nodes])

@@ -18,6 +18,7 @@ from hisosom_cli.store.outputs import check_ending, is_hdf5, result_writer
 
 Arrays = dict[str, np.ndarray]
 BLOCK_VALUES = 1 << 21
+COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
 FEW_ROWS = 32
 
 
@@ -85,7 +86,8 @@ def query(
     known, width = inputs.known_columns(model, question.known), len(model.schema.names)
     k = min(question.k, len(model.tree.nodes.x))
     each = k * (3 if is_hdf5(output) and not question.details else width + 12)
-    blocks = inputs.model_rows(model, given, known, BLOCK_VALUES // (each + 32 * question.complete))
+    each += COMPLETION_VALUES * question.complete
+    blocks = inputs.model_rows(model, given, known, BLOCK_VALUES // each)
     first = next(blocks)
     searcher = Searcher(model, method, few_rows=len(first.block.x) <= FEW_ROWS)
 

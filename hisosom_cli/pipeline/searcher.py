@@ -1,11 +1,13 @@
-"""A model at one level, ready to answer scaled rows."""
+"""A model at one level, ready to answer scaled rows.
+
+Each option imports its own kernels, so that a plain query does not wait for them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.hierarchy import boxes, complete, distinct
-from hisosom_cli.hierarchy.beam import beam_search
+from hisosom_cli.hierarchy import boxes
 from hisosom_cli.hierarchy.search import Matches, exact
 from hisosom_cli.store.model import Model
 
@@ -31,28 +33,39 @@ class Searcher:
         else:
             self._boxes = boxes.build(model.tree.nodes.x, self.ids, split=not few_rows)
         if method.distinct is not None:
+            from hisosom_cli.hierarchy.distinct import Answers
+
             x = model.vectors(np.arange(visible))
-            self._answers = distinct.Answers(x, model.tree.nodes.label, method.distinct)
+            self._answers = Answers(x, model.tree.nodes.label, method.distinct)
+
+    def _beam(self, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
+        from hisosom_cli.hierarchy.beam import beam_search
+
+        return beam_search(self.model.tree, rows, k, width, eligible)
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
         """Among the nodes of the model at this level."""
         if self.method.beam:
-            return beam_search(self.model.tree, rows, k, self.method.beam, self._last)
+            return self._beam(rows, k, self.method.beam, self._last)
         return exact(self._boxes, rows, k)
 
     def _ranked(self, rows: np.ndarray, k: int) -> Matches:
         """As in the paper, the coarser nodes that a beam passes compete too."""
         if self.method.beam:
-            return beam_search(self.model.tree, rows, k, self.method.beam, self._all)
+            return self._beam(rows, k, self.method.beam, self._all)
         return self.nearest(rows, k)
 
     def matches(self, rows: np.ndarray, k: int) -> Matches:
         if self.method.distinct is None:
             return self._ranked(rows, k)
-        return distinct.distinct(self._ranked, rows, min(k, len(self.ids)), self._answers)
+        from hisosom_cli.hierarchy.distinct import distinct
+
+        return distinct(self._ranked, rows, min(k, len(self.ids)), self._answers)
 
     def completed(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`x`, whose scaled form is `rows`, with its unknown cells filled."""
+        from hisosom_cli.hierarchy import complete
+
         out, nodes = x.astype(np.float64), self.model.tree.nodes
         partial = np.flatnonzero(np.isnan(x).any(axis=1))
         if len(partial):
