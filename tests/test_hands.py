@@ -125,7 +125,7 @@ def test_a_symmetric_shape_has_finite_features():
 
 def test_the_grids_are_the_papers():
     train, test = view_angles("train"), view_angles("test")
-    assert (view_count("train")("test"), view_count("random", 7)) == (15376, 861, 7)
+    assert (len(train), len(test), len(view_angles("random", 7))) == (15376, 861, 7)
     for angles, step, counts in ((train, 12, (31, 16, 31)), (test[:, :2], 8, (41, 21))):
         assert len(np.unique(angles, axis=0)) == len(angles)
         for column, count in zip(angles.T, counts, strict=True):
