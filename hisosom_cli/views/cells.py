@@ -63,14 +63,7 @@ class Board:
             for (x, y), text, fill in zip(self.sheet.places, texts, fills, strict=True):
                 colour = "white" if fill[:3] @ (0.3, 0.59, 0.11) < 0.55 else INK
                 self.axes.text(
-                    x,
-                    y,
-                    text,
-                    size=size,
-                    color=colour,
-                    ha="center",
-                    va="center_baseline",
-                    linespacing=1.1,
+                    x, y, text, size=size, color=colour, ha="center", va="center_baseline"
                 )
 
 

@@ -1,5 +1,6 @@
 """One titled part of a figure, laid out in inches so that parts line up whatever they hold."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -61,7 +62,8 @@ class Panel(NamedTuple):
 
     def key(self, entries: Sequence[tuple[str, str]]) -> None:
         """Names and their colours. Those at the end give way if the foot is too small."""
-        names = [clipped(name, 26) for name, _ in entries]
+        each = self.width / max(1, math.ceil(len(entries) / MOST_KEY_LINES))
+        names = [clipped(name, max(26, int((each - 0.27) / LETTER))) for name, _ in entries]
         widest = max((text_width(name) for name in names), default=0) * LETTER + 0.27
         across = max(1, min(len(names), int(self.width / widest)))
         room = across * MOST_KEY_LINES
