@@ -35,7 +35,7 @@ class Board:
     """A panel's body, framed on one map."""
 
     def __init__(self, panel: Panel, sheet: Sheet) -> None:
-        self.sheet, body = sheet, np.array([panel.width, panel.height])
+        self.sheet, body = sheet, np.array(panel.inside)
         self.inches = min(LARGEST_CELL, *(body / extent(sheet)))  # from one cell to the next
         middle, reach = (
             (sheet.places.min(axis=0) + sheet.places.max(axis=0)) / 2,

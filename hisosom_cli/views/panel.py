@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from hisosom_cli.views.style import INK, QUIET
+from hisosom_cli.views.style import EMPTY, INK, QUIET
 from hisosom_cli.views.wording import clipped
 
-HEAD, FOOT = 0.5, 0.62
+HEAD, FOOT, PADDING = 0.5, 0.68, 0.07
 LETTER = 0.072  # the width of an average one, at the usual size
 MOST_KEY_LINES = 3
 
@@ -43,9 +43,21 @@ class Panel(NamedTuple):
         box = (self.left + x) / wide, (self.bottom + y) / high, width / wide, height / high
         return self.figure.add_axes(box, **options)
 
+    @property
+    def inside(self) -> tuple[float, float]:
+        return self.width - 2 * PADDING, self.height - 2 * PADDING
+
     def canvas(self) -> Axes:
-        """The whole body, without a frame."""
-        axes = self.axes(0, 0, self.width, self.height, aspect="equal")
+        """`inside` a faint frame, without which one map's islands seem to belong to the next."""
+        style: dict[str, Any] = {
+            "fill": False,
+            "edgecolor": EMPTY,
+            "transform": self.figure.dpi_scale_trans,
+        }
+        self.figure.add_artist(
+            Rectangle((self.left, self.bottom), self.width, self.height, **style)
+        )
+        axes = self.axes(PADDING, PADDING, *self.inside, aspect="equal")
         axes.set_axis_off()
         return axes
 
