@@ -104,15 +104,15 @@ def query(
             arrays = _by_match(model, rows, found, completed)
         return arrays, rows.start + np.flatnonzero(found.node[:, 0] < 0)
 
-    blank, example = 0, None
+    blank = example = 0
     with result_writer(output, model.schema.names) as write:
         answers = Threads(resources.jobs).map(answer, chain([first], blocks))
         for arrays, unanswered in tracked(answers, "query") if output else answers:
             write(arrays)
-            example = example if blank or not len(unanswered) else unanswered[0]
+            example = example if blank or not len(unanswered) else int(unanswered[0])
             blank += len(unanswered)
     if blank:
         log.warning(
-            "%s: no cell is known in %d of the rows, so they have no answer; the first is row %d",
-            *(given.where, blank, example),
+            "%s: no cell is known in %d of the rows, which get no answer; the first is data row %d",
+            *(given.where, blank, example + 1),
         )
