@@ -103,7 +103,7 @@ def open_rows(
 def model_rows(
     model: Model, given: Input, known: np.ndarray | None = None, most: int = 1 << 16
 ) -> Iterator[Numbered]:
-    """Blocks of at most `most` rows in the model's columns. The `known` ones must be in the file."""
+    """Blocks of at most `most` rows in the model's columns. The file must have the `known`."""
     names = model.schema.names
     step = max(1, min(most, block_rows(len(names))))
     present, blocks = open_rows(given, model.schema, model.source, step, known is not None)
