@@ -12,7 +12,7 @@ from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
 from hisosom_cli.isosom.jit import inner, kernel
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.nearest import take
-from hisosom_cli.isosom.som import Points, points
+from hisosom_cli.isosom.som import Points, compact_points
 
 SAMPLES_PER_NODE = 3  # a polished patch needs its graph only for the order
 FEWEST_SAMPLES = 64
@@ -103,7 +103,7 @@ def _fit_patch(
         most *= 4  # copies crowded out the rarer rows
     y, bridges = sample.x, 0
     if how.embedded:
-        graph = neighbour_graph(sample.x, recipe.n_neighbors)
+        graph = neighbour_graph(sample.x, min(recipe.n_neighbors, max(5, len(y) // 5)))
         landmarks = recipe.landmarks if recipe.landmarks else min(16, max(6, len(y) // 4))
         y, bridges = isomap(sample.x, graph, recipe.dim, landmarks, seed).y, graph.bridges
     return finish(train(sample, y, rows, count, how, seed), sample, y, rows, how), bridges
@@ -121,7 +121,7 @@ def fit_patches(rows: Sampler, patches: Patches, recipe: Recipe, seed: int) -> F
     maps, bridges = np.zeros(len(patches.nodes) + 1, np.int64), 0
     for p in range(len(patches.nodes)):
         start, stop = rows.offsets[p], rows.offsets[p + 1]
-        patch = points(rows.x[start:stop], rows.weight[start:stop])
+        patch = compact_points(rows.x[start:stop], rows.weight[start:stop])
         own_seed = mix(seed, patches.parent[p])
         fitted, added = _fit_patch(patch, patches.nodes[p], patches.centre[p], recipe, own_seed)
         size, place = len(fitted.x) if len(fitted.x) > 1 else 0, positions(fitted.lattice)

@@ -23,7 +23,7 @@ from hisosom_cli.isosom.lanes import (
     splat,
     store,
 )
-from hisosom_cli.isosom.nearest import STEP, distances
+from hisosom_cli.isosom.tiles import STEP, distances, following
 
 SCAN_ROWS = 64
 ALL = (1 << LANES) - 1
@@ -185,7 +185,7 @@ def _scan(boxes: Boxes, rows: np.ndarray, hard: np.ndarray, probe: Probe, found:
         points = block[:size]
         for t in range(len(cells)):
             for j in range(0, size, STEP):
-                distances(cells, t, points, j, holes, out)
+                distances(cells, t, points, following(points, j), holes, out)
                 for s in range(j, min(j + STEP, size)):
                     if less_bits(load_one(limit, s), load(out, (s - j) * LANES)) != ALL:
                         i = hard[start + s]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import pick, uniform
+from hisosom_cli.isosom.chance import pick
+from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
 from hisosom_cli.isosom.graph import Graph
 from hisosom_cli.isosom.jit import inner, kernel
 from hisosom_cli.isosom.lanes import LANES, if_less, less_bits, load, load_one, splat, store
@@ -16,7 +17,6 @@ from hisosom_cli.isosom.lanes import LANES, if_less, less_bits, load, load_one, 
 MAX_AUTO_DIM = 20
 AUTO_SHARE = 0.01  # an axis is kept while its eigenvalue is this share of the largest
 POSITIVE = 1e-6  # smaller shares are rounding in the geodesics
-DENSE_LIMIT = 400  # above this many landmarks, Lanczos is faster than a full decomposition
 
 
 class Embedding(NamedTuple):
@@ -81,8 +81,8 @@ def _geodesics(graph: Graph, landmarks: np.ndarray) -> np.ndarray:
 
 
 @inner
-def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The landmarks' doubly centred squared distances, and each one's mean."""
+def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The landmarks' doubly centred squared distances in some unit, their means, and that unit."""
     m = len(landmarks)
     gram, mean, overall = np.empty((m, m)), np.zeros(m), 0.0
     for a in range(m):
@@ -94,58 +94,11 @@ def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.
         for b in range(m):
             mean[a] += gram[a, b] / m
         overall += mean[a] / m
+    unit = overall if overall > 0 else 1.0
     for a in range(m):
         for b in range(m):
-            gram[a, b] = -0.5 * (gram[a, b] - mean[a] - mean[b] + overall)
-    return gram, mean
-
-
-@inner
-def _krylov_basis(matrix: np.ndarray, steps: int, seed: int) -> np.ndarray:
-    """Lanczos vectors, kept orthogonal. A little noise lets repeated eigenvalues in."""
-    m = len(matrix)
-    basis, v = np.zeros((steps, m)), np.zeros(m)
-    for s in range(steps):
-        noise = 1e-6 * np.sqrt(np.dot(v, v) / m)
-        for i in range(m):
-            v[i] += (noise if noise > 0 else 1.0) * (uniform(seed, s * m + i) - 0.5)
-        for earlier in range(2 * s):
-            overlap = np.dot(basis[earlier % s], v)
-            for i in range(m):
-                v[i] -= overlap * basis[earlier % s, i]
-        norm = np.sqrt(np.dot(v, v))
-        for i in range(m):
-            basis[s, i] = v[i] / norm
-        for i in range(m):
-            v[i] = np.dot(matrix[i], basis[s])
-    return basis
-
-
-@inner
-def _leading_eigenpairs(matrix: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues, descending, and vectors as rows, each with its largest entry positive."""
-    m, steps = len(matrix), 4 * count + 60
-    projected = m > max(DENSE_LIMIT, steps)
-    basis = matrix
-    if projected:
-        basis = _krylov_basis(matrix, steps, seed)
-        matrix = np.dot(np.dot(basis, matrix), basis.T)
-    found, columns = np.linalg.eigh(matrix)
-    values, vectors = np.empty(count), np.zeros((count, m))
-    for a in range(count):
-        source = len(found) - 1 - a
-        values[a], largest = found[source], 0.0
-        for i in range(m):
-            if projected:
-                for s in range(steps):
-                    vectors[a, i] += columns[s, source] * basis[s, i]
-            else:
-                vectors[a, i] = columns[i, source]
-            if abs(vectors[a, i]) > 1.001 * abs(largest):  # near-ties must not hang on rounding
-                largest = vectors[a, i]
-        for i in range(m):
-            vectors[a, i] *= 1.0 if largest > 0 else -1.0
-    return values, vectors
+            gram[a, b] = -0.5 * (gram[a, b] - mean[a] - mean[b] + overall) / unit
+    return gram, mean, unit
 
 
 @inner
@@ -171,22 +124,20 @@ def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -
     landmarks = pick(len(x), n_landmarks, seed)
     m = len(landmarks)
     geodesics = _geodesics(graph, landmarks)
-    gram, mean = _gram(geodesics, landmarks)
-    values, vectors = _leading_eigenpairs(gram, min(m, dim if dim else MAX_AUTO_DIM), seed)
+    gram, mean, unit = _gram(geodesics, landmarks)
+    values, vectors = leading_eigenpairs(gram, min(m, dim if dim else MAX_AUTO_DIM), seed)
     y = np.empty((len(x), _dimension(values, dim, x)), x.dtype)
     for a in range(len(values)):
+        values[a] *= unit
         for b in range(m):
             vectors[a, b] *= -0.5 / np.sqrt(values[a]) if values[a] > 0 else 0.0
         values[a] /= m
-    centred = np.empty(m)
+    centred = np.empty((1, m))
     for i in range(len(x)):
         for b in range(m):
-            centred[b] = np.float64(geodesics[b // LANES, i, b % LANES]) ** 2 - mean[b]
+            centred[0, b] = np.float64(geodesics[b // LANES, i, b % LANES]) ** 2 - mean[b]
         for a in range(y.shape[1]):
-            total = 0.0
-            for b in range(m):
-                total += vectors[a, b] * centred[b]
-            y[i, a] = total
+            y[i, a] = dot(vectors, a, centred, np.int64(0))
     return Embedding(y, values, landmarks, geodesics)
 
 

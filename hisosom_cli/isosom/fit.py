@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.graph import Sample
-from hisosom_cli.isosom.jit import kernel
+from hisosom_cli.isosom.jit import kernel, leaf
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.nearest import bmus, take
@@ -16,11 +16,14 @@ from hisosom_cli.isosom.polish import settle, smooth
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, online_som, points, starting_map
 
 
+BRISK = 1.5  # the most that the radius may shrink in one epoch without tangling the map
+
+
 class Training(NamedTuple):
     embedded: bool  # false for a plain SOM, where Y is X
     hexagonal: bool
     online: bool
-    epochs: int
+    epochs: int  # 0 for as few as a map that will be polished needs
     radius: float  # the final one
     lli_neighbors: int  # 1 is the earlier ISOSOM's nearest sample
     polish_epochs: int  # 0 leaves the map as the paper has it
@@ -33,20 +36,31 @@ class Map(NamedTuple):
     lattice: Lattice
 
 
+@leaf
+def _neighbours(how: Training, y: np.ndarray) -> int:
+    """A large share of a small sample is not local."""
+    return min(how.lli_neighbors, max(3, len(y) // 8))
+
+
 @kernel
 def train(sample: Sample, y: np.ndarray, rows: Points, count: int, how: Training, seed: int) -> Map:
     """A SOM of at most `count` nodes on the sample's `y`, taken back to X and polished on `rows`."""
     lattice, nodes = starting_map(y, sample.weight, min(count, len(y)), how.hexagonal)
     # The start is ordered already. An unrolled sheet needs less smoothing than one curved in X.
     start = lattice.rows / 2 if how.embedded else lattice.columns / 3
-    schedule = Schedule(max(start, how.radius), how.radius, how.epochs)
+    epochs = how.epochs
+    if not epochs:
+        start /= 4
+        epochs = 2 + max(0, int(np.log(start / how.radius) / np.log(BRISK)))
+    schedule = Schedule(max(start, how.radius), how.radius, epochs)
     if how.online:
         online_som(points(y, sample.weight), nodes, lattice, schedule, seed)
     else:
         batch_som(points(y, sample.weight), nodes, lattice, schedule)
-    x = interpolate(nodes, y, sample.x, how.lli_neighbors) if how.embedded else nodes
+    x = interpolate(nodes, y, sample.x, _neighbours(how, y)) if how.embedded else nodes
     if how.polish_epochs:
-        smooth(rows, x, lattice, how.polish_epochs)
+        if len(rows.x) >= 2 * len(x):  # with about a row for each node there is no noise to smooth
+            smooth(rows, x, lattice, how.polish_epochs)
         settle(rows, x, lattice, how.settle_rounds, seed)
     return Map(x, nodes, lattice)
 
@@ -65,5 +79,5 @@ def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: Points, how: Traini
             chosen[count], cell[count] = j, lattice.cell[j]
             count += 1
     x = take(x, chosen[:count])
-    moved = interpolate(x, sample.x, y, how.lli_neighbors) if how.embedded else x
+    moved = interpolate(x, sample.x, y, _neighbours(how, y)) if how.embedded else x
     return Map(x, moved, Lattice(lattice.rows, lattice.columns, lattice.hexagonal, cell[:count]))

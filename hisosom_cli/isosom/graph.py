@@ -11,7 +11,8 @@ import numpy as np
 from hisosom_cli.isosom.chance import mix
 from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lanes import LANES, if_less, load, multiply_add, splat, store
-from hisosom_cli.isosom.nearest import STEP, Tiles, distances, k_nearest, take, tile
+from hisosom_cli.isosom.nearest import k_nearest, take
+from hisosom_cli.isosom.tiles import STEP, Tiles, distances, following, tile, with_balls
 
 FILL_NEIGHBOURS = 8
 
@@ -124,7 +125,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
     for t in range(len(cells)):
         best, who = far, zero
         for j in range(0, n, STEP):
-            distances(cells, t, x, j, rows.holes, out)
+            distances(cells, t, x, following(x, j), rows.holes, out)
             for s in range(min(STEP, n - j)):
                 gap = load(component, t * LANES) - splat(x, component[j + s])
                 found = if_less(zero, multiply_add(gap, gap, zero), load(out, s * LANES), far)
@@ -158,8 +159,11 @@ def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> G
 
 @kernel
 def neighbour_graph(x: np.ndarray, n_neighbors: int) -> Graph:
-    """Join each point to its nearest, then the components by Boruvka's rounds."""
-    n, rows = len(x), tile(x)
+    """Join each point to its nearest, then the components by Boruvka's rounds.
+
+    It is quickest for points in `compact_order`.
+    """
+    n, rows = len(x), with_balls(tile(x))
     near, error = k_nearest(rows, x, n_neighbors + 1)
     k = near.shape[1]
     ends, squared = np.empty((n * (k + 1), 2), np.int32), np.empty(n * (k + 1), x.dtype)

@@ -8,17 +8,23 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
 import xxhash
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (hisosom_cli[\w.]+) import", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_njit: Any = numba.njit  # numba's annotations know neither these options nor its settings
+_config: Any = numba.config
 
 
 @cache
@@ -54,27 +60,50 @@ def _digest(module: str) -> str:
     return xxhash.xxh3_64_hexdigest(source + imported.encode())
 
 
+class _Cache(FunctionCache):
+    """Loads without importing the compiler's half of numba, and is never a reason to fail."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        try:
+            return self._load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    folder = cache_folder()
-    if folder is None:
-        return numba.njit(**_OPTIONS)(function)
-    before = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(folder / _digest(function.__module__))
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = before
+    compiled = _njit(**_OPTIONS)(function)
+    if folder := cache_folder():
+        before = _config.CACHE_DIR
+        _config.CACHE_DIR = str(folder / _digest(function.__module__))
+        try:
+            compiled._cache = _Cache(function)
+        finally:
+            _config.CACHE_DIR = before
+    return compiled
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels may call; having no Python wrapper halves the work."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `inner` for hot helpers that allocate nothing: inlined, with no reference counting."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+    return _njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `leaf` whose sums may be split over vector lanes. NaN still behaves as NaN."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return _njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **options)(function)
 
 
 def on_first_compile(callback: Callable[[], None]) -> None:

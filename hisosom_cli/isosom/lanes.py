@@ -146,6 +146,29 @@ def lowest_bit(_: Any, bits: Any) -> Typed:
     return types.int64(types.int64), emit
 
 
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Typed:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+def _reduce(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, a: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type.element, [args[0].type])
+            full = f"llvm.vector.reduce.{name}.v{LANES}f{a.dtype.bitwidth}"
+            function = cgutils.get_or_insert_function(builder.module, kind, full)
+            return builder.call(function, args, fastmath=("nnan",))
+
+        return a.dtype(a), emit
+
+    return apply
+
+
+# Of the lanes, none of which may be NaN.
+least, greatest = _reduce("fmin"), _reduce("fmax")
+
+
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Typed:

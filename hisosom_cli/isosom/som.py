@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import uniform
-from hisosom_cli.isosom.jit import inner, kernel
-from hisosom_cli.isosom.lanes import LANES
+from hisosom_cli.isosom.chance import pick, uniform
+from hisosom_cli.isosom.compact import compact_order
+from hisosom_cli.isosom.jit import inner, kernel, leaf
+from hisosom_cli.isosom.lanes import LANES, load, load_wide, multiply_add, splat, store
 from hisosom_cli.isosom.lattice import Lattice, blur, positions, shaped
-from hisosom_cli.isosom.nearest import Tiles, bmus, tile
+from hisosom_cli.isosom.nearest import bmus, take
+from hisosom_cli.isosom.tiles import FEWEST_SIFTED, Tiles, tile, with_balls
 
 
 class Points(NamedTuple):
@@ -29,7 +31,18 @@ class Schedule(NamedTuple):
 
 @kernel
 def points(x: np.ndarray, weight: np.ndarray) -> Points:
-    return Points(x, weight, tile(x))
+    return Points(x, weight, with_balls(tile(x)))
+
+
+@kernel
+def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
+    """The same in the order that makes searches quick."""
+    if len(x) < FEWEST_SIFTED:
+        return points(x, weight)
+    order, moved = compact_order(x, pick(len(x), len(x), np.int64(0))), np.empty(len(x))
+    for i in range(len(x)):
+        moved[i] = weight[order[i]]
+    return points(take(x, order), moved)
 
 
 @inner
@@ -61,7 +74,7 @@ def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> fl
         for c in range(d):
             agreement += axis[c] * step[c] / variance
             axis[c] = step[c] / variance
-        if agreement > 1 - 1e-4:
+        if agreement > 1 - 1e-3:
             break
     for i in range(n):
         along = 0.0
@@ -98,32 +111,46 @@ def starting_map(
     return lattice, nodes
 
 
+@leaf
+def _add_rows(data: Points, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray) -> None:
+    x, weight, d, width = data.x, data.weight, data.x.shape[1], sums.shape[1]
+    for i in range(len(x)):
+        at, w = np.int64(cell[np.uint32(bmu[i])]), weight[i]
+        if data.tiles.holes:
+            for c in range(d):
+                if x[i, c] == x[i, c]:
+                    sums[at, c] += w * x[i, c]
+                    sums[at, d + c] += w
+            continue
+        for c in range(0, d - LANES + 1, LANES):
+            cells = load_wide(x, i * d + c)
+            store(
+                sums,
+                at * width + c,
+                multiply_add(splat(sums, w), cells, load(sums, at * width + c)),
+            )
+        for c in range(d % LANES):
+            rest = np.uint64(d - d % LANES + c)
+            sums[np.uint64(at), rest] += w * x[i, rest]
+        sums[np.uint64(at), np.uint64(d)] += w
+
+
 @kernel
 def move_to_means(
     data: Points, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
 ) -> None:
     """One batch update, in place. A cell that no row informs keeps its value."""
-    x, weight, holes, d = data.x, data.weight, data.tiles.holes, data.x.shape[1]
+    holes, d = data.tiles.holes, data.x.shape[1]
     width = (d + (d if holes else 1) + LANES - 1) // LANES * LANES
     sums = np.zeros((lattice.rows * lattice.columns, width))  # values, then their weights
-    for i in range(len(x)):
-        at, w = lattice.cell[bmu[i]], weight[i]
-        if holes:
-            for c in range(d):
-                if x[i, c] == x[i, c]:
-                    sums[at, c] += w * x[i, c]
-                    sums[at, d + c] += w
-        else:
-            for c in range(d):
-                sums[at, c] += w * x[i, c]
-            sums[at, d] += w
+    _add_rows(data, bmu, lattice.cell, sums)
     if radius > 0:
         blur(sums, lattice, radius)
     for j in range(len(nodes)):
+        at = np.uint64(lattice.cell[j])
         for c in range(d):
-            mass = sums[lattice.cell[j], d + c if holes else d]
-            if mass > 0:
-                nodes[j, c] = sums[lattice.cell[j], c] / mass
+            mass = sums[at, np.uint64(d + c * holes)]
+            nodes[j, c] = sums[at, c] / mass if mass > 0 else nodes[j, c]
 
 
 @kernel

@@ -10,10 +10,11 @@ from hisosom_cli.hierarchy.refine import described
 from hisosom_cli.hierarchy.routing import Tally
 from hisosom_cli.isosom import fit
 from hisosom_cli.isosom.chance import pick
+from hisosom_cli.isosom.compact import compact_order
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.graph import Graph, Sample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.lattice import positions
-from hisosom_cli.isosom.som import Points, points
+from hisosom_cli.isosom.som import Points, compact_points
 from hisosom_cli.isosom.tune import tune
 from hisosom_cli.pipeline import sizes
 from hisosom_cli.pipeline.experiment import Experiment
@@ -33,6 +34,7 @@ def graph(run: Experiment) -> None:
         rows = run.rows()
         size = sizes.sample_size(run.settings, rows.count, rows.width)
         drawn = rows.gather(pick(rows.count, size, run.settings.seed + 1))
+        drawn = drawn.take(compact_order(drawn.x, np.arange(size)))
         sample = distinct_sample(drawn.x, drawn.weights(), np.zeros(rows.width, drawn.x.dtype))
         neighbours = min(run.settings.graph.n_neighbors, len(sample.x) - 1)
         offsets, target, length, bridges = neighbour_graph(sample.x, neighbours)
@@ -111,7 +113,7 @@ def train(run: Experiment) -> None:
         if run.can_hold(rows):
             rows.hold()
         used = rows.gather(pick(rows.count, sizes.root_rows(settings, rows.count), settings.seed))
-        fitted = _fit(run, points(used.x, used.weights()), how)
+        fitted = _fit(run, compact_points(used.x, used.weights()), how)
         tallies = run.workers().map(partial(tally_block, rows, fitted.x), range(rows.n_blocks))
         tally = reduce(Tally.merge, tracked(tallies, "assigning rows", rows.n_blocks))
         summary = store_level(run, 1, [described(fitted, np.array([-1]), tally)], writer, meta)

@@ -56,10 +56,12 @@ def training(fit: Fit, embed: Embed, *, thorough: bool) -> Training:
         embedded=embed.method == "isomap" and not growing,
         hexagonal=fit.lattice == "hex" and not growing,
         online=fit.algorithm == "online",
-        epochs=chosen(fit.epochs, 6 if polish and not thorough else epochs),
+        epochs=chosen(
+            fit.epochs, 0 if polish and not thorough and fit.algorithm == "batch" else epochs
+        ),
         radius=float(chosen(fit.radius, 0.4 if polish else 1.0)),
         lli_neighbors=fit.lli_neighbors if fit.inverse == "lli" else 1,
-        polish_epochs=(15 if thorough else 3) if polish else 0,
+        polish_epochs=(15 if thorough else 2) if polish else 0,
         settle_rounds=0 if thorough else 8,
     )
 

@@ -92,6 +92,7 @@ def sklearn_isomap(data):
 
 
 def our_isomap(data):
+    from hisosom_cli.isosom.compact import compact_order
     from hisosom_cli.isosom.embed import isomap
     from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
     from hisosom_cli.pipeline.sizes import ROOT_LANDMARKS
@@ -99,8 +100,10 @@ def our_isomap(data):
     x = np.load(data)
 
     def work():
-        sample = distinct_sample(x, np.ones(len(x)), x[0])
-        return {"y": isomap(sample.x, neighbour_graph(sample.x, 10), 2, ROOT_LANDMARKS, 0).y}
+        order = compact_order(x, np.arange(len(x)))
+        sample = distinct_sample(x[order], np.ones(len(x)), x[0])
+        y = isomap(sample.x, neighbour_graph(sample.x, 10), 2, ROOT_LANDMARKS, 0).y
+        return {"y": y[np.argsort(order[sample.first])]}
 
     return timed(work)
 
