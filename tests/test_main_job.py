@@ -112,7 +112,7 @@ def test_ghsom_stops_by_its_two_thresholds(cli):
         nodes = Run(cli, x, *settings, f"train.tau2={tau2}", name=f"t{tau2}").arrays("model")
         expanded = np.isin(np.arange(len(nodes["nodes/x"])), nodes["nodes/parent"])
         assert_array_equal(
-            expanded, (nodes["nodes/mqe"] > tau2 * spread) & (nodes["nodes/hits"] > 1)
+            expanded, (nodes["nodes/mqe"] > tau2 * spread) & (nodes["nodes/hits"] >= 16)
         )
         assert (nodes["nodes/z"] % 1 == 0).all()
     assert len(nodes["starts"]) > 3

@@ -44,6 +44,16 @@ def _map_is_short(level: Nodes, rule: Rule) -> np.ndarray:
     return short
 
 
+def target_is_met(tree: Tree, noise: float | None, mqe: float | None) -> bool:
+    """By the whole model, on the routed rows."""
+    nodes, ids = tree.nodes, tree.at_level(tree.depth)
+    pairs = (noise, nodes.noise), (mqe, nodes.mqe)
+    return any(
+        target is not None and np.average(mean[ids], weights=nodes.mass[ids]) <= target
+        for target, mean in pairs
+    )
+
+
 def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> np.ndarray:
     """Sizes from 1 to `most` that sum to at most `budget` and minimise the total error.
 
@@ -73,8 +83,10 @@ def choose_patches(tree: Tree, rule: Rule) -> Patches:
     targeted = rule.target_noise is not None or rule.target_mqe is not None
     if rule.nodes is not None:
         nodes = np.minimum(rule.nodes, level.hits)
-    elif rule.budget is not None or rule.tau2 is not None:
+    elif rule.budget is not None:
         nodes = level.hits
+    elif rule.tau2 is not None:
+        nodes = level.hits // AUTO_ROWS_PER_NODE
     elif targeted:
         nodes = np.minimum(AUTO_STEP, level.hits // 2)
     else:

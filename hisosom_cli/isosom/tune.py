@@ -11,6 +11,7 @@ import numpy as np
 from hisosom_cli.isosom.fit import Map
 from hisosom_cli.isosom.jit import kernel
 from hisosom_cli.isosom.lattice import ADJACENT, Lattice, positions
+from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.nearest import bmus, k_nearest
 from hisosom_cli.isosom.polish import relocate
 from hisosom_cli.isosom.seating import SOFTNESS, anneal, find_ties, runner_up_shares
@@ -79,6 +80,7 @@ def _order(data: Points, start: Map, heat: float, sweeps: int, seed: int) -> tup
     nodes, lattice, best = start.x.copy(), start.lattice, (np.inf, start)
     near, error = k_nearest(data.tiles, nodes, RIVALS)
     limit = MOST_SPENT * np.average(np.sqrt(error[:, 0]), weights=data.weight)
+    low, high = np.fmin.reduce(data.x), np.fmax.reduce(data.x)
     for turn, pull in enumerate((*PULLS, None)):
         ties = find_ties(near, error, data.weight, len(nodes))
         lattice = anneal(lattice, ties, heat, 0.01, sweeps, seed + turn)
@@ -91,6 +93,7 @@ def _order(data: Points, start: Map, heat: float, sweeps: int, seed: int) -> tup
         best = (cost, Map(nodes.copy(), start.y, lattice))
         for _ in range(4 if pull else 0):
             _nudge(data, nodes, z, near, error, pull)
+            np.fmin(np.fmax(nodes, low), high, out=nodes)  # no push out of the data's range
             near, error = k_nearest(data.tiles, nodes, RIVALS)
     return best
 
@@ -109,6 +112,11 @@ def tune(data: Points, polished: Map, seed: int) -> Map:
         return polished
     kept = polished._replace(lattice=_reframed(polished.lattice, MARGIN))
     spent = kept._replace(x=_spend(data, kept.x, kept.lattice, seed))
+    if polished.lattice.rows == 1:  # along a curve, sorting gives the perfect seating
+        along = interpolate(
+            spent.x, polished.x, positions(polished.lattice).astype(spent.x.dtype), 2
+        )
+        return polished._replace(x=spent.x[np.argsort(along[:, 0], kind="stable")])
     candidates = _order(data, kept, 0.03, 300, seed), _order(data, spent, 0.2, 5000, seed)
     x, y, lattice = min(candidates, key=lambda candidate: candidate[0])[1]
     order = np.argsort(lattice.cell)

@@ -10,7 +10,7 @@ import numpy as np
 from hisosom_cli.errors import DamagedError
 from hisosom_cli.hierarchy.metrics import snr_db
 from hisosom_cli.hierarchy.patches import Patches
-from hisosom_cli.hierarchy.refine import choose_patches
+from hisosom_cli.hierarchy.refine import choose_patches, target_is_met
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.pipeline import sizes, steps
 from hisosom_cli.pipeline.experiment import Experiment
@@ -48,9 +48,26 @@ def refine(run: Experiment) -> None:
         for checkpoints in run.folder.scratch.glob(f"{step.name}-*"):
             shutil.rmtree(checkpoints, ignore_errors=True)
     run.accept()
+    _explain_stop(run)
     publish(run)
     if run.overwrite:
         _remove_orphans(run)
+
+
+def _current_levels(run: Experiment) -> list[Meta]:
+    return [meta for name, meta in run.current.items() if name.startswith("level-")]
+
+
+def _explain_stop(run: Experiment) -> None:
+    """Say so if the hierarchy ends short of what the settings ask for."""
+    refine, tree = run.settings.refine, run.tree(len(_current_levels(run)))
+    noise = sizes.target_noise(refine, run.need("data")["content"]["power"])
+    targeted = noise is not None or refine.target_mqe is not None
+    if targeted and not target_is_met(tree, noise, refine.target_mqe):
+        log.warning("the target is not met: the levels, the budget or the patches' rows ran out")
+    elif tree.depth < (refine.last_level or 0):
+        why = "every map meets the target" if targeted else "no patch has the rows or the budget"
+        log.info("level-%d is not made: %s", tree.depth + 1, why)
 
 
 def finished_levels(run: Experiment) -> bool:
@@ -67,8 +84,10 @@ def finished_levels(run: Experiment) -> bool:
 
 
 def current_model(run: Experiment) -> Model:
-    levels = [meta for name, meta in run.current.items() if name.startswith("level-")]
-    return run.folder.assemble(run.tree(len(levels)), levels)
+    levels = _current_levels(run)
+    model = run.folder.assemble(run.tree(len(levels)), levels)
+    model.meta["settings"] = {k: v for k, v in run.settings.plain().items() if k != "dask"}
+    return model
 
 
 def publish(run: Experiment) -> None:
@@ -166,7 +185,9 @@ def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> Non
             "lli_neighbors": recipe.training.lli_neighbors,
             "bridges": sum(bridges),
         }
-    run.report(step.name, summary + f", {sum(bridges):,} graph gaps bridged" * any(bridges))
+    run.report(
+        step.name, summary + f"; gaps bridged in their graphs: {sum(bridges):,}" * any(bridges)
+    )
 
 
 def store_level(
@@ -182,4 +203,4 @@ def store_level(
     maps = int(np.count_nonzero(np.diff(nodes.parent, prepend=-2)))
     meta["content"] = {"level": level, "nodes": len(nodes.x), "maps": maps, "routed_snr_db": snr}
     quality = "" if snr is None else f", {snr:.1f} dB on the routed rows"
-    return f"{len(nodes.x):,} nodes in {maps:,} map{'s' * (maps != 1)}{quality}"
+    return f"{len(nodes.x):,} new nodes in {maps:,} map{'s' * (maps != 1)}{quality}"

@@ -176,12 +176,16 @@ def _report(run: Experiment, content: Meta, schema: Schema) -> None:
     for role in "label", "weight":
         if getattr(schema, role):
             log.info("%s column: %s", role, getattr(schema, role))
+    if not schema.named and not schema.label and not run.settings.data.generate:
+        log.info("no column is a label; if one should be, name it in data.label")
+    if not schema.named and len(schema.names) > rows["source"] and not run.settings.data.transpose:
+        log.info("there are more columns than rows; if they are the samples, set data.transpose")
     for reason in dict.fromkeys(schema.left_out.values()):
         names = [name for name, why in schema.left_out.items() if why == reason]
         log.info("left out (%s): %s", reason, listed(names, 24))
     advice = "; set data.scale to standard if the units differ"
     lopsided = share > 0.9 and len(schema.names) > 1
-    log.info("largest share of the variance: %.0f%%, in %s%s", 100 * share, name, advice * lopsided)
+    log.info("largest share of the variance: %.3g%%, in %s%s", 100 * share, name, advice * lopsided)
     for key, why in ("empty", "have no known cell"), ("weightless", "have weight 0"):
         if dropped[key]:
             log.info("%s rows %s and are left out", f"{dropped[key]:,}", why)

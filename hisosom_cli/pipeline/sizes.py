@@ -4,8 +4,9 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from hisosom_cli.config.schema import Embed, Fit, Settings
+from hisosom_cli.config.schema import Embed, Fit, Refine, Settings
 from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.ghsom import SHARP_RADIUS
 from hisosom_cli.hierarchy.patches import Patches, Recipe
 from hisosom_cli.hierarchy.refine import Rule, auto_nodes
 from hisosom_cli.hierarchy.tree import Tree
@@ -34,14 +35,13 @@ def landmarks(embed: Embed, auto: int) -> int:
 
 
 def root_nodes(settings: Settings, rows: int) -> int:
-    auto = rows if settings.train.algorithm == "ghsom" else max(4, int(auto_nodes(np.array(rows))))
-    return min(rows, MOST_POINTS, chosen(settings.train.nodes, auto))
+    return min(
+        rows, MOST_POINTS, chosen(settings.train.nodes, max(4, int(auto_nodes(np.array(rows)))))
+    )
 
 
 def root_rows(settings: Settings, rows: int) -> int:
     """How many rows polish the root."""
-    if settings.train.algorithm == "ghsom" and settings.train.nodes == "auto":
-        return min(rows, ROOT_SAMPLES)
     nodes = root_nodes(settings, rows)
     each = chosen(settings.train.rows_per_node, min(128, max(16, 64_000 // nodes)))
     return min(rows, max(ROOT_SAMPLES, each * nodes))
@@ -59,7 +59,7 @@ def training(fit: Fit, embed: Embed, *, thorough: bool) -> Training:
         epochs=chosen(
             fit.epochs, 0 if polish and not thorough and fit.algorithm == "batch" else epochs
         ),
-        radius=float(chosen(fit.radius, 0.4 if polish else 1.0)),
+        radius=float(chosen(fit.radius, 0.4 if polish else SHARP_RADIUS if growing else 1.0)),
         lli_neighbors=fit.lli_neighbors if fit.inverse == "lli" else 1,
         polish_epochs=(15 if thorough else 2) if polish else 0,
         settle_rounds=0 if thorough else 8,
@@ -80,13 +80,17 @@ def level_sizes(settings: Settings, level: int) -> tuple[int | None, int | None]
     return nodes, refine.budget[level - 2] if level - 2 < len(refine.budget) else None
 
 
+def target_noise(refine: Refine, power: float) -> float | None:
+    return None if refine.target_snr is None else power / 10 ** (refine.target_snr / 10)
+
+
 def rule(settings: Settings, level: int, power: float, spread: float) -> Rule:
     """`power` is the data's signal power, and `spread` its mean distance from its centre."""
     refine, fit = settings.refine, settings.below_root()[2]
     return Rule(
         *level_sizes(settings, level),
         min_samples=chosen(refine.min_samples, None),
-        target_noise=None if refine.target_snr is None else power / 10 ** (refine.target_snr / 10),
+        target_noise=target_noise(refine, power),
         target_mqe=refine.target_mqe,
         rows_per_node=min(1 << 30, chosen(fit.rows_per_node, 64)),
         tau2=fit.tau2 if fit.algorithm == "ghsom" else None,

@@ -134,9 +134,12 @@ def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
         with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
             _check(path, dict(file.attrs), kind)
             yield Reader(file)
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        reason = type(error).__doc__ or ""
-        raise InputError(f"{path}: {reason} Check the path and its permissions.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Give it with -r, or name a file in it.") from None
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except PermissionError:
+        raise InputError(f"{path}: permission denied. Make the file readable.") from None
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         raise DamagedError(
             f"{path} is damaged: it fails its checksums, or is no HDF5 file. Restore it from a "
