@@ -19,7 +19,9 @@ from hisosom_cli.isosom.som import Points, Schedule, batch_som
 
 MARGIN = 2  # empty cells on each side, so that seating has room; even, to keep the rows' parity
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
-MOST_SPENT = 1.02  # but nudging may not raise the quantization error by more than this factor
+MOST_SPENT = 1.015  # but nudging may not raise the quantization error by more than this factor
+CLEARLY = 1.01  # the second candidate also fits the sample's accidents, so it must win by this
+BEST_RESEATED = 0.03  # the least topographic error to be hoped for from seating afresh
 PULLS = (0.4, 0.6, 0.9, 1.2, 1.6)
 RIVALS = 6
 
@@ -60,6 +62,14 @@ def _total_error(data: Points, nodes: np.ndarray) -> float:
     return float(np.sum(bmus(data.tiles, nodes)[1] * data.weight))
 
 
+def _mqe(data: Points, squared: np.ndarray) -> float:
+    return float(np.average(np.sqrt(squared), weights=data.weight))
+
+
+def _cost(mqe: float, topographic_error: float) -> float:
+    return mqe * np.exp(ORDER_WORTH * topographic_error)
+
+
 def _spend(data: Points, nodes: np.ndarray, lattice: Lattice, seed: int) -> np.ndarray:
     """Try moving many nodes at once, then fewer and fewer, keeping what helps."""
     best, least, count = nodes, _total_error(data, nodes), max(1, len(nodes) // 10)
@@ -79,15 +89,15 @@ def _order(data: Points, start: Map, heat: float, sweeps: int, seed: int) -> tup
     """Seat and nudge in turn, ever harder. Returns the best map met, and its cost."""
     nodes, lattice, best = start.x.copy(), start.lattice, (np.inf, start)
     near, error = k_nearest(data.tiles, nodes, RIVALS)
-    limit = MOST_SPENT * np.average(np.sqrt(error[:, 0]), weights=data.weight)
+    limit = MOST_SPENT * _mqe(data, error[:, 0])
     low, high = np.fmin.reduce(data.x), np.fmax.reduce(data.x)
     for turn, pull in enumerate((*PULLS, None)):
         ties = find_ties(near, error, data.weight, len(nodes))
         lattice = anneal(lattice, ties, heat, 0.01, sweeps, seed + turn)
         z, heat, sweeps = positions(lattice), 0.03, 200
-        mqe = np.average(np.sqrt(error[:, 0]), weights=data.weight)
+        mqe = _mqe(data, error[:, 0])
         broken = np.square(z[near[:, 0]] - z[near[:, 1]]).sum(axis=1) > ADJACENT
-        cost = mqe * np.exp(ORDER_WORTH * np.average(broken, weights=data.weight))
+        cost = _cost(mqe, np.average(broken, weights=data.weight))
         if mqe > limit or cost >= best[0]:
             break
         best = (cost, Map(nodes.copy(), start.y, lattice))
@@ -117,7 +127,9 @@ def tune(data: Points, polished: Map, seed: int) -> Map:
             spent.x, polished.x, positions(polished.lattice).astype(spent.x.dtype), 2
         )
         return polished._replace(x=spent.x[np.argsort(along[:, 0], kind="stable")])
-    candidates = _order(data, kept, 0.03, 300, seed), _order(data, spent, 0.2, 5000, seed)
-    x, y, lattice = min(candidates, key=lambda candidate: candidate[0])[1]
+    cost, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
+    if CLEARLY * _cost(_mqe(data, bmus(data.tiles, spent.x)[1]), BEST_RESEATED) < cost:
+        other_cost, other = _order(data, spent, 0.2, 5000, seed)
+        x, y, lattice = other if CLEARLY * other_cost < cost else (x, y, lattice)
     order = np.argsort(lattice.cell)
     return Map(x[order], y[order], _reframed(lattice._replace(cell=lattice.cell[order]), 0))
