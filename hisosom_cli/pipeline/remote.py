@@ -32,7 +32,6 @@ def sealed(value: Any) -> bytes:
 @cache
 def _one_blas_thread() -> None:
     """More would compete with the worker's own threads, and sum in another order."""
-    import scipy.linalg.cython_lapack  # noqa: F401  (a limit reaches only what has been loaded)
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)

@@ -141,9 +141,6 @@ class Session(ExitStack):
         self.enter_context(self.folder.locked())
         run = self.viewed()  # the last holder may have changed them since
         run.check_source = bool(self.stages)
-        # The kernels' LAPACK is SciPy's, and a limit reaches only what has been loaded.
-        import scipy.linalg.cython_lapack  # noqa: F401
-
         self.enter_context(threadpool_limits(1))
         run.check_ahead(self.stages)
         return run
