@@ -15,7 +15,8 @@ from hisosom_cli.isosom.lattice import Lattice, positions, shaped
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.nearest import k_nearest, tile
 from hisosom_cli.isosom.seating import anneal, find_ties
-from hisosom_cli.isosom.som import Schedule, batch_som, points, starting_map
+from hisosom_cli.isosom.som import Schedule, batch_som, points
+from hisosom_cli.isosom.start import starting_map
 from hisosom_cli.isosom.tune import tune
 from hisosom_cli.pipeline.sizes import training
 

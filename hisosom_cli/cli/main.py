@@ -1,5 +1,6 @@
 """The `hisosom` command: parse the whole chain, run it, and turn failures into exit codes."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -15,6 +16,7 @@ from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.pipeline.failures import EXPLAINED, explained
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
 
@@ -82,10 +84,18 @@ def run_command_line(arguments: Sequence[str]) -> int:
     return failure.exit_code
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand each freed block of rows back, and the next would fault its pages in anew."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+
+
 def main() -> NoReturn:
     # Our threads share out the work. BLAS's own would compete, and sum in another order.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
-    gc.set_threshold(200_000)  # imports make many objects and hardly any garbage
+    gc.set_threshold(1_000_000)  # imports make many objects and hardly any garbage
+    _keep_freed_memory()
     logs.open_closed_streams()
     code = 1
     with signals.watched() as received:

@@ -104,7 +104,10 @@ def _fit_patch(
     y, bridges = sample.x, 0
     if how.embedded:
         graph = neighbour_graph(sample.x, min(recipe.n_neighbors, max(5, len(y) // 5)))
-        landmarks = recipe.landmarks if recipe.landmarks else min(16, max(6, len(y) // 4))
+        landmarks = recipe.landmarks
+        if not landmarks:
+            landmarks = min(16, max(6, len(y) // 4)) if how.polish_epochs else 64
+            landmarks = max(landmarks, 2 * recipe.dim)
         y, bridges = isomap(sample.x, graph, recipe.dim, landmarks, seed).y, graph.bridges
     return finish(train(sample, y, rows, count, how, seed), sample, y, rows, how), bridges
 

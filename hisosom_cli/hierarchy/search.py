@@ -12,6 +12,7 @@ from hisosom_cli.hierarchy.boxes import Boxes
 from hisosom_cli.hierarchy.routing import group
 from hisosom_cli.isosom.jit import kernel, leaf
 from hisosom_cli.isosom.lanes import (
+    ALL,
     LANES,
     if_less,
     less_bits,
@@ -26,7 +27,6 @@ from hisosom_cli.isosom.lanes import (
 from hisosom_cli.isosom.tiles import STEP, distances, following
 
 SCAN_ROWS = 64
-ALL = (1 << LANES) - 1
 
 
 class Matches(NamedTuple):

@@ -11,11 +11,11 @@ from hisosom_cli.isosom.jit import inner, kernel, leaf, summing
 
 
 @summing
-def dot(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
-    """Of the rows `a[i]` and `b[j]`."""
+def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, count: int) -> float:
+    """Of `a[i, :count]` and `b[j, :count]`."""
     total = 0.0
-    for c in range(a.shape[1]):
-        total += a[i, c] * b[j, c]
+    for c in range(count):
+        total += a[np.uint64(i), c] * b[np.uint64(j), c]
     return total
 
 
@@ -28,10 +28,11 @@ def _add(a: np.ndarray, i: int, factor: float, b: np.ndarray, j: int) -> None:
 @leaf
 def _orthonormalise(basis: np.ndarray, s: int) -> float:
     """Row s, against the rows above it. Returns the length that was left."""
+    m = basis.shape[1]
     for earlier in range(s - 1, -s - 1, -1):  # twice over, which is enough
-        _add(basis, s, -dot(basis, s, basis, earlier % s), basis, earlier % s)
-    length = np.sqrt(dot(basis, s, basis, s))
-    for c in range(basis.shape[1]):
+        _add(basis, s, -dot(basis, s, basis, earlier % s, m), basis, earlier % s)
+    length = np.sqrt(dot(basis, s, basis, s, m))
+    for c in range(m):
         basis[s, c] *= 1 / length if length > 0 else 0.0
     return length
 
@@ -53,8 +54,8 @@ def _lanczos(matrix: np.ndarray, steps: int, seed: int) -> tuple[np.ndarray, np.
         band[1, s - 1] = 0.0 if band[1, s - 1] < 0 else length
         for c in range(m):
             _add(basis, s + 1, basis[s, c], matrix, c)
-        band[0, s] = dot(basis, s, basis, s + 1)
-        scale = max(scale, np.sqrt(dot(basis, s + 1, basis, s + 1)))
+        band[0, s] = dot(basis, s, basis, s + 1, m)
+        scale = max(scale, np.sqrt(dot(basis, s + 1, basis, s + 1, m)))
     return basis, band
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from hisosom_cli.isosom.chance import pick
 from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
 from hisosom_cli.isosom.graph import Graph
-from hisosom_cli.isosom.jit import inner, kernel
+from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lanes import LANES, if_less, less_bits, load, load_one, splat, store
 
 MAX_AUTO_DIM = 20
@@ -118,6 +118,12 @@ def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
     return dim
 
 
+@leaf
+def auto_dim_limit(landmarks: int) -> int:
+    """A few landmarks cannot tell many axes from noise."""
+    return min(MAX_AUTO_DIM, max(3, landmarks // 4))
+
+
 @kernel
 def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -> Embedding:
     """Embed the points `x` of `graph` in at most `dim` axes; 0 chooses from the spectrum."""
@@ -125,7 +131,7 @@ def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -
     m = len(landmarks)
     geodesics = _geodesics(graph, landmarks)
     gram, mean, unit = _gram(geodesics, landmarks)
-    values, vectors = leading_eigenpairs(gram, min(m, dim if dim else MAX_AUTO_DIM), seed)
+    values, vectors = leading_eigenpairs(gram, min(m, dim if dim else auto_dim_limit(m)), seed)
     y = np.empty((len(x), _dimension(values, dim, x)), x.dtype)
     for a in range(len(values)):
         values[a] *= unit
@@ -137,7 +143,7 @@ def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -
         for b in range(m):
             centred[0, b] = np.float64(geodesics[b // LANES, i, b % LANES]) ** 2 - mean[b]
         for a in range(y.shape[1]):
-            y[i, a] = dot(vectors, a, centred, np.int64(0))
+            y[i, a] = dot(vectors, a, centred, np.int64(0), m)
     return Embedding(y, values, landmarks, geodesics)
 
 

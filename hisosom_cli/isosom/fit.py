@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.graph import Sample
-from hisosom_cli.isosom.jit import kernel, leaf
+from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.nearest import bmus, take
+from hisosom_cli.isosom.nearest import bmus, take, tile
 from hisosom_cli.isosom.polish import settle, smooth
-from hisosom_cli.isosom.som import Points, Schedule, batch_som, online_som, points, starting_map
+from hisosom_cli.isosom.som import Points, Schedule, batch_som, move_to_means, online_som, points
+from hisosom_cli.isosom.start import dealt_map, starting_map
 
 
+CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
 BRISK = 1.5  # the most that the radius may shrink in one epoch without tangling the map
 
 
@@ -42,26 +44,37 @@ def _neighbours(how: Training, y: np.ndarray) -> int:
     return min(how.lli_neighbors, max(3, len(y) // 8))
 
 
-@kernel
-def train(sample: Sample, y: np.ndarray, rows: Points, count: int, how: Training, seed: int) -> Map:
-    """A SOM of at most `count` nodes on the sample's `y`, taken back to X and polished on `rows`."""
-    lattice, nodes = starting_map(y, sample.weight, min(count, len(y)), how.hexagonal)
-    # The start is ordered already. An unrolled sheet needs less smoothing than one curved in X.
-    start = lattice.rows / 2 if how.embedded else lattice.columns / 3
-    epochs = how.epochs
+@inner
+def _som(data: Points, count: int, how: Training, seed: int) -> tuple[Lattice, np.ndarray]:
+    if how.embedded and not how.epochs and len(data.x) < CROWDED * count:
+        lattice, bmu = dealt_map(data.x, count, how.hexagonal)
+        nodes = np.zeros((count, data.x.shape[1]), data.x.dtype)
+        move_to_means(data, bmu, nodes, lattice, np.float64(0))
+        return lattice, nodes
+    lattice, nodes = starting_map(data.x, data.weight, count, how.hexagonal)
+    # An unrolled sheet needs less smoothing than one curved in X.
+    start, epochs = lattice.rows / 2 if how.embedded else lattice.columns / 3, how.epochs
     if not epochs:
         start /= 4
         epochs = 2 + max(0, int(np.log(start / how.radius) / np.log(BRISK)))
     schedule = Schedule(max(start, how.radius), how.radius, epochs)
     if how.online:
-        online_som(points(y, sample.weight), nodes, lattice, schedule, seed)
+        online_som(data, nodes, lattice, schedule, seed)
     else:
-        batch_som(points(y, sample.weight), nodes, lattice, schedule)
+        batch_som(data, nodes, lattice, schedule)
+    return lattice, nodes
+
+
+@kernel
+def train(sample: Sample, y: np.ndarray, rows: Points, count: int, how: Training, seed: int) -> Map:
+    """A SOM of at most `count` nodes on the sample's `y`, taken to X and polished on `rows`."""
+    lattice, nodes = _som(points(y, sample.weight), min(count, len(y)), how, seed)
     x = interpolate(nodes, y, sample.x, _neighbours(how, y)) if how.embedded else nodes
     if how.polish_epochs:
-        if len(rows.x) >= 2 * len(x):  # with about a row for each node there is no noise to smooth
+        crowded = len(rows.x) < CROWDED * len(x)
+        if not crowded:
             smooth(rows, x, lattice, how.polish_epochs)
-        settle(rows, x, lattice, how.settle_rounds, seed)
+        settle(rows, x, lattice, 1 if crowded and not how.epochs else how.settle_rounds, seed)
     return Map(x, nodes, lattice)
 
 
@@ -79,5 +92,11 @@ def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: Points, how: Traini
             chosen[count], cell[count] = j, lattice.cell[j]
             count += 1
     x = take(x, chosen[:count])
-    moved = interpolate(x, sample.x, y, _neighbours(how, y)) if how.embedded else x
+    moved = x
+    if how.embedded and len(rows.x) < CROWDED * count:  # most nodes are rows, whose y is known
+        for j, point in enumerate(bmus(tile(x), sample.x)[0]):
+            chosen[j] = point
+        moved = take(y, chosen[:count])
+    elif how.embedded:
+        moved = interpolate(x, sample.x, y, _neighbours(how, y))
     return Map(x, moved, Lattice(lattice.rows, lattice.columns, lattice.hexagonal, cell[:count]))

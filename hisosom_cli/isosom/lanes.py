@@ -15,6 +15,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+ALL = (1 << LANES) - 1  # as bits
 Typed = tuple[Any, Callable[..., Any]] | None
 
 
@@ -52,6 +53,22 @@ def load(_: Any, array: Any, offset: Any) -> Typed:
         return builder.load(_pointer(context, builder, signature, args), align=4)
 
     return (Lanes(array.dtype)(array, offset), emit) if array.layout == "C" else None
+
+
+@intrinsic
+def load_strided(_: Any, array: Any, offset: Any, stride: Any) -> Typed:
+    """The elements at `offset`, `offset + stride`, ..."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_value_type(array.dtype)
+        start = builder.bitcast(_pointer(context, builder, signature, args), element.as_pointer())
+        lanes = ir.Constant(ir.VectorType(element, LANES), None)
+        for lane in range(LANES):
+            value = builder.load(builder.gep(start, [builder.mul(args[2], args[2].type(lane))]))
+            lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
+        return lanes
+
+    return (Lanes(array.dtype)(array, offset, types.int64), emit) if array.layout == "C" else None
 
 
 @intrinsic

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hisosom_cli.isosom.jit import inner, kernel, leaf
+from hisosom_cli.isosom.eigen import dot
+from hisosom_cli.isosom.jit import kernel, leaf
 from hisosom_cli.isosom.nearest import k_nearest, tile
 
 RIDGE = 1e-3  # as a share of the trace
@@ -12,18 +13,18 @@ RIDGE = 1e-3  # as a share of the trace
 def _solve(work: np.ndarray, n: int) -> None:
     """Cholesky on the lower triangle of `work[:n]`; row n holds the right side, then the answer."""
     for b in range(n):
+        scale = 1.0
         for a in range(b, n + 1):
-            total = work[a, b]
-            for c in range(b):
-                total -= work[a, c] * work[b, c]
-            work[a, b] = 1 / np.sqrt(total) if a == b else total * work[b, b]
+            total = work[a, b] - dot(work, a, work, b, b)
+            scale = 1 / np.sqrt(total) if a == b else scale
+            work[a, b] = scale if a == b else total * scale
     for a in range(n - 1, -1, -1):
         for c in range(a + 1, n):
             work[n, a] -= work[c, a] * work[n, c]
         work[n, a] *= work[a, a]
 
 
-@inner
+@leaf
 def _weights(gaps: np.ndarray, trust: np.ndarray, ridge: float, work: np.ndarray) -> None:
     """Turn `trust` into the w that minimises |w gaps|^2 + ridge |w / trust|^2, up to scale.
 
@@ -33,10 +34,7 @@ def _weights(gaps: np.ndarray, trust: np.ndarray, ridge: float, work: np.ndarray
     if k <= d:
         for a in range(k):
             for b in range(a + 1):
-                total = ridge if a == b else 0.0
-                for c in range(d):
-                    total += gaps[a, c] * gaps[b, c]
-                work[a, b] = total
+                work[a, b] = dot(gaps, a, gaps, b, d) + (ridge if a == b else 0.0)
             work[k, a] = trust[a]
         _solve(work, k)
         for j in range(k):
@@ -80,11 +78,11 @@ def blend(
     for i in range(n):
         trace, closest = 0.0, 0.0
         for j in range(k):
-            squared = 0.0
+            point = np.uint64(near[i, j])
             for c in range(d):
-                gap = np.float64(source[near[i, j], c]) - rows[i, c]
+                gap = np.float64(source[point, c]) - rows[i, c]
                 gaps[j, c] = gap if gap == gap else 0.0
-                squared += gaps[j, c] ** 2
+            squared = dot(gaps, j, gaps, j, d)
             closest = squared if j == 0 else closest
             weight[j] = 1.0
             if locality > 0 and squared > closest:
@@ -97,9 +95,10 @@ def blend(
         for c in range(len(mixed)):
             mixed[c] = 0.0
         for j in range(k):
-            total += weight[j]
+            point, share = np.uint64(near[i, j]), weight[j]
+            total += share
             for c in range(len(mixed)):
-                mixed[c] += weight[j] * target[near[i, j], c]
+                mixed[c] += share * target[point, c]
         for c in range(len(mixed)):
             out[i, c] = mixed[c] / total
     return out

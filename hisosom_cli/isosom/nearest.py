@@ -16,8 +16,9 @@ def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`x[rows]`, which numba is slow to compile."""
     out = np.empty((len(rows), x.shape[1]), x.dtype)
     for i in range(len(rows)):
+        row = np.uint64(rows[i])
         for c in range(x.shape[1]):
-            out[i, c] = x[rows[i], c]
+            out[i, c] = x[row, c]
     return out
 
 

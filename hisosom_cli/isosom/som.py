@@ -8,7 +8,7 @@ from hisosom_cli.isosom.chance import pick, uniform
 from hisosom_cli.isosom.compact import compact_order
 from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lanes import LANES, load, load_wide, multiply_add, splat, store
-from hisosom_cli.isosom.lattice import Lattice, blur, positions, shaped
+from hisosom_cli.isosom.lattice import Lattice, blur, positions
 from hisosom_cli.isosom.nearest import bmus, take
 from hisosom_cli.isosom.tiles import FEWEST_SIFTED, Tiles, tile, with_balls
 
@@ -43,72 +43,6 @@ def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
     for i in range(len(x)):
         moved[i] = weight[order[i]]
     return points(take(x, order), moved)
-
-
-@inner
-def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> float:
-    """Find the axis of most variance by power iteration, take it out, and return its deviation."""
-    n, d = residual.shape
-    step, mass, widest = np.zeros(d), 0.0, 0
-    for i in range(n):
-        mass += weight[i]
-        for c in range(d):
-            step[c] += weight[i] * residual[i, c] ** 2
-    for c in range(d):
-        widest = c if step[c] > step[widest] else widest
-    axis[widest], variance = 1.0, 0.0
-    for _ in range(30):
-        step = np.zeros(d)
-        for i in range(n):
-            along = 0.0
-            for c in range(d):
-                along += residual[i, c] * axis[c]
-            for c in range(d):
-                step[c] += weight[i] / mass * along * residual[i, c]
-        variance, agreement = 0.0, 0.0
-        for c in range(d):
-            variance += step[c] ** 2
-        variance = np.sqrt(variance)
-        if variance == 0:
-            return 0.0
-        for c in range(d):
-            agreement += axis[c] * step[c] / variance
-            axis[c] = step[c] / variance
-        if agreement > 1 - 1e-3:
-            break
-    for i in range(n):
-        along = 0.0
-        for c in range(d):
-            along += residual[i, c] * axis[c]
-        for c in range(d):
-            residual[i, c] -= along * axis[c]
-    return np.sqrt(variance)
-
-
-@kernel
-def starting_map(
-    y: np.ndarray, weight: np.ndarray, count: int, hexagonal: bool
-) -> tuple[Lattice, np.ndarray]:
-    """A lattice shaped like the two principal axes of `y`, and its nodes laid out along them."""
-    n, d = y.shape
-    mean, residual, axes, mass = np.zeros(d), np.empty((n, d)), np.zeros((2, d)), 0.0
-    for i in range(n):
-        mass += weight[i]
-        for c in range(d):
-            mean[c] += weight[i] * y[i, c]
-    for i in range(n):
-        for c in range(d):
-            residual[i, c] = y[i, c] - mean[c] / mass
-    long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
-    lattice = shaped(count, long / short if short > 0 else np.inf, hexagonal)
-    nodes = np.empty((count, d), y.dtype)
-    for j in range(count):
-        # A uniform sheet reaches sqrt(3) deviations from its middle.
-        u = (2 * (lattice.cell[j] % lattice.columns) + 1) / lattice.columns - 1
-        v = (2 * (lattice.cell[j] // lattice.columns) + 1) / lattice.rows - 1
-        for c in range(d):
-            nodes[j, c] = mean[c] / mass + 3**0.5 * (u * long * axes[0, c] + v * short * axes[1, c])
-    return lattice, nodes
 
 
 @leaf

@@ -10,6 +10,7 @@ import numpy as np
 
 from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lanes import (
+    ALL,
     LANES,
     count_bits,
     greatest,
@@ -18,6 +19,7 @@ from hisosom_cli.isosom.lanes import (
     less_bits,
     load,
     load_one,
+    load_strided,
     lowest_bit,
     multiply_add,
     nan_to_zero,
@@ -49,16 +51,18 @@ class Sieve(NamedTuple):
 def tile(x: np.ndarray) -> Tiles:
     n, d = x.shape
     cells = np.empty(((n + LANES - 1) // LANES, d, LANES), x.dtype)
-    holes = 0
-    for t in range(len(cells)):
-        for lane in range(LANES):
-            row = np.uint64(min(t * LANES + lane, n - 1))
-            for c in range(d):
-                cells[t, c, lane] = x[row, c]
+    holes = False
+    for t in range(n // LANES):
         for c in range(d):
-            column = load(cells, (t * d + c) * LANES)
-            holes |= ~less_bits(splat(x, -np.inf), column)
-    return Tiles(cells, n, holes & (1 << LANES) - 1 != 0, np.empty((0, d + 1), x.dtype))
+            column = load_strided(x, t * LANES * d + c, d)
+            store(cells, (t * d + c) * LANES, column)
+            holes |= less_bits(splat(x, -np.inf), column) != ALL
+    for c in range(d if n % LANES else 0):
+        store(cells, (n // LANES * d + c) * LANES, splat(x, x[n - 1, c]))
+        for lane in range(n % LANES):
+            cell = cells[n // LANES, c, lane] = x[n - n % LANES + lane, c]
+            holes |= cell != cell
+    return Tiles(cells, n, holes, np.empty((0, d + 1), x.dtype))
 
 
 @kernel

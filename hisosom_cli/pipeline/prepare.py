@@ -92,7 +92,8 @@ def prepare(run: Experiment) -> None:
         def scaled(block: tuple[Batch, np.ndarray]) -> tuple[Batch, Batch]:
             rows, held_out = block
             rows = rows._replace(x=scaling.apply(rows.x, dtype), label=recoded[rows.label])
-            return rows.take(np.delete(np.arange(len(rows.x)), held_out)), rows.take(held_out)
+            train = rows.take(np.delete(np.arange(len(rows.x)), held_out)) if count else rows
+            return train, rows.take(held_out)
 
         prepared = PreparedRows.of(run.folder.artifact("data"), meta, "train")
         parts = threads.map(scaled, raw.blocks("scaling", last_time=True))

@@ -10,6 +10,7 @@ from hisosom_cli.hierarchy.patches import Patches, Recipe, collect, fit_patches,
 from hisosom_cli.hierarchy.refine import described
 from hisosom_cli.hierarchy.routing import Tally, group, route, stacked
 from hisosom_cli.hierarchy.tree import Nodes
+from hisosom_cli.store.model import packed, unpacked
 from hisosom_cli.store.rows import PreparedRows
 from hisosom_cli.store.scratch import Shards, Stash, load_arrays, save_arrays
 
@@ -73,14 +74,14 @@ def fit_batch(job: LevelJob, work: Work) -> Done:
     for shard in range(job.n_shards):
         tally.add(*job.shards.get(shard, *span), fitted.x, fitted.maps)
     done = Done(described(fitted, patches.parent, tally), fitted.bridges)
-    save_arrays(work.checkpoint, done.nodes._asdict() | {"bridges": done.bridges})
+    save_arrays(work.checkpoint, packed(done.nodes) | {"bridges": done.bridges})
     return done
 
 
 def resumed(work: Work) -> Done | None:
     """What an earlier call finished, if its checkpoint is sound."""
-    arrays = load_arrays(work.checkpoint, (*Nodes._fields, "bridges"))
+    arrays = load_arrays(work.checkpoint)
     if arrays is None:
         return None
     bridges = int(arrays.pop("bridges"))
-    return Done(Nodes(**arrays), bridges)
+    return Done(unpacked(arrays), bridges)

@@ -82,7 +82,7 @@ def read_scaling(reader: Reader) -> Scaling:
     return Scaling(reader.read("scaling/offset"), reader.read("scaling/factor"), mixes)
 
 
-def add_nodes(writer: Writer, nodes: Nodes) -> None:
+def packed(nodes: Nodes) -> dict[str, np.ndarray]:
     """Columns that say nothing are left out, and whole numbers take 32 bits if they fit."""
     columns = nodes._asdict()
     if np.array_equal(nodes.mass, nodes.hits):
@@ -91,18 +91,26 @@ def add_nodes(writer: Writer, nodes: Nodes) -> None:
         del columns["label"], columns["share"]
     for name, column in columns.items():
         narrow = column.dtype.kind == "i" and column.max(initial=0) < 1 << 31
-        writer.add(f"nodes/{name}", column.astype(np.int32, copy=False) if narrow else column)
+        columns[name] = column.astype(np.int32, copy=False) if narrow else column
+    return columns
 
 
-def read_nodes(reader: Reader) -> Nodes:
-    columns = reader.group("nodes")
-    columns |= {name: columns[name].astype(np.int64) for name in ("parent", "hits", "example")}
+def unpacked(columns: dict[str, np.ndarray]) -> Nodes:
+    columns = columns | {n: columns[n].astype(np.int64) for n in ("parent", "hits", "example")}
     if "mass" not in columns:
         columns["mass"] = columns["hits"].astype(np.float64)
     if "label" not in columns:
         count = len(columns["x"])
         columns |= {"label": np.full(count, -1, np.int32), "share": np.zeros(count, np.float32)}
     return Nodes(**columns)
+
+
+def add_nodes(writer: Writer, nodes: Nodes) -> None:
+    writer.add_all(packed(nodes), "nodes/")
+
+
+def read_nodes(reader: Reader) -> Nodes:
+    return unpacked(reader.group("nodes"))
 
 
 def add_model(writer: Writer, model: Model) -> None:

@@ -19,17 +19,18 @@ Arrays = dict[str, np.ndarray]
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with replacing(path, durable=False) as partial, partial.open("wb") as stream:
-        np.savez(stream, **arrays)
+        np.savez(stream, **arrays, _count=len(arrays))  # a zip's own index has no checksum
 
 
-def load_arrays(path: Path, names: Iterable[str] | None = None) -> Arrays | None:
-    """None if the file is missing, lacks one of `names` or fails its checksums."""
+def load_arrays(path: Path) -> Arrays | None:
+    """None if the file is missing, lacks an array or fails its checksums."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 return None
         with np.load(path) as archive:
-            return {name: archive[name] for name in names or archive.files}
+            arrays = dict(archive)
+        return arrays if arrays.pop("_count") == len(arrays) else None
     except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, TokenError):
         return None
 
