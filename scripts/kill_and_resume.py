@@ -1,6 +1,6 @@
 """Kill a three-level run at random moments, resume it, and compare it with an unbroken run.
 
-    python scripts/kill_and_resume.py [--kills 50] [--rows 400000] [-- HISOSOM OPTIONS]
+    python scripts/kill_and_resume.py [--kills 50] [--signal KILL] [-- HISOSOM OPTIONS]
 
 Each trial starts in an empty folder. The moments are uniform over the time in which the unbroken
 run held its folder, since a kill before that finds nothing to break.
@@ -9,6 +9,7 @@ run held its folder, since a kill before that finds nothing to break.
 import argparse
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -58,21 +59,24 @@ def unbroken(command: list[str], folder: Path) -> tuple[dict[str, bytes], float]
     return contents(folder), seconds
 
 
-def killed(command: list[str], folder: Path, delay: float) -> bool:
+def killed(command: list[str], folder: Path, delay: float, number: int) -> bool:
     shutil.rmtree(folder)
     process = start(command, folder)
     try:
         process.wait(delay)
     except subprocess.TimeoutExpired:
-        process.kill()
-    process.communicate()
-    return process.returncode < 0
+        process.send_signal(number)
+    log = process.communicate()[1]
+    if process.returncode not in (0, -signal.SIGKILL if number == signal.SIGKILL else 75):
+        sys.exit(f"A run that got signal {number} ended with {process.returncode}:\n{log}")
+    return process.returncode != 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--rows", type=int, default=400_000)
+    parser.add_argument("--signal", choices=["KILL", "TERM", "INT", "USR1"], default="KILL")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("options", nargs="*", help="more of hisosom's, such as -j 2")
     given = parser.parse_args()
@@ -81,11 +85,12 @@ def main() -> None:
     command += ["-s", "refine.nodes=[60,16]", *given.options]
     command += ["graph", "embed", "train", "refine", "eval"]
     chance, during, different, resumed = random.Random(given.seed), Counter(), 0, 0
+    number = signal.Signals[f"SIG{given.signal}"]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "run")
         wanted, seconds = unbroken(command, folder)
         while during.total() < given.kills:
-            if not killed(command, folder, chance.uniform(0, seconds)):
+            if not killed(command, folder, chance.uniform(0, seconds), number):
                 continue  # it was quicker this time, and does not count
             stage = next((s for s in STAGES if not (folder / f"{s}.h5").exists()), "exit")
             during[stage] += 1

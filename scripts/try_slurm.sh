@@ -21,8 +21,8 @@ stop() {
     echo "logs and runs are in $work"
 }
 
-await() { # up to ten minutes for a command to succeed
-    for _ in $(seq 3000); do
+await() { # up to five minutes for a command to succeed
+    for _ in $(seq 1500); do
         "$@" && return
         sleep 0.2
     done
@@ -34,7 +34,7 @@ drained() { [[ -z $(squeue -h) ]]; }
 has() { scontrol show job "$1" | grep -q "$2"; }
 release() { # a requeued job would sit out two minutes
     await has "$1" "JobState=PENDING"
-    scontrol update JobId="$1" StartTime=now
+    scontrol update JobId="$1" StartTime=now+5 # any sooner, and its credential is still revoked
 }
 same() { # the models of two runs
     "$HISOSOM" -q -r "$1" export --all-levels -o one.csv
@@ -99,7 +99,8 @@ sweep=(-c "$project/configs/sweep_digits.yaml" -r sweep)
 count=$("$HISOSOM" "${sweep[@]}" sweep --count)
 job=$(sbatch --parsable --array="0-$((count - 1))" "$project/scripts/sweep.sbatch" "${sweep[@]}")
 await grep -qs "^entry" "slurm-${job}_0.out"
-scancel --batch --signal=USR1 "$(squeue -h -j "${job}_0" -o %A)"
+# For an array's task, scancel keeps trying to signal it again after it has been requeued.
+timeout 2 scancel --batch --signal=USR1 "${job}_0" 2>/dev/null || true
 release "${job}_0"
 await drained
 [[ $(grep -c '"done"' sweep/sweep.csv) == "$count" ]]

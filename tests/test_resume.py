@@ -44,11 +44,22 @@ def test_signals_end_a_run_with_75_and_leave_only_checkpoints(cli, call, unbroke
     assert_same_run(A, unbroken)
 
 
-def test_a_signal_stops_even_a_thread_that_python_cannot_interrupt(call):
-    endless = "import hashlib; hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"
-    send = f"import threading; threading.Timer(0.3, os.kill, (os.getpid(), {signal.SIGTERM:d}))"
-    log = ended(at_write("data.h5", f"{send}.start(); {endless}"), *call, code=75)
-    assert "Stopped by SIGTERM" in log and not litter(A)
+def test_a_signal_that_arrives_during_a_kernel_does_not_crash_its_return(call):
+    """numba runs Python code to convert a named tuple, and cannot bear an exception there."""
+    accident = """
+import numpy, threading
+from hisosom_cli.pipeline import root
+kernel = root.neighbour_graph
+def graph(x, k):
+    many = numpy.random.default_rng(0).random((30_000, 3), x.dtype)
+    kernel(x, k)
+    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    while True:
+        kernel(many, k)
+root.neighbour_graph = graph
+"""
+    assert "Stopped by SIGTERM" in ended(accident, *call, code=75)
+    assert not litter(A)
 
 
 @contextmanager

@@ -8,6 +8,8 @@ import time
 
 import click
 
+from hisosom_cli.errors import HisosomError
+
 log = logging.getLogger("hisosom")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 
@@ -49,6 +51,15 @@ def show_usage_error(error: click.ClickException) -> None:
         log.error("%s", error.format_message(), extra={"exit_code": error.exit_code})
     else:
         error.show()
+
+
+def last_words(error: HisosomError) -> None:
+    """Log without the locks of the handler and the stream, which a halted thread may hold."""
+    fields = {"msg": str(error), "levelno": logging.ERROR, "levelname": "ERROR"}
+    record = logging.makeLogRecord(fields | {"exit_code": error.exit_code})
+    formatter = log.handlers[0].formatter if log.handlers else None
+    clear_bar = "\r\x1b[K" * (os.isatty(2) and not isinstance(formatter, _Json))
+    os.write(2, f"{clear_bar}{(formatter or _Plain()).format(record)}\n".encode())
 
 
 def open_closed_streams() -> None:

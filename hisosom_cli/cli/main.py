@@ -97,15 +97,14 @@ def main() -> NoReturn:
     gc.set_threshold(1_000_000)  # imports make many objects and hardly any garbage
     _keep_freed_memory()
     logs.open_closed_streams()
+    signals.watch()
     code = 1
-    with signals.watched() as received:
-        try:
-            code = run_command_line(sys.argv[1:])
-        except SystemExit as error:  # click's answer to a closed pipe
-            code = error.code if isinstance(error.code, int) else 1
-        except BaseException:
-            if not received:
-                log.exception("This is a fault in hisosom. Please report it with the lines above.")
+    try:
+        code = run_command_line(sys.argv[1:])
+    except SystemExit as error:  # click's answer to a closed pipe
+        code = error.code if isinstance(error.code, int) else 1
+    except BaseException:
+        log.exception("This is a fault in hisosom. Please report it with the lines above.")
     for stream in sys.stdout, sys.stderr:
         with suppress(OSError, AttributeError):
             stream.flush()

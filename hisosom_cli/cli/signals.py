@@ -1,71 +1,44 @@
-"""Stop within seconds on a signal. What is on disk is safe at any moment, so nothing is saved."""
+"""Stop at once on a signal. What is on disk is safe at any moment, so nothing needs saving.
+
+The handler must not raise. Python runs it at its first chance, which can be while numba converts
+a kernel's result, and an exception there crashes the process. Nor does it run at all during a
+kernel. So it only halts the main thread, and a thread of our own cleans up and exits.
+"""
 
 import os
 import signal
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from types import FrameType
 from typing import NoReturn
 
-from hisosom_cli.cli.logs import log
+from hisosom_cli.cli.logs import last_words
 from hisosom_cli.errors import TryAgainError
 from hisosom_cli.store.atomic import discard_unfinished
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
-GRACE_SECONDS = 3.0
-_leaving = threading.Lock()
+MOST_SECONDS = 15.0  # for cleaning up, which may wait on a disk or a batch system
 
 
-class Stopped(BaseException):
-    """Not an Exception, so that no library swallows it."""
+def _halt(*_: object) -> NoReturn:
+    time.sleep(MOST_SECONDS)
+    os._exit(TryAgainError.exit_code)
 
 
-def leave(number: int) -> NoReturn:
-    with _leaving:
-        log.disabled = True  # other threads may still run, and trip over what is removed
+def _stand_by(reader: int) -> NoReturn:
+    while (number := os.read(reader, 1)[0]) not in SIGNALS:
+        pass
+    try:
         discard_unfinished()
-        code = TryAgainError.exit_code
         name = signal.Signals(number).name
-        log.getChild("signals").error(
-            "Stopped by %s. The same command goes on from here.", name, extra={"exit_code": code}
-        )
-        os._exit(code)
+        last_words(TryAgainError(f"Stopped by {name}. The same command goes on from here."))
+    finally:
+        os._exit(TryAgainError.exit_code)
 
 
-@contextmanager
-def watched() -> Iterator[list[int]]:
-    """End the process if a signal arrives in the block. Yields a list for the signal's number.
-
-    The main thread is unwound first. Python runs no handler while that thread is in a kernel, so
-    a second thread ends the process if the first has not in time.
-    """
-    received: list[int] = []
+def watch() -> None:
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-
-    def unwind(number: int, _: FrameType | None) -> None:
-        received.append(number)
-        if len(received) == 1:
-            # What it interrupts may complain from a destructor or a library's callback.
-            sys.unraisablehook = lambda _: None
-            raise Stopped
-
-    def stand_by() -> None:
-        while (number := os.read(reader, 1)[0]) not in SIGNALS:
-            pass
-        time.sleep(GRACE_SECONDS)
-        leave(number)
-
-    threading.Thread(target=stand_by, daemon=True).start()
-    with suppress(Stopped):
-        for number in SIGNALS:
-            signal.signal(number, unwind)
-        yield received
-        for number in SIGNALS:
-            signal.signal(number, lambda *_: None)  # the work is over, and its exit code stands
-    if received:
-        leave(received[0])
+    threading.Thread(target=_stand_by, args=(reader,), daemon=True).start()
+    for number in SIGNALS:
+        signal.signal(number, _halt)

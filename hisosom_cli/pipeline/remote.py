@@ -32,6 +32,7 @@ def sealed(value: Any) -> bytes:
 @cache
 def _one_blas_thread() -> None:
     """More would compete with the worker's own threads, and sum in another order."""
+    import numpy  # noqa: F401  (a limit reaches only what has been loaded)
     from threadpoolctl import threadpool_limits
 
     threadpool_limits(1)

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import socket
+import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ PARTIAL = ".hisosom-partial"
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _MADE_HERE = re.compile(rf"\.{_HOST}-(\d{{1,9}})-\w+{re.escape(PARTIAL)}$")
 _last_wishes: list[Callable[[], object]] = []
+_running = threading.Event()
+_running.set()
 
 
 def partial_name(path: Path) -> Path:
@@ -55,9 +58,6 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
     `durable=False` skips the syncs, for files that are checked when read and can be made again.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if durable:
-        remove_abandoned(path.parent)
     partial = partial_name(path)
 
     def discard() -> None:
@@ -65,6 +65,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             partial.unlink()
 
     with even_if_stopped(discard):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if durable:
+            remove_abandoned(path.parent)
         try:
             yield partial
             if durable:
@@ -82,8 +85,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def even_if_stopped(clean_up: Callable[[], object]) -> Iterator[None]:
-    """Have `clean_up` called if the process must end inside the block without unwinding."""
+    """Have `clean_up` called if a signal ends the process inside the block, without unwinding."""
     _last_wishes.append(clean_up)
+    _running.wait()  # other threads must begin nothing new behind the cleaning
     try:
         yield
     finally:
@@ -92,6 +96,7 @@ def even_if_stopped(clean_up: Callable[[], object]) -> Iterator[None]:
 
 def discard_unfinished() -> None:
     """For a process that is about to end without unwinding."""
+    _running.clear()
     for clean_up in _last_wishes[::-1]:
         with suppress(Exception):
             clean_up()
