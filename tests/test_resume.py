@@ -5,7 +5,6 @@
 import os
 import resource
 import shutil
-import signal
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -170,7 +169,7 @@ def test_no_flipped_byte_makes_a_checkpoint_give_other_arrays(tmp_path):
     for at in range(len(sound)):
         for bits in 0x08, 0x0E, 0xFF:  # the first two also turn on a kind of compression
             path.write_bytes(sound[:at] + bytes([sound[at] ^ bits]) + sound[at + 1 :])
-            found = load_arrays(path, wanted)
+            found = load_arrays(path)
             assert found is None or all(np.array_equal(found[k], wanted[k]) for k in wanted)
 
 

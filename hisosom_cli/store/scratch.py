@@ -26,7 +26,8 @@ def load_arrays(path: Path) -> Arrays | None:
     """None if the file is missing, lacks an array or fails its checksums."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
+            # We compress nothing, and each decompressor fails with errors of its own.
+            if any(item.compress_type for item in archive.infolist()) or archive.testzip():
                 return None
         with np.load(path) as archive:
             arrays = dict(archive)
