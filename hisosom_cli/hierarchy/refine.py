@@ -120,8 +120,9 @@ def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
 
 def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
     """Fitted maps, with what their rows say about each node."""
-    used = np.flatnonzero(fitted.y.any(axis=0))
-    dim = used[-1] + 1 if len(used) else min(1, fitted.y.shape[1])
+    dim = fitted.y.shape[1]
+    while dim > 1 and not fitted.y[:, dim - 1].any():
+        dim -= 1
     parent = np.repeat(parents, np.diff(fitted.maps))
     y = np.ascontiguousarray(fitted.y[:, :dim])
     nodes = Nodes(fitted.x, y, fitted.z, parent, **tally.columns(fitted.x.dtype))

@@ -35,6 +35,16 @@ def stacked(parts: list[Batch]) -> Batch:
     return Batch(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
+def regrouped(parts: list[tuple[Batch, np.ndarray]]) -> tuple[Batch, np.ndarray]:
+    """Several parts, each grouped by patch at its offsets, as one. Rows keep their order."""
+    if len(parts) == 1:
+        return parts[0]
+    patch = np.arange(len(parts[0][1]) - 1)
+    keys = np.concatenate([np.repeat(patch, np.diff(offsets)) for _, offsets in parts])
+    order, offsets = group(keys, len(patch))
+    return stacked([rows for rows, _ in parts]).take(order), offsets
+
+
 def in_blocks(parts: Iterable[Batch], step: int) -> Iterator[Batch]:
     """The same rows, `step` at a time."""
     waiting: list[Batch] = []

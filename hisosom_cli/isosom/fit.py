@@ -34,7 +34,7 @@ class Training(NamedTuple):
 
 class Map(NamedTuple):
     x: np.ndarray
-    y: np.ndarray
+    y: np.ndarray  # of a polished map, only after `finish`
     lattice: Lattice
 
 
@@ -46,11 +46,6 @@ def _neighbours(how: Training, y: np.ndarray) -> int:
 
 @inner
 def _som(data: Points, count: int, how: Training, seed: int) -> tuple[Lattice, np.ndarray]:
-    if how.embedded and not how.epochs and len(data.x) < CROWDED * count:
-        lattice, bmu = dealt_map(data.x, count, how.hexagonal)
-        nodes = np.zeros((count, data.x.shape[1]), data.x.dtype)
-        move_to_means(data, bmu, nodes, lattice, np.float64(0))
-        return lattice, nodes
     lattice, nodes = starting_map(data.x, data.weight, count, how.hexagonal)
     # An unrolled sheet needs less smoothing than one curved in X.
     start, epochs = lattice.rows / 2 if how.embedded else lattice.columns / 3, how.epochs
@@ -68,13 +63,22 @@ def _som(data: Points, count: int, how: Training, seed: int) -> tuple[Lattice, n
 @kernel
 def train(sample: Sample, y: np.ndarray, rows: Points, count: int, how: Training, seed: int) -> Map:
     """A SOM of at most `count` nodes on the sample's `y`, taken to X and polished on `rows`."""
-    lattice, nodes = _som(points(y, sample.weight), min(count, len(y)), how, seed)
+    count = min(count, len(y))
+    crowded = len(rows.x) < CROWDED * count
+    if crowded and how.embedded and not how.epochs:
+        # A SOM would leave many nodes without a row, only for polish to move them back.
+        lattice, bmu = dealt_map(y, count, how.hexagonal)
+        x = np.zeros((count, sample.x.shape[1]), y.dtype)
+        move_to_means(points(sample.x, sample.weight), bmu, x, lattice, np.float64(0))
+        if count < len(y):
+            settle(rows, x, lattice, np.int64(1), seed)
+        return Map(x, y, lattice)
+    lattice, nodes = _som(points(y, sample.weight), count, how, seed)
     x = interpolate(nodes, y, sample.x, _neighbours(how, y)) if how.embedded else nodes
     if how.polish_epochs:
-        crowded = len(rows.x) < CROWDED * len(x)
         if not crowded:
             smooth(rows, x, lattice, how.polish_epochs)
-        settle(rows, x, lattice, 1 if crowded and not how.epochs else how.settle_rounds, seed)
+        settle(rows, x, lattice, how.settle_rounds, seed)
     return Map(x, nodes, lattice)
 
 

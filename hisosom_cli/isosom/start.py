@@ -83,10 +83,7 @@ def _rank(key: np.ndarray, part: np.ndarray, i: int) -> int:
 
 @inner
 def dealt_map(y: np.ndarray, count: int, hexagonal: bool) -> tuple[Lattice, np.ndarray]:
-    """A lattice, and a node for each point: equal shares, along Isomap's first two axes.
-
-    With about one point a node, a regular sheet would leave many nodes without any.
-    """
+    """A lattice, and each point's node: equal shares, along Isomap's first two axes."""
     n = len(y)
     key, part = np.zeros((2, n), y.dtype), np.zeros((3, n), np.int32)
     long = short = 0.0

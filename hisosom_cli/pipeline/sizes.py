@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 Default = TypeVar("Default")
 MOST_POINTS = 1 << 24  # the kernels count points in float32
 ROOT_SAMPLES = 10_000
-ROOT_LANDMARKS = 192
+ROOT_LANDMARKS = 128
 
 
 def chosen(value: Value | Literal["auto"], default: Default) -> Value | Default:

@@ -1,5 +1,6 @@
 """The work that threads and Dask workers share out. Each task can be repeated without harm."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 from hisosom_cli.hierarchy.ghsom import grow_patches
 from hisosom_cli.hierarchy.patches import Patches, Recipe, collect, fit_patches, new_sampler
 from hisosom_cli.hierarchy.refine import described
-from hisosom_cli.hierarchy.routing import Tally, group, route, stacked
+from hisosom_cli.hierarchy.routing import Batch, Tally, group, regrouped, route, stacked
 from hisosom_cli.hierarchy.tree import Nodes
 from hisosom_cli.store.model import packed, unpacked
 from hisosom_cli.store.rows import PreparedRows
 from hisosom_cli.store.scratch import Shards, Stash, load_arrays, save_arrays
+
+FEW_ROWS = 512
 
 
 class Work(NamedTuple):
@@ -60,19 +63,26 @@ def sort_shard(job: LevelJob, index: int) -> None:
     job.shards.put(index, blocks[0].take(order), offsets)
 
 
+def _slices(job: LevelJob, first: int, last: int) -> Iterator[tuple[Batch, np.ndarray]]:
+    return (job.shards.get(shard, first, last) for shard in range(job.n_shards))
+
+
 def fit_batch(job: LevelJob, work: Work) -> Done:
     """Two passes over the batch's rows: one to draw those that train, one to count them all."""
     patches, span = work.patches, (work.first, work.first + len(work.patches.parent))
+    # Small patches have too few rows in each shard to fill a tile, and all fit in memory.
+    small = patches.rows.sum() <= min(2 * patches.used.sum(), FEW_ROWS * len(patches.rows))
+    held = [regrouped(list(_slices(job, *span)))] if small else []
     sampler = new_sampler(patches)
-    for shard in range(job.n_shards):
-        collect(sampler, patches, *job.shards.get(shard, *span), job.seed)
+    for rows, offsets in held or _slices(job, *span):
+        collect(sampler, patches, rows, offsets, job.seed)
     if job.tau1 is None:
         fitted = fit_patches(sampler, patches, job.recipe, job.seed)
     else:
         fitted = grow_patches(sampler, patches, job.tau1, job.recipe.training)
     tally = Tally(len(fitted.x))
-    for shard in range(job.n_shards):
-        tally.add(*job.shards.get(shard, *span), fitted.x, fitted.maps)
+    for rows, offsets in held or _slices(job, *span):
+        tally.add(rows, offsets, fitted.x, fitted.maps)
     done = Done(described(fitted, patches.parent, tally), fitted.bridges)
     save_arrays(work.checkpoint, packed(done.nodes) | {"bridges": done.bridges})
     return done
