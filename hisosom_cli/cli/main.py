@@ -85,7 +85,7 @@ def run_command_line(arguments: Sequence[str]) -> int:
 
 
 def _keep_freed_memory() -> None:
-    """glibc would hand each freed block of rows back, and the next would fault its pages in anew."""
+    """glibc would hand back each freed block of rows, and the next would fault its pages in."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_TRIM_THRESHOLD, 64 << 20)
         mallopt(M_MMAP_THRESHOLD, 32 << 20)

@@ -21,7 +21,7 @@ class Boxes(NamedTuple):
     low: np.ndarray  # (groups, d, 16): the boxes of 16 tiles, or of 16 groups of the tier below
     high: np.ndarray
     first: np.ndarray  # where each tier's groups start, from the bottom
-    count: np.ndarray  # how many boxes each tier has
+    sizes: np.ndarray  # how many boxes each tier has
 
 
 @kernel
@@ -41,7 +41,8 @@ def build(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
     """Boxes over `x[ids]`. Without `split` they are looser, but there at once."""
     ids = compact_order(x, ids) if split else ids
     low = high = cells = tile(x.take(ids, axis=0)).cells
-    lows, highs, count = [], [], []
+    lows, highs = [], []
+    count: list[int] = []
     while not count or len(low) > 1:
         count.append(len(low))
         low, high = _extents(low, high)

@@ -132,7 +132,8 @@ class Tally:
     def __init__(self, count: int) -> None:
         self.sums = np.zeros((count, 5))  # hits, mass, squared error, error, the example's error
         self.example = np.full(count, -1, np.int64)
-        self.pairs, self.votes = np.empty(0, np.int64), np.empty(0)  # node << 32 | label
+        self.pairs: np.ndarray = np.empty(0, np.int64)  # node << 32 | label
+        self.votes: np.ndarray = np.empty(0)
 
     def add(self, rows: Batch, offsets: np.ndarray, nodes: np.ndarray, maps: np.ndarray) -> None:
         bmu, error = assign(rows.x, offsets, nodes, maps)

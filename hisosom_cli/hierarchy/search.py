@@ -96,7 +96,7 @@ def _open(boxes: Boxes, tier: int, g: int, probe: Probe, known: int) -> int:
         gap = if_less(gap, zero, zero, gap)
         total = multiply_add(gap, gap, total)
     store(probe.lanes, (tier + 1) * LANES, total)
-    return (1 << min(LANES, boxes.count[tier] - g * LANES)) - 1
+    return (1 << min(LANES, boxes.sizes[tier] - g * LANES)) - 1
 
 
 @leaf
@@ -116,10 +116,10 @@ def _descend(
     boxes: Boxes, probe: Probe, known: int, left: np.ndarray, found: Matches, i: int
 ) -> bool:
     """Depth first, nearest box first. Gives up once a scan would have been cheaper."""
-    tier, g, last = len(boxes.count) - 1, 0, found.node.shape[1] - 1
+    tier, g, last = len(boxes.sizes) - 1, 0, found.node.shape[1] - 1
     allowance = len(boxes.cells) // 6 + 64 + last
     left[tier] = _open(boxes, tier, g, probe, known)
-    while tier < len(boxes.count):
+    while tier < len(boxes.sizes):
         bounds = load(probe.lanes, (tier + 1) * LANES)
         bits = left[tier] & ~less_bits(splat(probe.value, found.distance[i, last]), bounds)
         if not bits:
@@ -148,7 +148,7 @@ def _walk(
     boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches
 ) -> np.ndarray:
     """Answer through the boxes. Returns the rows left for the scan."""
-    left, hard = np.empty(len(boxes.count), np.int64), np.empty(len(rows), np.int64)
+    left, hard = np.empty(len(boxes.sizes), np.int64), np.empty(len(rows), np.int64)
     count = skip = failures = 0
     for i in order:
         known = _load_row(rows, i, probe)
@@ -199,7 +199,7 @@ def _home_groups(boxes: Boxes, rows: np.ndarray, probe: Probe) -> np.ndarray:
     home = np.zeros(len(rows), np.int64)
     for i in range(len(rows)):
         known = _load_row(rows, i, probe)
-        for tier in range(len(boxes.count) - 1, 0, -1):
+        for tier in range(len(boxes.sizes) - 1, 0, -1):
             bits = _open(boxes, tier, home[i], probe, known)
             home[i] = home[i] * LANES + _closest(probe, tier, bits)
     return home
@@ -209,7 +209,7 @@ def exact(boxes: Boxes, rows: np.ndarray, k: int) -> Matches:
     """The `k` nearest nodes of each scaled row, or all of them if there are fewer."""
     rows, (n, d), k = np.ascontiguousarray(rows, np.float64), rows.shape, min(k, len(boxes.ids))
     found = Matches(np.empty((n, k), np.int64), np.empty((n, k)))
-    probe = Probe(np.empty(d), np.empty(d, np.int64), np.empty((len(boxes.count) + 1, LANES)))
+    probe = Probe(np.empty(d), np.empty(d, np.int64), np.empty((len(boxes.sizes) + 1, LANES)))
     order = np.arange(n)
     if n > len(boxes.low) > 64:  # rows that follow each other then find their nodes in the cache
         order = group(_home_groups(boxes, rows, probe), len(boxes.low))[0]

@@ -24,7 +24,7 @@ def _widest(x: np.ndarray, order: np.ndarray, start: int, stop: int, span: np.nd
 
 
 @leaf
-def _partition(key: np.ndarray, order: np.ndarray, start: int, stop: int, pivot: float) -> int:
+def _partition(key: np.ndarray, order: np.ndarray, start: int, stop: int, pivot: float) -> np.int64:
     """Move the keys below `pivot` to the front, without a branch. Returns where they end."""
     end = np.uint64(start)
     for at in range(np.uint64(start), np.uint64(stop)):

@@ -16,7 +16,6 @@ from hisosom_cli.isosom.polish import settle, smooth
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, move_to_means, online_som, points
 from hisosom_cli.isosom.start import dealt_map, starting_map
 
-
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
 BRISK = 1.5  # the most that the radius may shrink in one epoch without tangling the map
 

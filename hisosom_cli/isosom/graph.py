@@ -108,7 +108,7 @@ def _find(group: np.ndarray, i: int) -> int:
 
 @leaf
 def _join(group: np.ndarray, a: int, b: int) -> bool:
-    a, b = _find(group, np.int64(a)), _find(group, np.int64(b))  # type: ignore[arg-type]
+    a, b = _find(group, np.int64(a)), _find(group, np.int64(b))
     group[max(a, b)] = min(a, b)
     return a != b
 

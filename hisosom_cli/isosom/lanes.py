@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 ALL = (1 << LANES) - 1  # as bits
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic  # callers omit the `_`
 Typed = tuple[Any, Callable[..., Any]] | None
 
 

@@ -31,7 +31,7 @@ def bmus(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for t in range(len(cells)):
         best, winner, place = splat(cells, np.inf), splat(cells, 0), splat(cells, 0)
         for j in range(0, sift(sieve, rows, t, np.int64(1)), STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.index, j), rows.holes, out)
+            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
             for s in range(STEP):
                 found = load(out, s * LANES)
                 winner = if_less(found, best, place, winner)
@@ -40,7 +40,7 @@ def bmus(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         store(error, t * LANES, best)
         store(out, 0, winner)
         for lane in range(min(LANES, rows.n - t * LANES)):
-            bmu[np.uint64(t * LANES + lane)] = sieve.index[np.uint32(out[0, lane])]
+            bmu[np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[0, lane])]
     return bmu, error[: rows.n]
 
 
@@ -66,11 +66,11 @@ def _best_k(rows: Tiles, t: int, points: np.ndarray, sieve: Sieve, best: Any, wh
         store(who, rank * LANES, splat(cells, rank))
     count = sift(sieve, rows, t, k)
     for j in range(0, count, STEP):
-        distances(cells, t, points, listed(points, sieve.index, j), rows.holes, sieve.work)
+        distances(cells, t, points, listed(points, sieve.short, j), rows.holes, sieve.work)
         for s in range(min(STEP, count - j)):
             found = load(sieve.work, s * LANES)
             if j < 4 * k or less_bits(found, load(best, (k - 1) * LANES)):
-                _insert(found, splat(cells, sieve.index[np.uint64(j + s)]), best, who)
+                _insert(found, splat(cells, sieve.short[np.uint64(j + s)]), best, who)
 
 
 @kernel
@@ -100,7 +100,7 @@ def two_nearest(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         winner = runner = place = splat(cells, 0)
         count = sift(sieve, rows, t, np.int64(2))
         for j in range(0, count, STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.index, j), rows.holes, out)
+            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
             for s in range(min(STEP, count - j)):
                 found = load(out, s * LANES)
                 runner = if_less(found, best, winner, if_less(found, second, place, runner))
@@ -116,5 +116,5 @@ def two_nearest(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         store(out, LANES, runner)
         for rank in range(2):
             for lane in range(LANES):
-                index[rank, np.uint64(t * LANES + lane)] = sieve.index[np.uint32(out[rank, lane])]
+                index[rank, np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[rank, lane])]
     return index, error

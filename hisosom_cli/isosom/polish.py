@@ -45,8 +45,8 @@ def _accounts(
     x, weight, m = data.x, data.weight, len(nodes)
     near, error = two_nearest(data.tiles, nodes)
     sums, links = np.zeros((3, m)), np.zeros((2, m), np.int64)
-    for j in range(m):
-        links[HEIR, j] = j
+    for node in range(m):
+        links[HEIR, node] = node
     for i in range(len(x)):
         j, own = np.uint32(near[0, i]), weight[i] * error[0, i]
         sums[LOSS, j] += weight[i] * error[1, i] - own

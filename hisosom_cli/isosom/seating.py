@@ -101,7 +101,9 @@ def _cost_table(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
 
 
 @leaf
-def _change(ties: Ties, at: np.ndarray, cost: np.ndarray, node: int, other: int, to: int) -> float:
+def _change(
+    ties: Ties, at: np.ndarray, cost: np.ndarray, node: int, other: int, to: int
+) -> np.float32:
     """What moving `node` to the address `to` adds, apart from its tie to `other`."""
     total, now = np.float32(0), at[node]
     for e in range(np.uint64(ties.offsets[node]), np.uint64(ties.offsets[node + 1])):

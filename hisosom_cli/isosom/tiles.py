@@ -41,7 +41,7 @@ class Tiles(NamedTuple):
 class Sieve(NamedTuple):
     """The points that one tile has to be compared with."""
 
-    index: np.ndarray  # ascending, and padded with a repeat
+    short: np.ndarray  # the list: ascending, and padded with a repeat
     cells: np.ndarray  # all points, tiled; empty if all are always listed
     work: np.ndarray  # (8, 16) for distances, to be used between calls of `sift`
     apart: np.ndarray  # (8, points): from the centres of eight tiles

@@ -28,7 +28,7 @@ MOST_SLICES = 2048  # batches times shards; fewer, larger shards keep it down
 
 
 def wanted_levels(run: Experiment) -> Iterator[tuple[Step, Patches]]:
-    """Each further level that the settings call for. It must be current before the next is known."""
+    """Each further level that the settings call for. The next is known once it is current."""
     power, root = run.need("data")["content"]["power"], run.need("level-1")
     for level in count(2):
         tree, before = run.tree(level - 1), run.current[f"level-{level - 1}"]["digest"]
@@ -71,7 +71,7 @@ def _explain_stop(run: Experiment) -> None:
 
 
 def finished_levels(run: Experiment) -> bool:
-    """Find the levels that are current, without making any. True if those are all that are wanted."""
+    """Find the levels that are current, without making any. True if no more are wanted."""
     for step, _ in wanted_levels(run):
         if step.name not in run.current:
             state = steps.state_of(step, run.folder, verify=False)

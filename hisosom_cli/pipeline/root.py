@@ -58,10 +58,10 @@ def embed(run: Experiment) -> None:
     settings = run.settings.embed
     with run.making(step) as (writer, meta):
         with reading(run.folder.artifact("graph")) as reader:
-            x, *edges = map(reader.read, ("x", "offsets", "target", "length"))
+            x, offsets, target, length = map(reader.read, ("x", "offsets", "target", "length"))
         y, values, residual, marks = x, np.empty(0), np.empty(0), 0
         if settings.method == "isomap":
-            joined = Graph(*edges, reader.meta["content"]["bridges"])
+            joined = Graph(offsets, target, length, reader.meta["content"]["bridges"])
             dim = min(len(x), sizes.chosen(settings.dim, 0))
             most = sizes.landmarks(settings, sizes.ROOT_LANDMARKS)
             found = isomap(x, joined, dim, most, run.settings.seed)

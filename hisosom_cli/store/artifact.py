@@ -29,7 +29,7 @@ def digest_of(*parts: Any) -> str:
     hasher = xxhash.xxh3_128()
     for part in parts:
         if isinstance(part, np.ndarray):
-            hasher.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8))
+            hasher.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
         else:
             hasher.update(json.dumps(part, sort_keys=True).encode())
     return hasher.hexdigest()
@@ -76,7 +76,9 @@ class Writer:
         """Write an array, or more of its rows."""
         rows = np.ascontiguousarray(rows)
         append(self.file, name, rows, fletcher32=True)
-        self._hashers.setdefault(name, xxhash.xxh3_128()).update(rows.reshape(-1).view(np.uint8))
+        self._hashers.setdefault(name, xxhash.xxh3_128()).update(
+            rows.reshape(-1).view(np.uint8).data
+        )
 
     def add_all(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
         for name, array in arrays.items():
