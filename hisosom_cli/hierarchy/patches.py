@@ -6,10 +6,10 @@ import numpy as np
 
 from hisosom_cli.hierarchy.routing import Batch
 from hisosom_cli.isosom.chance import mix, pick, stratum
-from hisosom_cli.isosom.embed import MAX_AUTO_DIM, isomap
+from hisosom_cli.isosom.embed import auto_dim_limit, isomap
 from hisosom_cli.isosom.fit import Map, Training, finish, train
 from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-from hisosom_cli.isosom.jit import inner, kernel
+from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.nearest import take
 from hisosom_cli.isosom.som import Points, compact_points
@@ -85,6 +85,15 @@ def collect(into: Sampler, patches: Patches, rows: Batch, offsets: np.ndarray, s
         into.seen[p] += count
 
 
+@leaf
+def _landmarks(recipe: Recipe, points: int) -> int:
+    if recipe.landmarks:
+        return recipe.landmarks
+    return max(
+        2 * recipe.dim, min(16, max(6, points // 4)) if recipe.training.polish_epochs else 64
+    )
+
+
 @inner
 def _fit_patch(
     rows: Points, count: int, centre: np.ndarray, recipe: Recipe, seed: int
@@ -104,10 +113,7 @@ def _fit_patch(
     y, bridges = sample.x, 0
     if how.embedded:
         graph = neighbour_graph(sample.x, min(recipe.n_neighbors, max(5, len(y) // 5)))
-        landmarks = recipe.landmarks
-        if not landmarks:
-            landmarks = min(16, max(6, len(y) // 4)) if how.polish_epochs else 64
-            landmarks = max(landmarks, 2 * recipe.dim)
+        landmarks = _landmarks(recipe, len(y))
         y, bridges = isomap(sample.x, graph, recipe.dim, landmarks, seed).y, graph.bridges
     return finish(train(sample, y, rows, count, how, seed), sample, y, rows, how), bridges
 
@@ -118,7 +124,9 @@ def fit_patches(rows: Sampler, patches: Patches, recipe: Recipe, seed: int) -> F
     room, d = 0, rows.x.shape[1]
     for count in patches.nodes:
         room += count
-    most_dim = recipe.dim if recipe.dim else min(d, MAX_AUTO_DIM)
+    most_dim = (
+        recipe.dim if recipe.dim else min(d, auto_dim_limit(_landmarks(recipe, np.int64(1 << 30))))
+    )
     x, z = np.empty((room, d), rows.x.dtype), np.empty((room, 2), np.float32)
     y = np.zeros((room, most_dim if recipe.training.embedded else 0), rows.x.dtype)
     maps, bridges = np.zeros(len(patches.nodes) + 1, np.int64), 0

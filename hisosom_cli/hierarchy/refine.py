@@ -120,11 +120,7 @@ def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
 
 def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
     """Fitted maps, with what their rows say about each node."""
-    dim = fitted.y.shape[1]
-    while dim > 1 and not fitted.y[:, dim - 1].any():
-        dim -= 1
     parent = np.repeat(parents, np.diff(fitted.maps))
-    y = np.ascontiguousarray(fitted.y[:, :dim])
-    nodes = Nodes(fitted.x, y, fitted.z, parent, **tally.columns(fitted.x.dtype))
+    nodes = Nodes(fitted.x, fitted.y, fitted.z, parent, **tally.columns(fitted.x.dtype))
     inherit(nodes, np.flatnonzero(nodes.hits == 0), fitted.maps)
     return nodes

@@ -23,18 +23,32 @@ class Nodes(NamedTuple):
     label: np.ndarray  # their majority label, as an index into the labels; -1 for none
     share: np.ndarray  # that label's share of their weight
 
+    def span(self, start: int, stop: int, dim: int | None = None) -> "Nodes":
+        """A view of some nodes, and of their first `dim` axes."""
+        return Nodes(*(column[start:stop] for column in self._replace(y=self.y[:, :dim])))
+
+    def put(self, start: int, part: "Nodes") -> None:
+        target = self.span(start, start + len(part.x), part.y.shape[1])
+        for column, values in zip(target, part, strict=True):
+            column[:] = values
+
+
+def with_room(nodes: Nodes, more: int, dim: int) -> Nodes:
+    """A copy that is followed by `more` blank nodes, and has at least `dim` axes."""
+    count, widest = len(nodes.x) + more, np.empty((0, max(dim, nodes.y.shape[1])), nodes.y.dtype)
+    out = Nodes(*(np.zeros((count, *c.shape[1:]), c.dtype) for c in nodes._replace(y=widest)))
+    out.put(0, nodes)
+    return out
+
 
 def joined(parts: Sequence[Nodes]) -> Nodes:
     if len(parts) == 1:
         return parts[0]
-    dim = max(part.y.shape[1] for part in parts)
-    padded = [
-        part._replace(y=np.pad(part.y, ((0, 0), (0, dim - part.y.shape[1]))))
-        if part.y.shape[1] < dim
-        else part
-        for part in parts
-    ]
-    return Nodes(*(np.concatenate(column) for column in zip(*padded, strict=True)))
+    starts = offsets_of(np.array([len(part.x) for part in parts]))
+    out = with_room(parts[0], starts[-1] - starts[1], max(part.y.shape[1] for part in parts))
+    for start, part in zip(starts[1:], parts[1:], strict=False):
+        out.put(start, part)
+    return out
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
@@ -51,11 +65,10 @@ class Tree:
         filled = [level for level in levels if len(level.x)]
         return cls(joined(filled), offsets_of(np.array([len(level.x) for level in filled])))
 
-    def deeper(self, parts: Sequence[Nodes]) -> "Tree":
-        """With one more level, made of `parts`; the same tree if they are empty."""
-        nodes = joined([self.nodes, *parts])
-        grown = len(nodes.x) > len(self.nodes.x)
-        return Tree(nodes, np.append(self.starts, len(nodes.x))) if grown else self
+    def deeper(self, level: Nodes) -> "Tree":
+        """With one more level; the same tree if that is empty."""
+        nodes = joined([self.nodes, level])
+        return Tree(nodes, np.append(self.starts, len(nodes.x))) if len(level.x) else self
 
     @property
     def depth(self) -> int:
@@ -70,8 +83,7 @@ class Tree:
         return range(self.maps[parent + 1], self.maps[parent + 2])
 
     def level(self, level: int) -> Nodes:
-        span = slice(self.starts[level - 1], self.starts[level])
-        return Nodes(*(column[span] for column in self.nodes))
+        return self.nodes.span(self.starts[level - 1], self.starts[level])
 
     def level_of(self, ids: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, ids, side="right")

@@ -16,7 +16,7 @@ import yaml
 from hisosom_cli import __version__
 from hisosom_cli.config.schema import Settings
 from hisosom_cli.errors import DamagedError, InputError
-from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.pipeline import sizes, steps
 from hisosom_cli.pipeline.progress import log
 from hisosom_cli.pipeline.resources import Resources, peak_memory
@@ -162,13 +162,10 @@ class Experiment:
         if level not in self.trees:
             with reading(self.folder.artifact(f"level-{level}")) as reader:
                 nodes = read_nodes(reader)
-            self.grow(level, [nodes])
+            self.trees = {
+                level: self.tree(level - 1).deeper(nodes) if level > 1 else Tree.of([nodes])
+            }
         return self.trees[level]
-
-    def grow(self, level: int, parts: Sequence[Nodes]) -> Tree:
-        tree = self.tree(level - 1).deeper(parts) if level > 1 else Tree.of(parts)
-        self.trees = {level: tree}
-        return tree
 
 
 def provenance(seconds: float, resources: Resources) -> dict[str, Any]:

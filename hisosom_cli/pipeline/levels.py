@@ -1,24 +1,25 @@
 """`refine`: add levels until the stop rule holds (Algorithm 3), then publish the model."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import count, pairwise
 
 import numpy as np
 
 from hisosom_cli.errors import DamagedError
-from hisosom_cli.hierarchy.metrics import snr_db
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.refine import choose_patches, target_is_met
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.pipeline import sizes, steps
 from hisosom_cli.pipeline.experiment import Experiment
+from hisosom_cli.pipeline.growth import RECORDED, store_level, summary
 from hisosom_cli.pipeline.progress import log, tracked
 from hisosom_cli.pipeline.steps import Step
 from hisosom_cli.pipeline.tasks import Done, LevelJob, Work, fit_batch, resumed, sort_shard
-from hisosom_cli.store.artifact import Meta, Writer, reading
-from hisosom_cli.store.model import Model, add_nodes
+from hisosom_cli.store.artifact import Meta, reading
+from hisosom_cli.store.model import Model, Packing
 from hisosom_cli.store.scratch import Shards, Stash
 
 BATCH_ROWS = 1 << 15
@@ -153,54 +154,43 @@ def _job(run: Experiment, tree: Tree, n_patches: int, todo: list[Work]) -> Level
         recipe=sizes.recipe(run.settings),
         tau1=fit.tau1 if fit.algorithm == "ghsom" else None,
         seed=run.settings.seed,
+        packing=Packing.of(run.need("data")["content"]),
     )
 
 
-def _fit_level(run: Experiment, tree: Tree, step: Step, patches: Patches) -> list[Done]:
+def _fitted(
+    run: Experiment, tree: Tree, step: Step, patches: Patches
+) -> Generator[Done, None, None]:
+    """Each batch in turn, from its checkpoint or from the workers."""
     batches = _batches(run, step, patches)
     done = {work.first: found for work in batches if (found := resumed(work))}
     if done:
         log.info("%s: resuming after %d of %d batches", step.name, len(done), len(batches))
-    if todo := [work for work in batches if work.first not in done]:
-        job, workers = _job(run, tree, len(patches.parent), todo), run.workers()
-        shards = workers.map(partial(sort_shard, job), range(job.n_shards))
-        for _ in tracked(shards, f"{step.name}: sorting rows", job.n_shards):
-            pass
-        fits = tracked(workers.map(partial(fit_batch, job), todo), f"{step.name}: maps", len(todo))
-        done |= zip([work.first for work in todo], fits, strict=True)
-        job.shards.close()
-    return [done[work.first] for work in batches]
+    if not (todo := [work for work in batches if work.first not in done]):
+        yield from done.values()
+        return
+    job, workers = _job(run, tree, len(patches.parent), todo), run.workers()
+    shards = workers.map(partial(sort_shard, job), range(job.n_shards))
+    for _ in tracked(shards, f"{step.name}: sorting rows", job.n_shards):
+        pass
+    fits = tracked(workers.map(partial(fit_batch, job), todo), f"{step.name}: maps", len(todo))
+    with closing(fits):
+        for work in batches:
+            yield done.pop(work.first) if work.first in done else next(fits)
+    job.shards.close()
 
 
 def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> None:
     tree, recipe = run.tree(level - 1), sizes.recipe(run.settings)
     sizes.check_level(tree, patches, recipe, run.resources)
     run.accept()
-    with run.making(step) as (writer, meta):
-        parts, bridges = zip(*_fit_level(run, tree, step, patches), strict=True)
-        summary = store_level(run, level, parts, writer, meta)
-        meta["content"] |= {
-            "embedded": recipe.training.embedded,
-            "hexagonal": recipe.training.hexagonal,
-            "lli_neighbors": recipe.training.lli_neighbors,
-            "bridges": sum(bridges),
-        }
-    run.report(
-        step.name, summary + f"; gaps bridged in their graphs: {sum(bridges):,}" * any(bridges)
-    )
+    facts = {name: getattr(recipe.training, name) for name in RECORDED} | {"bridges": 0}
 
+    def counted(done: Done) -> Nodes:
+        facts["bridges"] += done.bridges
+        return done.nodes
 
-def store_level(
-    run: Experiment, level: int, parts: Sequence[Nodes], writer: Writer, meta: Meta
-) -> str:
-    """Add a level to the tree and to its artifact. Returns a line for the log."""
-    tree = run.grow(level, parts)
-    nodes = tree.level(level) if tree.depth == level else parts[0]
-    add_nodes(writer, nodes)
-    leaves = tree.at_level(tree.depth)
-    noise = np.average(tree.nodes.noise[leaves], weights=tree.nodes.mass[leaves])
-    snr = snr_db(run.need("data")["content"]["power"], float(noise))
-    maps = int(np.count_nonzero(np.diff(nodes.parent, prepend=-2)))
-    meta["content"] = {"level": level, "nodes": len(nodes.x), "maps": maps, "routed_snr_db": snr}
-    quality = "" if snr is None else f", {snr:.1f} dB on the routed rows"
-    return f"{len(nodes.x):,} new nodes in {maps:,} map{'s' * (maps != 1)}{quality}"
+    with run.making(step) as (writer, meta), closing(_fitted(run, tree, step, patches)) as fitted:
+        stored = store_level(run, level, map(counted, fitted), int(patches.nodes.sum()), writer)
+        meta["content"] = stored | facts
+    run.report(step.name, summary(meta["content"]))

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,7 +12,9 @@ bars = logging.getLogger("hisosom.bars")  # enabled where standard error can sho
 LINE_SECONDS = 30
 
 
-def tracked(items: Iterable[Item], what: str, total: int | None = None) -> Iterator[Item]:
+def tracked(
+    items: Iterable[Item], what: str, total: int | None = None
+) -> Generator[Item, None, None]:
     if bars.isEnabledFor(logging.INFO) and sys.stderr.isatty():
         from tqdm import tqdm
 

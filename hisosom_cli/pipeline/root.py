@@ -18,7 +18,7 @@ from hisosom_cli.isosom.som import Points, compact_points
 from hisosom_cli.isosom.tune import tune
 from hisosom_cli.pipeline import sizes
 from hisosom_cli.pipeline.experiment import Experiment
-from hisosom_cli.pipeline.levels import store_level
+from hisosom_cli.pipeline.growth import RECORDED, store_level, summary
 from hisosom_cli.pipeline.prepare import prepare
 from hisosom_cli.pipeline.progress import log, tracked
 from hisosom_cli.pipeline.tasks import tally_block
@@ -75,10 +75,10 @@ def embed(run: Experiment) -> None:
             "eigenvalues": values.tolist(),
             "residual_variance": residual.tolist(),
         }
-    summary = "none, so the map is a plain SOM"
+    text = "none, so the map is a plain SOM"
     if marks:
-        summary = f"{y.shape[1]} dimensions, residual variance {residual[-1]:.2g}"
-    run.report("embedding", summary)
+        text = f"{y.shape[1]} dimensions, residual variance {residual[-1]:.2g}"
+    run.report("embedding", text)
 
 
 def _fit(run: Experiment, rows: Points, how: fit.Training) -> Fitted:
@@ -116,12 +116,9 @@ def train(run: Experiment) -> None:
         fitted = _fit(run, compact_points(used.x, used.weights()), how)
         tallies = run.workers().map(partial(tally_block, rows, fitted.x), range(rows.n_blocks))
         tally = reduce(Tally.merge, tracked(tallies, "assigning rows", rows.n_blocks))
-        summary = store_level(run, 1, [described(fitted, np.array([-1]), tally)], writer, meta)
+        nodes = described(fitted, np.array([-1]), tally)
         distance = np.sqrt(np.nansum(np.square(used.x, dtype=np.float64), axis=1))
-        meta["content"] |= {
-            "embedded": how.embedded,
-            "hexagonal": how.hexagonal,
-            "lli_neighbors": how.lli_neighbors,
-            "spread": float(np.average(distance, weights=used.weights())),
-        }
-    run.report("level-1", summary)
+        meta["content"] = store_level(run, 1, [nodes], len(nodes.x), writer)
+        meta["content"] |= {name: getattr(how, name) for name in RECORDED}
+        meta["content"]["spread"] = float(np.average(distance, weights=used.weights()))
+    run.report("level-1", summary(meta["content"]))

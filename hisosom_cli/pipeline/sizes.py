@@ -134,7 +134,7 @@ def check_level(tree: Tree, patches: Patches, how: Recipe, resources: Resources)
     level, used = tree.depth + 1, int(patches.used.max())
     nodes = len(tree.nodes.x) + int(patches.nodes.sum())
     resources.require(
-        2.0 * nodes * (size * (width + (how.dim or min(width, MAX_AUTO_DIM))) + 56),
+        1.5 * nodes * (size * (width + (how.dim or min(width, MAX_AUTO_DIM))) + 56),
         f"Level {level}, with up to {nodes:,} nodes,",
         "Lower refine.nodes, set refine.budget",
     )

@@ -11,7 +11,7 @@ from hisosom_cli.hierarchy.patches import Patches, Recipe, collect, fit_patches,
 from hisosom_cli.hierarchy.refine import described
 from hisosom_cli.hierarchy.routing import Batch, Tally, group, regrouped, route, stacked
 from hisosom_cli.hierarchy.tree import Nodes
-from hisosom_cli.store.model import packed, unpacked
+from hisosom_cli.store.model import Packing, unpacked
 from hisosom_cli.store.rows import PreparedRows
 from hisosom_cli.store.scratch import Shards, Stash, load_arrays, save_arrays
 
@@ -40,6 +40,7 @@ class LevelJob(NamedTuple):
     recipe: Recipe
     tau1: float | None  # set for GHSOM
     seed: int
+    packing: Packing
 
     @property
     def n_shards(self) -> int:
@@ -84,7 +85,7 @@ def fit_batch(job: LevelJob, work: Work) -> Done:
     for rows, offsets in held or _slices(job, *span):
         tally.add(rows, offsets, fitted.x, fitted.maps)
     done = Done(described(fitted, patches.parent, tally), fitted.bridges)
-    save_arrays(work.checkpoint, packed(done.nodes) | {"bridges": done.bridges})
+    save_arrays(work.checkpoint, job.packing.packed(done.nodes) | {"bridges": done.bridges})
     return done
 
 

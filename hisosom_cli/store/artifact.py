@@ -52,11 +52,16 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
             raise OSError(str(error)) from None
 
 
+def rows_within(room: int, row: int) -> int:
+    """A power of two, so that blocks of rows end where chunks do."""
+    return 1 << max(0, (room // max(1, row)).bit_length() - 1)
+
+
 def append(file: h5py.File, name: str, rows: np.ndarray, **options: Any) -> None:
     """Add rows to a dataset, which the first call makes."""
     if name not in file:
         shape = rows.shape[1:]
-        step = max(1, CHUNK_BYTES // (rows.dtype.itemsize * max(1, int(np.prod(shape)))))
+        step = rows_within(CHUNK_BYTES, rows.dtype.itemsize * int(np.prod(shape)))
         chunks = (min(step, max(len(rows), 256)), *(max(1, size) for size in shape))
         limits = (None, *(size or None for size in shape))
         options = {"chunks": chunks, "maxshape": limits} | options

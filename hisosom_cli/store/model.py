@@ -82,17 +82,25 @@ def read_scaling(reader: Reader) -> Scaling:
     return Scaling(reader.read("scaling/offset"), reader.read("scaling/factor"), mixes)
 
 
-def packed(nodes: Nodes) -> dict[str, np.ndarray]:
+class Packing(NamedTuple):
     """Columns that say nothing are left out, and whole numbers take 32 bits if they fit."""
-    columns = nodes._asdict()
-    if np.array_equal(nodes.mass, nodes.hits):
-        del columns["mass"]
-    if (nodes.label < 0).all():
-        del columns["label"], columns["share"]
-    for name, column in columns.items():
-        narrow = column.dtype.kind == "i" and column.max(initial=0) < 1 << 31
-        columns[name] = column.astype(np.int32, copy=False) if narrow else column
-    return columns
+
+    weighted: bool
+    labelled: bool
+    narrow: bool
+
+    @classmethod
+    def of(cls, data: Meta) -> "Packing":
+        weighted = data["schema"]["weight"] is not None
+        return cls(weighted, bool(data["labels"]), data["rows"]["source"] < 1 << 31)
+
+    def packed(self, nodes: Nodes) -> dict[str, np.ndarray]:
+        skipped = ["mass"] * (not self.weighted) + ["label", "share"] * (not self.labelled)
+        return {
+            name: column.astype(np.int32) if self.narrow and column.dtype == np.int64 else column
+            for name, column in nodes._asdict().items()
+            if name not in skipped
+        }
 
 
 def unpacked(columns: dict[str, np.ndarray]) -> Nodes:
@@ -105,8 +113,8 @@ def unpacked(columns: dict[str, np.ndarray]) -> Nodes:
     return Nodes(**columns)
 
 
-def add_nodes(writer: Writer, nodes: Nodes) -> None:
-    writer.add_all(packed(nodes), "nodes/")
+def add_nodes(writer: Writer, nodes: Nodes, packing: Packing) -> None:
+    writer.add_all(packing.packed(nodes), "nodes/")
 
 
 def read_nodes(reader: Reader) -> Nodes:
@@ -114,7 +122,7 @@ def read_nodes(reader: Reader) -> Nodes:
 
 
 def add_model(writer: Writer, model: Model) -> None:
-    add_nodes(writer, model.tree.nodes)
+    add_nodes(writer, model.tree.nodes, Packing.of(model.meta["data"]))
     writer.add("starts", model.tree.starts)
     add_scaling(writer, model.scaling)
     if model.anchors:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from hisosom_cli.hierarchy.routing import Batch, stacked
-from hisosom_cli.store.artifact import Meta, Writer, reading
+from hisosom_cli.store.artifact import Meta, Writer, reading, rows_within
 
 BLOCK_CELLS = 1 << 20
 
 
 def block_rows(width: int) -> int:
-    return max(16, min(1 << 17, BLOCK_CELLS // width))
+    return max(16, min(1 << 17, rows_within(BLOCK_CELLS, width)))
 
 
 def add_rows(writer: Writer, split: str, rows: Batch, source_rows: int) -> None:
