@@ -104,7 +104,8 @@ def test_a_curve_gets_a_chain_of_nodes_along_it(one_map, name, settings):
 def test_axes_without_a_positive_eigenvalue_are_dropped(one_map, depth):
     run = one_map(circle(12), 6, "embed.dim=8", "graph.n_neighbors=2", "embed.landmarks=all")
     # The geodesics of a ring of 12 have 6 positive eigenvalues.
-    assert run.arrays(f"level-{depth}")["nodes/y"].shape[1] == 6
+    assert run.arrays(f"level-{depth}")["nodes/y"].any(axis=0).sum() == 6
+    assert run.facts(f"level-{depth}")["dim"] == 6
     assert run.facts("embedding")["dim"] == run.arrays("embedding")["y"].shape[1] == 6
 
 

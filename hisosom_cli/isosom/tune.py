@@ -11,8 +11,7 @@ import numpy as np
 from hisosom_cli.isosom.fit import Map
 from hisosom_cli.isosom.jit import kernel
 from hisosom_cli.isosom.lattice import ADJACENT, Lattice, positions
-from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.nearest import bmus, k_nearest
+from hisosom_cli.isosom.nearest import bmus, k_nearest, tile
 from hisosom_cli.isosom.polish import relocate
 from hisosom_cli.isosom.seating import SOFTNESS, anneal, find_ties, runner_up_shares
 from hisosom_cli.isosom.som import Points, Schedule, batch_som
@@ -116,17 +115,21 @@ def _reframed(lattice: Lattice, margin: int) -> Lattice:
     return Lattice(rows, columns, lattice.hexagonal, row * columns + column)
 
 
+def _along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
+    """`nodes` in their order along a curve. On a lattice of one row that is the perfect seating."""
+    link = bmus(tile(nodes), chain)[0]
+    ahead = np.einsum("ij,ij->i", nodes - chain[link], np.gradient(chain, axis=0)[link])
+    return nodes[np.lexsort((ahead, link))]
+
+
 def tune(data: Points, polished: Map, seed: int) -> Map:
     """A better map with as many nodes, in the order of their cells. Its `y` is out of date."""
     if len(polished.x) < 3:
         return polished
     kept = polished._replace(lattice=_reframed(polished.lattice, MARGIN))
     spent = kept._replace(x=_spend(data, kept.x, kept.lattice, seed))
-    if polished.lattice.rows == 1:  # along a curve, sorting gives the perfect seating
-        along = interpolate(
-            spent.x, polished.x, positions(polished.lattice).astype(spent.x.dtype), 2
-        )
-        return polished._replace(x=spent.x[np.argsort(along[:, 0], kind="stable")])
+    if polished.lattice.rows == 1:
+        return polished._replace(x=_along(spent.x, polished.x))
     cost, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
     if CLEARLY * _cost(_mqe(data, bmus(data.tiles, spent.x)[1]), BEST_RESEATED) < cost:
         other_cost, other = _order(data, spent, 0.2, 5000, seed)

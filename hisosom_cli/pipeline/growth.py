@@ -36,9 +36,12 @@ def store_level(
     leaves = tree.at_level(tree.depth)
     noise = np.average(tree.nodes.noise[leaves], weights=tree.nodes.mass[leaves])
     parent = nodes.parent[first:end]
+    while dim > 1 and not nodes.y[first:end, dim - 1].any():
+        dim -= 1
     return {
         "level": level,
         "nodes": end - first,
+        "dim": dim,
         "maps": int(np.count_nonzero(parent[1:] != parent[:-1])) + (end > first),
         "routed_snr_db": snr_db(data["power"], float(noise)),
     }

@@ -1,4 +1,4 @@
-"""The commands of docs/completion.md and docs/hands.md, as a reader would run them."""
+"""The commands of the README, docs/completion.md and docs/hands.md, as a reader would run them."""
 
 import csv
 import json
@@ -18,12 +18,33 @@ def blocks(text, language):
 
 def commands(text):
     lines = "".join(blocks(text, "sh")).splitlines()
-    return [shlex.split(line)[1:] for line in lines if line.startswith("hisosom ")]
+    calls = [shlex.split(line, comments=True) for line in lines]
+    return [words[1:] for words in calls if words and Path(words[0]).name == "hisosom"]
 
 
 def column(path, name):
     with Path(path).open(newline="") as file:
         return np.array([float(line[name]) for line in csv.DictReader(file)])
+
+
+def test_the_readmes_commands_run(cli):
+    for folder in "data", "configs":
+        shutil.copytree(PROJECT / folder, folder)
+    calls = commands((PROJECT / "README.md").read_text())
+    assert len(calls) >= 5
+    printed = [cli(*call).out for call in calls]
+    assert Path(printed[0].splitlines()[-1].split()[-1]).read_text().startswith("<!")
+    assert len(column("matches.csv", "node")) == 5 * 1797
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                heads = re.findall(r"^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in heads], page
 
 
 def test_the_guide_leads_to_completed_rows(cli):
