@@ -173,3 +173,14 @@ def test_exact_search_over_several_tiers_of_boxes():
     assert_array_equal(found.node[1:, 0], squared_distances(rows[1:], x).argmin(axis=1))
     assert found.node[0, 0] == -1
     assert np.isnan(found.distance[0, 0])
+
+
+def test_a_node_that_took_all_its_parents_rows_is_not_refined_without_end():
+    def level(parent, hits):
+        count = len(hits)
+        x, ones = cloud(count, 2), np.ones(count)
+        return Nodes(x, x, x, np.array(parent), np.array(hits), ones, ones, ones, ones, ones, ones)
+
+    tree = Tree.of([level([-1, -1], [10, 20]), level([0, 0, 1, 1], [10, 0, 12, 8])])
+    rule = Rule(None, None, None, target_noise=0.1, target_mqe=None, rows_per_node=64)
+    assert choose_patches(tree, rule).parent.tolist() == [4, 5]

@@ -93,6 +93,8 @@ def choose_patches(tree: Tree, rule: Rule) -> Patches:
         worthwhile = tree.depth == 1 or rule.min_samples or level.hits >= AUTO_DEEP_ROWS
         nodes = np.where(worthwhile, auto_nodes(level.hits), 0)
     wanted = (nodes > 1) & (level.noise > 0) & (level.hits >= (rule.min_samples or 2))
+    if rule.nodes is None and tree.depth > 1:  # a map that split nothing would recur without end
+        wanted &= level.hits < tree.nodes.hits[level.parent]
     if rule.tau2 is not None:
         wanted &= level.mqe > rule.tau2 * rule.spread
     chosen = np.flatnonzero(wanted & _map_is_short(level, rule))
