@@ -16,7 +16,7 @@ from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.pipeline.failures import EXPLAINED, explained
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
 
@@ -88,6 +88,7 @@ def _keep_freed_memory() -> None:
     """glibc would hand back each freed block of rows, and the next would fault its pages in."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(M_TOP_PAD, 64 << 20)  # or a worker thread's heap is unmapped as it empties
         mallopt(M_MMAP_THRESHOLD, 32 << 20)
 
 
