@@ -6,4 +6,5 @@ data:
   groups:
     features: {columns: [hu1, hu2, hu3, hu4, hu5, hu6, hu7], scale: whiten}
     view: {columns: [view_x, view_y, view_z], weight: 10}
-train: {algorithm: ghsom, tau1: 0.3, tau2: 0.001}
+train: {algorithm: ghsom, tau1: 0.3, tau2: 0.001, nodes: 1000}
+refine: {nodes: [1000, 1000, 1000, 1000, 1000]} # so that only the thresholds end its growth

@@ -20,6 +20,7 @@ MARGIN = 2  # empty cells on each side, so that seating has room; even, to keep 
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
 MOST_SPENT = 1.015  # but nudging may not raise the quantization error by more than this factor
 CLEARLY = 1.01  # the second candidate also fits the sample's accidents, so it must win by this
+HONEYCOMB = 0.02  # a map with less topographic error is given up only for twice that margin
 BEST_RESEATED = 0.03  # the least topographic error to be hoped for from seating afresh
 PULLS = (0.4, 0.6, 0.9, 1.2, 1.6)
 RIVALS = 6
@@ -84,9 +85,11 @@ def _spend(data: Points, nodes: np.ndarray, lattice: Lattice, seed: int) -> np.n
     return best
 
 
-def _order(data: Points, start: Map, heat: float, sweeps: int, seed: int) -> tuple[float, Map]:
-    """Seat and nudge in turn, ever harder. Returns the best map met, and its cost."""
-    nodes, lattice, best = start.x.copy(), start.lattice, (np.inf, start)
+def _order(
+    data: Points, start: Map, heat: float, sweeps: int, seed: int
+) -> tuple[float, float, Map]:
+    """Seat and nudge in turn, ever harder. Returns the best: cost, topographic error, map."""
+    nodes, lattice, best = start.x.copy(), start.lattice, (np.inf, 1.0, start)
     near, error = k_nearest(data.tiles, nodes, RIVALS)
     limit = MOST_SPENT * _mqe(data, error[:, 0])
     low, high = np.fmin.reduce(data.x), np.fmax.reduce(data.x)
@@ -96,10 +99,11 @@ def _order(data: Points, start: Map, heat: float, sweeps: int, seed: int) -> tup
         z, heat, sweeps = positions(lattice), 0.03, 200
         mqe = _mqe(data, error[:, 0])
         broken = np.square(z[near[:, 0]] - z[near[:, 1]]).sum(axis=1) > ADJACENT
-        cost = _cost(mqe, np.average(broken, weights=data.weight))
+        torn = float(np.average(broken, weights=data.weight))
+        cost = _cost(mqe, torn)
         if mqe > limit or cost >= best[0]:
             break
-        best = (cost, Map(nodes.copy(), start.y, lattice))
+        best = (cost, torn, Map(nodes.copy(), start.y, lattice))
         for _ in range(4 if pull else 0):
             _nudge(data, nodes, z, near, error, pull)
             np.fmin(np.fmax(nodes, low), high, out=nodes)  # no push out of the data's range
@@ -130,9 +134,10 @@ def tune(data: Points, polished: Map, seed: int) -> Map:
     spent = kept._replace(x=_spend(data, kept.x, kept.lattice, seed))
     if polished.lattice.rows == 1:
         return polished._replace(x=_along(spent.x, polished.x))
-    cost, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
-    if CLEARLY * _cost(_mqe(data, bmus(data.tiles, spent.x)[1]), BEST_RESEATED) < cost:
-        other_cost, other = _order(data, spent, 0.2, 5000, seed)
-        x, y, lattice = other if CLEARLY * other_cost < cost else (x, y, lattice)
+    cost, torn, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
+    margin = CLEARLY**2 if torn < HONEYCOMB else CLEARLY
+    if margin * _cost(_mqe(data, bmus(data.tiles, spent.x)[1]), BEST_RESEATED) < cost:
+        other_cost, _, other = _order(data, spent, 0.2, 5000, seed)
+        x, y, lattice = other if margin * other_cost < cost else (x, y, lattice)
     order = np.argsort(lattice.cell)
     return Map(x[order], y[order], _reframed(lattice._replace(cell=lattice.cell[order]), 0))
