@@ -1,4 +1,4 @@
-# The paper's GHSOM rival for "pick". tau2 is low, to come near the size of the paper's map.
+# The paper's GHSOM rival for "pick". tau2 is low, so that it grows to thousands of units.
 run_dir: ../../runs/hands/pick_ghsom
 data:
   path: ../../runs/hands/pick.parquet
