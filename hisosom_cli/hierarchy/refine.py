@@ -46,12 +46,8 @@ def _map_is_short(level: Nodes, rule: Rule) -> np.ndarray:
 
 def target_is_met(tree: Tree, noise: float | None, mqe: float | None) -> bool:
     """By the whole model, on the routed rows."""
-    nodes, ids = tree.nodes, tree.at_level(tree.depth)
-    pairs = (noise, nodes.noise), (mqe, nodes.mqe)
-    return any(
-        target is not None and np.average(mean[ids], weights=nodes.mass[ids]) <= target
-        for target, mean in pairs
-    )
+    pairs = (noise, tree.nodes.noise), (mqe, tree.nodes.mqe)
+    return any(target is not None and tree.routed_mean(mean) <= target for target, mean in pairs)
 
 
 def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> np.ndarray:

@@ -94,6 +94,11 @@ class Tree:
         inside[self.nodes.parent[self.starts[1] : self.starts[level]]] = False
         return np.flatnonzero(inside)
 
+    def routed_mean(self, per_node: np.ndarray) -> float:
+        """The mean over all training rows of a statistic of the nodes where their routes end."""
+        leaves = self.at_level(self.depth)
+        return float(np.average(per_node[leaves], weights=self.nodes.mass[leaves]))
+
     def paths(self, ids: np.ndarray) -> np.ndarray:
         """(..., depth): the ancestor at each level, then the node itself, then -1."""
         path = np.full((*ids.shape, self.depth), -1, np.int64)

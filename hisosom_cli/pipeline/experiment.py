@@ -130,12 +130,16 @@ class Experiment:
                 partial.write_bytes(text)
         self._remembered = True
 
+    def recorded_settings(self) -> dict[str, Any]:
+        """As artifacts keep them. Where the tasks ran is no part of a result."""
+        return {key: value for key, value in self.settings.plain().items() if key != "dask"}
+
     @contextmanager
     def making(self, step: Step) -> Iterator[tuple[Writer, Meta]]:
         """Yield the artifact's writer, and its description for the stage to add `content` to."""
         started = time.perf_counter()
         meta = {"fingerprint": step.fingerprint, "input": step.input, "own": step.own}
-        meta["settings"] = {k: v for k, v in self.settings.plain().items() if k != "dask"}
+        meta["settings"] = self.recorded_settings()
         with creating(self.folder.artifact(step.name)) as writer:
             yield writer, meta
             meta["made"] = provenance(time.perf_counter() - started, self.resources)

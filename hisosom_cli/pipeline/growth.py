@@ -33,8 +33,6 @@ def store_level(
     starts = np.append(above.starts if above else 0, end)
     tree = above if above and end == first else Tree(nodes.span(0, end), starts)
     run.trees = {level: tree}
-    leaves = tree.at_level(tree.depth)
-    noise = np.average(tree.nodes.noise[leaves], weights=tree.nodes.mass[leaves])
     parent = nodes.parent[first:end]
     while dim > 1 and not nodes.y[first:end, dim - 1].any():
         dim -= 1
@@ -43,7 +41,7 @@ def store_level(
         "nodes": end - first,
         "dim": dim,
         "maps": int(np.count_nonzero(parent[1:] != parent[:-1])) + (end > first),
-        "routed_snr_db": snr_db(data["power"], float(noise)),
+        "routed_snr_db": snr_db(data["power"], tree.routed_mean(tree.nodes.noise)),
     }
 
 

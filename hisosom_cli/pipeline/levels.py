@@ -87,7 +87,7 @@ def finished_levels(run: Experiment) -> bool:
 def current_model(run: Experiment) -> Model:
     levels = _current_levels(run)
     model = run.folder.assemble(run.tree(len(levels)), levels)
-    model.meta["settings"] = {k: v for k, v in run.settings.plain().items() if k != "dask"}
+    model.meta["settings"] = run.recorded_settings()
     return model
 
 
