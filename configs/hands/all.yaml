@@ -8,4 +8,4 @@ data:
     view: {columns: [view_x, view_y, view_z], weight: 3}
 graph: {n_neighbors: 100} # enough to reach past a view's own 31 roll copies
 train: {nodes: 60}
-refine: {nodes: [200]}
+refine: {nodes: [160]} # with many more nodes than directions, near-copies fill the best matches
