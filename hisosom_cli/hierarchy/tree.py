@@ -94,9 +94,9 @@ class Tree:
         inside[self.nodes.parent[self.starts[1] : self.starts[level]]] = False
         return np.flatnonzero(inside)
 
-    def routed_mean(self, per_node: np.ndarray) -> float:
-        """The mean over all training rows of a statistic of the nodes where their routes end."""
-        leaves = self.at_level(self.depth)
+    def routed_mean(self, per_node: np.ndarray, level: int | None = None) -> float:
+        """The training rows' mean of a statistic of their nodes at `level`, or at the deepest."""
+        leaves = self.at_level(level or self.depth)
         return float(np.average(per_node[leaves], weights=self.nodes.mass[leaves]))
 
     def paths(self, ids: np.ndarray) -> np.ndarray:

@@ -5,8 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from hisosom_cli.hierarchy.metrics import snr_db
 from hisosom_cli.store.model import Model
 
 Line = dict[str, Any]
@@ -64,11 +63,11 @@ class Figures(NamedTuple):
 
 
 def _routed(model: Model, level: int) -> Line:
-    nodes, ids = model.tree.nodes, model.tree.at_level(level)
-    mqe, noise = (
-        float(np.average(column[ids], weights=nodes.mass[ids]))
-        for column in (nodes.mqe, nodes.noise)
-    )
-    power = model.meta["data"]["power"]
-    snr = float(10 * np.log10(power / noise)) if power > 0 and noise > 0 else None
-    return {"level": level, "rows": "routed", "nodes": len(ids), "mqe": mqe, "snr_db": snr}
+    tree = model.tree
+    return {
+        "level": level,
+        "rows": "routed",
+        "nodes": len(tree.at_level(level)),
+        "mqe": tree.routed_mean(tree.nodes.mqe, level),
+        "snr_db": snr_db(model.meta["data"]["power"], tree.routed_mean(tree.nodes.noise, level)),
+    }
