@@ -12,7 +12,7 @@ import pytest
 from conftest import PROJECT, arrays
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.pipeline import levels
+from hisosom_cli.runs.stages import levels
 
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "level-3", "model", "eval")
 TRAIN = ("-j", 1, "graph", "embed", "train", "refine", "eval")
@@ -27,7 +27,7 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": f"{PROJECT}{os.pathsep}{PROJECT / 'tes
 PROGRAM = """
 import os, signal, time
 from hisosom_cli.cli.main import main
-from hisosom_cli.pipeline import levels
+from hisosom_cli.runs.stages import levels
 levels.BATCH_ROWS = 500
 {}
 main()

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.hierarchy.scaling import Scaling
 from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.io.model_file import read_model
 from hisosom_cli.isosom.lattice import HEX_PITCH
-from hisosom_cli.store.model import read_model
+from hisosom_cli.preprocess.scaling import Scaling
 
 LABELS = ["<script>alert(1)</script>", "=1+1", r"$\frac{a$ _b", "<!-- 猫 & 'é'"]
 COLUMNS = ["</script><img src=x onerror=alert(1)>", "=1+1", "$x^$ $title", "высота"]

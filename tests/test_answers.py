@@ -11,7 +11,7 @@ from conftest import arrays
 from scipy.spatial.distance import cdist
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.pipeline import query
+from hisosom_cli.runs.answers import query
 
 NAMES = ["u", "v", "p", "q"]
 CONFIG = """

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from hisosom_cli.hierarchy import complete
-from hisosom_cli.hierarchy.beam import beam_search
-from hisosom_cli.hierarchy.densify import densified
-from hisosom_cli.hierarchy.distinct import Answers, distinct
-from hisosom_cli.hierarchy.search import Matches
+from hisosom_cli.analysis import complete
+from hisosom_cli.analysis.beam import beam_search
+from hisosom_cli.analysis.distinct import Answers, distinct
+from hisosom_cli.hierarchy.interpolation import densified
 from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.neighbors.search import Matches
 
 
 def nearest(nodes, rows, k):

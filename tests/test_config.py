@@ -9,7 +9,7 @@ from conftest import PROJECT
 from references import cloud
 from runs import meta, write_csv
 
-from hisosom_cli.config import load
+from hisosom_cli.settings import load
 
 
 def settings_of(text, *options):

@@ -19,11 +19,14 @@ from batch import ENVIRONMENT, assert_same_run, at_write, call, litter, started,
 from conftest import PROJECT
 from distributed import Client, LocalCluster
 
-from hisosom_cli.config import load
-from hisosom_cli.config.cluster import Dask
+from hisosom_cli import workers
 from hisosom_cli.errors import InputError, TryAgainError
-from hisosom_cli.pipeline import cluster, launch, levels, remote, tasks, workers
-from hisosom_cli.store.folder import RunFolder
+from hisosom_cli.runs.dask import launch, remote
+from hisosom_cli.runs.dask import workers as cluster
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.stages import levels, tasks
+from hisosom_cli.settings import load
+from hisosom_cli.settings.dask import Dask
 
 A = Path("a")
 LOCAL = "-s", "dask.scheduler=local"

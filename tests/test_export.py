@@ -11,7 +11,7 @@ from references import brute_force, cloud, descend, mqe, sheet
 from runs import Run, assert_same_arrays, meta, read_csv, stamps, write_csv
 
 from hisosom_cli.datasets.surfaces import surface
-from hisosom_cli.store.readers import Roles, Source, open_training
+from hisosom_cli.io.readers import Roles, Source, open_training
 
 X = (sheet(500) * (1, 10) + (0, 500)).astype(float)
 

@@ -7,14 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import brute_force, cloud, descend, sheet, squared_distances
 
-from hisosom_cli.config.schema import Embed, Fit
-from hisosom_cli.hierarchy import boxes, ghsom
+from hisosom_cli.hierarchy import ghsom
 from hisosom_cli.hierarchy.refine import Rule, choose_patches, share_budget
 from hisosom_cli.hierarchy.routing import Batch, Tally, in_blocks, route
-from hisosom_cli.hierarchy.search import exact
+from hisosom_cli.hierarchy.sizes import training
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.som import points
-from hisosom_cli.pipeline.sizes import training
+from hisosom_cli.neighbors import boxes
+from hisosom_cli.neighbors.search import exact
+from hisosom_cli.settings.schema import Embed, Fit
 
 
 def level(parent, seed=0, **given):

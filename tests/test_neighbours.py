@@ -9,10 +9,10 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from sklearn.manifold import Isomap
 
 from hisosom_cli.datasets.surfaces import surface
-from hisosom_cli.isosom.chance import pick
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-from hisosom_cli.isosom.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.random import pick
 
 # Around the widths of the kernels' tiles and steps.
 SHAPES = [(1, 1, 1), (15, 7, 2), (16, 8, 3), (17, 9, 17), (100, 33, 5), (65, 300, 70)]

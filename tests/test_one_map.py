@@ -5,20 +5,20 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, cloud, lli, mqe, sheet, squared_distances, topographic_error
 
-from hisosom_cli.config.schema import Embed, Fit
-from hisosom_cli.hierarchy.metrics import torn
+from hisosom_cli.analysis.metrics import torn
+from hisosom_cli.hierarchy.sizes import training
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom import fit
 from hisosom_cli.isosom.coordinates import from_lattice, to_lattice
 from hisosom_cli.isosom.graph import distinct_sample
+from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions, shaped
 from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.nearest import k_nearest, tile
-from hisosom_cli.isosom.seating import anneal, find_ties
+from hisosom_cli.isosom.polish.seating import anneal, find_ties
+from hisosom_cli.isosom.polish.tune import tune
 from hisosom_cli.isosom.som import Schedule, batch_som, points
-from hisosom_cli.isosom.start import starting_map
-from hisosom_cli.isosom.tune import tune
-from hisosom_cli.pipeline.sizes import training
+from hisosom_cli.neighbors.nearest import k_nearest, tile
+from hisosom_cli.settings.schema import Embed, Fit
 
 GRIDS = [(11, 7), (7, 11), (1, 9)]
 

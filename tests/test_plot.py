@@ -10,9 +10,9 @@ from conftest import PROJECT, as_process
 from drawn import COLUMNS, LABELS, awkward_run, grid, made_to_order, train
 from scipy.spatial.distance import pdist
 
-from hisosom_cli.pipeline.export import model_data
-from hisosom_cli.store.folder import RunFolder
-from hisosom_cli.store.model import read_model
+from hisosom_cli.io.model_file import read_model
+from hisosom_cli.runs.answers.export import model_data
+from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.views.images import Thumbnails, as_images
 from hisosom_cli.views.scene import Scene, sheet_below
 from hisosom_cli.views.sheet import Sheet

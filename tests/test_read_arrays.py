@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.readers import Roles, Source, open_training
+from hisosom_cli.io.readers import Roles, Source, open_training
 
 nan = np.nan
 X = np.arange(35.0).reshape(7, 5) ** 2

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.readers import Schema, Source, open_query, select_columns
+from hisosom_cli.io.readers import Source, open_query
 
 nan = np.nan
 NAMED = Schema(
@@ -122,7 +124,7 @@ def test_a_vector_is_one_sample(tmp_path):
 def test_standard_input_without_heavy_imports():
     script = """
 import sys
-from hisosom_cli.store.readers import *
+from hisosom_cli.io.readers import *
 rows = open_query(Source((STDIN,)), Schema(["a", "b"], ["a", "b"], True), block_cells=10_000)
 print(sum(block.x.sum(axis=0) for block in rows.blocks).tolist())
 print({"scipy", "pandas", "h5py", "pyarrow.compute"} & set(sys.modules))

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.readers import Roles, Source, lines, open_training, table, textrows
+from hisosom_cli.io.readers import Roles, Source, lines, open_training, table, textrows
 
 nan = np.nan
 VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
@@ -194,7 +194,7 @@ def test_roles(read):
 
 def test_what_the_first_lines_do_not_show(read, monkeypatch):
     monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    monkeypatch.setattr("hisosom_cli.store.readers.survey._HEAD_CELLS", 40)
+    monkeypatch.setattr("hisosom_cli.io.readers.survey._HEAD_CELLS", 40)
     text = "n,late,v,t\n" + "".join(f'{i},,{i / 4},"x\ny"\n' for i in range(200))
     schema, x, blocks = read(text + "7,3.5,1,z\n", block_cells=60)
     assert schema.names == ["n", "late", "v"]

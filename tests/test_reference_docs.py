@@ -14,9 +14,9 @@ from references import cloud
 from runs import STAGES, Run, meta, write_csv
 
 from hisosom_cli.cli.main import hisosom
-from hisosom_cli.config import load
-from hisosom_cli.config.schema import INHERITED, Fit
-from hisosom_cli.store.artifact import VERSION
+from hisosom_cli.io.artifact import VERSION
+from hisosom_cli.settings import load
+from hisosom_cli.settings.schema import INHERITED, Fit
 
 PAGES = {path.stem: path.read_text() for path in (PROJECT / "docs").glob("*.md")}
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "eval", "model")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from drawn import COLUMNS, LABELS, awkward_run, grid, made_to_order
 
-from hisosom_cli.store.model import read_model
+from hisosom_cli.io.model_file import read_model
 from hisosom_cli.views import report
 from hisosom_cli.views.wording import Figures, label_colour
 

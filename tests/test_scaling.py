@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from references import cloud
 from runs import Run
 
-from hisosom_cli.hierarchy.metrics import Moments
-from hisosom_cli.hierarchy.scaling import Covariance, Scaling, precision_for
+from hisosom_cli.preprocess.moments import Moments
+from hisosom_cli.preprocess.scaling import Covariance, Scaling, precision_for
 
 MIXED = cloud(600, 4) @ cloud(4, 4, 1) * (1, 10, 100, 0.1) + (5, -70, 1e3, 0)
 

@@ -20,8 +20,9 @@ from batch import (
 )
 from conftest import PROJECT
 
-from hisosom_cli.pipeline import root, sharing
-from hisosom_cli.store.folder import RunFolder
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.stages import root
+from hisosom_cli.runs.sweep import sharing
 
 S = Path("s")
 SWEEP = "-c", "c.yaml", "-j", 1, "sweep"

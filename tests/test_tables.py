@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.readers import Roles, Source, open_training
-from hisosom_cli.store.tables import TABLE_ENDINGS, table_writer
+from hisosom_cli.io.readers import Roles, Source, open_training
+from hisosom_cli.io.tables import TABLE_ENDINGS, table_writer
 
 
 @pytest.mark.parametrize("ending", TABLE_ENDINGS)

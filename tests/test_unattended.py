@@ -25,11 +25,12 @@ from batch import (  # noqa: F401
 )
 from conftest import PROJECT, command_line
 
-from hisosom_cli.isosom import jit
-from hisosom_cli.pipeline import levels, resources
-from hisosom_cli.store import rows, scratch
-from hisosom_cli.store.artifact import reading
-from hisosom_cli.store.folder import RunFolder
+from hisosom_cli.io import rows, scratch
+from hisosom_cli.io.artifact import reading
+from hisosom_cli.neighbors import jit
+from hisosom_cli.runs import resources
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.stages import levels
 
 A = Path("a")
 QUERY = "-r", "a", "query", "-i", "q.npy"

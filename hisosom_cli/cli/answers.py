@@ -10,8 +10,8 @@ from hisosom_cli.cli.options import COUNT, Distance, command
 from hisosom_cli.cli.printing import print_scores
 
 if TYPE_CHECKING:
-    from hisosom_cli.pipeline.searcher import Method
-    from hisosom_cli.pipeline.session import Session
+    from hisosom_cli.analysis.searcher import Method
+    from hisosom_cli.runs.session import Session
 
 RESULT = "An .h5, .csv, .tsv or .parquet file. Without it, a table is printed."
 method_options = options.together(
@@ -26,7 +26,7 @@ method_options = options.together(
 
 
 def _method(given: dict[str, Any]) -> "Method":
-    from hisosom_cli.pipeline.searcher import Method
+    from hisosom_cli.analysis.searcher import Method
 
     return Method(*map(given.pop, Method._fields))
 
@@ -44,9 +44,9 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 
     With --known, also how well the other columns are found; with --beam, what the beam misses.
     """
-    from hisosom_cli.pipeline import scores
-    from hisosom_cli.pipeline.retrieval import Trial
-    from hisosom_cli.store.outputs import check_ending, write_json
+    from hisosom_cli.analysis.retrieval import Trial
+    from hisosom_cli.io.outputs import check_ending, write_json
+    from hisosom_cli.runs.answers import evaluate as scores
 
     check_ending(output, [".json"])
     trial, method = Trial(*map(given.pop, Trial._fields)), _method(given)
@@ -76,7 +76,7 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 @method_options
 def query(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Find each row's best nodes, and its unknown cells."""
-    from hisosom_cli.pipeline.query import Question, query
+    from hisosom_cli.runs.answers.query import Question, query
 
     question, method = Question(*map(given.pop, Question._fields)), _method(given)
     rows = options.input_from(**given)
@@ -96,7 +96,7 @@ def encode(
     **given: Any,
 ) -> None:
     """Take rows to the root's embedding (y) and lattice (z)."""
-    from hisosom_cli.pipeline.codec import encode
+    from hisosom_cli.runs.answers.codec import encode
 
     rows = options.input_from(**given)
     encode(session.model(model, output), rows, known, output, session.resources.jobs)
@@ -118,7 +118,7 @@ def decode(
     session: "Session", output: Path | None, model: Path | None, space: str, **given: Any
 ) -> None:
     """Take embedding or lattice coordinates back to rows."""
-    from hisosom_cli.pipeline.codec import decode
+    from hisosom_cli.runs.answers.codec import decode
 
     rows = options.input_from(**given)
     decode(session.model(model, output), rows, space == "lattice", output, session.resources.jobs)

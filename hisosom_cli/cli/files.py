@@ -11,7 +11,7 @@ from hisosom_cli.cli.options import COUNT, FILE, Distance, command
 from hisosom_cli.cli.printing import in_words, print_records
 
 if TYPE_CHECKING:
-    from hisosom_cli.pipeline.session import Session
+    from hisosom_cli.runs.session import Session
 
 DATASETS = ("roll_a", "roll_b", "roll_c", "open_box", "fish_bowl", "hands")
 
@@ -25,8 +25,8 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
     """Show each stage's state and cost, and the settings."""
     import yaml
 
-    from hisosom_cli.pipeline import inspection
-    from hisosom_cli.pipeline.resources import shown_size
+    from hisosom_cli.runs import inspection
+    from hisosom_cli.runs.resources import shown_size
 
     found = inspection.of_file(path) if path else inspection.of_run(session.viewed())
     if as_json:
@@ -64,8 +64,8 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
 @click.option("--embedding", is_flag=True, help="Write each data row's y and z instead.")
 def export(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Write the nodes, a derived model, or where the rows went."""
-    from hisosom_cli.pipeline import export
-    from hisosom_cli.store.outputs import HDF5_ENDINGS, check_ending
+    from hisosom_cli.io.outputs import HDF5_ENDINGS, check_ending
+    from hisosom_cli.runs.answers import export
 
     derived = given["interpolate"] or given["without_rows"]
     if given["rows"] + given["embedding"] + bool(derived or given["all_levels"]) > 1:
@@ -115,7 +115,7 @@ def generate(
     session: "Session", name: str, output: Path | None, n_samples: int, seed: int, **hands: Any
 ) -> None:
     """Sample one of the paper's five surfaces, or render its hands."""
-    from hisosom_cli.pipeline import generate
+    from hisosom_cli.runs import generate
 
     if name == "hands":
         generate.write_hands(generate.Hands(**hands), n_samples, seed, output)

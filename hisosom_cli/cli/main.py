@@ -14,7 +14,7 @@ from hisosom_cli import __version__
 from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
-from hisosom_cli.pipeline.failures import EXPLAINED, explained
+from hisosom_cli.runs.failures import EXPLAINED, explained
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
@@ -49,8 +49,8 @@ def hisosom() -> None:
 @hisosom.result_callback()
 @click.pass_context
 def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
-    from hisosom_cli.isosom.jit import on_first_compile
-    from hisosom_cli.pipeline.session import TRAINING, Session
+    from hisosom_cli.neighbors.numba_internals import on_first_compile
+    from hisosom_cli.runs.session import TRAINING, Session
 
     shared = ctx.meta[SHARED]
     logs.configure(quiet=shared.pop("quiet", False), as_json=shared.pop("log_json", False))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 if TYPE_CHECKING:
-    from hisosom_cli.pipeline.inputs import Input
+    from hisosom_cli.runs.answers.inputs import Input
 
 Decorator = Callable[[Any], Any]
 SHARED = "hisosom.shared"
@@ -147,7 +147,7 @@ def input_options(text: str, required: bool = True) -> Decorator:
 
 def input_from(id_column: str | None, **reading: Any) -> "Input":
     """From the values of `input_options`."""
-    from hisosom_cli.pipeline.inputs import Input
-    from hisosom_cli.store.readers import Source
+    from hisosom_cli.io.readers import Source
+    from hisosom_cli.runs.answers.inputs import Input
 
     return Input(Source(**reading), id_column)

@@ -13,9 +13,9 @@ from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
     from hisosom_cli.hierarchy.routing import Batch
-    from hisosom_cli.pipeline.session import Session
-    from hisosom_cli.store.folder import RunFolder
-    from hisosom_cli.store.model import Model
+    from hisosom_cli.io.model_file import Model
+    from hisosom_cli.runs.folder import RunFolder
+    from hisosom_cli.runs.session import Session
     from hisosom_cli.views.wording import Figures
 
 KINDS = (
@@ -27,21 +27,21 @@ PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
 def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
     """Where the model's rows and figures may be. Their digests tell whether they are its own."""
-    from hisosom_cli.store.folder import RunFolder
+    from hisosom_cli.runs.folder import RunFolder
 
     folder = session.folder if session.run_dir or not model else RunFolder(model.parent)
     return folder if folder.settings.exists() else None
 
 
 def _figures(folder: "RunFolder | None", model: "Model") -> "Figures":
-    from hisosom_cli.pipeline.scores import saved_lines
+    from hisosom_cli.runs.answers.evaluate import saved_lines
     from hisosom_cli.views.wording import Figures
 
     return Figures.of(model, saved_lines(folder, model) if folder else None)
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Batch]":
-    from hisosom_cli.pipeline.export import model_data
+    from hisosom_cli.runs.answers.export import model_data
 
     if folder and (sets := model_data(folder, model)):
         return sets[0].blocks()
@@ -76,7 +76,7 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Batc
 )
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, mesh and more."""
-    from hisosom_cli.store.outputs import check_ending
+    from hisosom_cli.io.outputs import check_ending
     from hisosom_cli.views.scene import Scene, chosen_columns, sheet_below
     from hisosom_cli.views.style import drawing
 
@@ -119,7 +119,7 @@ def report_after_run(session: "Session", model: "Model") -> None:
 @options.model_option
 def report(session: "Session", output: Path | None, model: Path | None) -> None:
     """Write one HTML page in which to explore the map, offline."""
-    from hisosom_cli.store.outputs import check_ending
+    from hisosom_cli.io.outputs import check_ending
     from hisosom_cli.views.report import ENDINGS, is_foreign, write_report
 
     check_ending(output, ENDINGS)

@@ -12,7 +12,7 @@ def print_records(records: Sequence[dict[str, Any]]) -> None:
     """A table. A record that lacks a key has an empty cell."""
     import numpy as np
 
-    from hisosom_cli.store.tables import table_writer
+    from hisosom_cli.io.tables import table_writer
 
     columns = {}
     for key in dict.fromkeys(key for record in records for key in record):

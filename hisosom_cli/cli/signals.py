@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from hisosom_cli.cli.logs import last_words
 from hisosom_cli.errors import TryAgainError
-from hisosom_cli.store.atomic import discard_unfinished
+from hisosom_cli.io.atomic import discard_unfinished
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 MOST_SECONDS = 15.0  # for cleaning up, which may wait on a disk or a batch system

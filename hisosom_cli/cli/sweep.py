@@ -8,7 +8,7 @@ import click
 from hisosom_cli.cli.options import command, output_option
 
 if TYPE_CHECKING:
-    from hisosom_cli.pipeline.session import Session
+    from hisosom_cli.runs.session import Session
 
 ONLY_IN_FILE = ("run", "error", "train_topographic_error", "train_accuracy")
 
@@ -31,8 +31,8 @@ def sweep(
     if count:
         click.echo(len(session.entries))
         return
-    from hisosom_cli.pipeline.sweep import Sweep, verdict
-    from hisosom_cli.store.tables import table_writer
+    from hisosom_cli.io.tables import table_writer
+    from hisosom_cli.runs.sweep.sweep import Sweep, verdict
 
     work = Sweep(session, output)
     if not listing:

@@ -7,7 +7,7 @@ from hisosom_cli.cli.pictures import report_after_run
 from hisosom_cli.cli.printing import print_scores
 
 if TYPE_CHECKING:
-    from hisosom_cli.pipeline.session import Session
+    from hisosom_cli.runs.session import Session
 
 
 @command("run")
@@ -16,10 +16,10 @@ def run(session: "Session") -> None:
 
     This is `graph embed train refine eval report`. Stages that are current are skipped.
     """
-    from hisosom_cli.pipeline import scores
-    from hisosom_cli.pipeline.retrieval import Trial
-    from hisosom_cli.pipeline.searcher import Method
-    from hisosom_cli.pipeline.session import TRAINING
+    from hisosom_cli.analysis.retrieval import Trial
+    from hisosom_cli.analysis.searcher import Method
+    from hisosom_cli.runs.answers import evaluate as scores
+    from hisosom_cli.runs.session import TRAINING
 
     for stage in TRAINING:
         session.train(stage)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.datasets.hand_skeleton import Capsules, rotations
-from hisosom_cli.isosom.jit import kernel, leaf
+from hisosom_cli.neighbors.jit import kernel, leaf
 
 SIZE = 128
 CAMERA_DISTANCE = 50.0  # centimetres: a hand in front of a desk camera

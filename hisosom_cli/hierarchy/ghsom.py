@@ -12,10 +12,10 @@ from hisosom_cli.hierarchy.patches import Fitted, Patches, Sampler
 from hisosom_cli.hierarchy.tree import offsets_of
 from hisosom_cli.isosom.fit import Training
 from hisosom_cli.isosom.graph import distinct_sample
+from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions
-from hisosom_cli.isosom.nearest import bmus
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, points
-from hisosom_cli.isosom.start import starting_map
+from hisosom_cli.neighbors.nearest import bmus
 
 # A wider neighbourhood squeezes a map's short side. Its units then always differ most along the
 # long side, and it grows into a ribbon two units wide.

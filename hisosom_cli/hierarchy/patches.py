@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.hierarchy.routing import Batch
-from hisosom_cli.isosom.chance import mix, pick, stratum
 from hisosom_cli.isosom.embed import auto_dim_limit, isomap
 from hisosom_cli.isosom.fit import Map, Training, finish, train
 from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-from hisosom_cli.isosom.jit import inner, kernel, leaf
 from hisosom_cli.isosom.lattice import positions
-from hisosom_cli.isosom.nearest import take
 from hisosom_cli.isosom.som import Points, compact_points
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.nearest import take
+from hisosom_cli.neighbors.random import mix, pick, stratum
 
 SAMPLES_PER_NODE = 3  # a polished patch needs its graph only for the order
 FEWEST_SAMPLES = 64

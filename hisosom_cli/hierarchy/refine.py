@@ -7,7 +7,7 @@ import numpy as np
 from hisosom_cli.hierarchy.patches import Fitted, Patches
 from hisosom_cli.hierarchy.routing import Tally
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.isosom.nearest import bmus, tile
+from hisosom_cli.neighbors.nearest import bmus, tile
 
 AUTO_MOST = 256
 AUTO_ROWS_PER_NODE = 8

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.jit import kernel
-from hisosom_cli.isosom.nearest import bmus, tile
+from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.nearest import bmus, tile
 
 CHUNK = 2048  # rows tiled at a time, to stay in the cache
 
@@ -58,23 +59,6 @@ def in_blocks(parts: Iterable[Batch], step: int) -> Iterator[Batch]:
             count += len(part.x)
     if waiting:
         yield stacked(waiting)
-
-
-@kernel
-def group(key: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable order by `key` in `range(count)`, and each key's offset. Key -1 is left out."""
-    offsets = np.zeros(count + 2, np.int64)
-    for k in key:
-        if k >= 0:
-            offsets[k + 2] += 1
-    for k in range(count):
-        offsets[k + 2] += offsets[k + 1]
-    order = np.empty(offsets[-1], np.int64)
-    for i in range(len(key)):
-        if key[i] >= 0:
-            order[offsets[key[i] + 1]] = i
-            offsets[key[i] + 1] += 1
-    return order, offsets[: count + 1]
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import ADJACENT
 from hisosom_cli.isosom.lli import RIDGE, blend
-from hisosom_cli.isosom.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
 
 
 def to_lattice(y: np.ndarray, node_y: np.ndarray, node_z: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ the largest need only a few pairs.
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import uniform
-from hisosom_cli.isosom.jit import inner, kernel, leaf, summing
+from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
+from hisosom_cli.neighbors.random import uniform
 
 
 @summing

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import pick
 from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
 from hisosom_cli.isosom.graph import Graph
-from hisosom_cli.isosom.jit import inner, kernel, leaf
-from hisosom_cli.isosom.lanes import LANES, if_less, less_bits, load, load_one, splat, store
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.random import pick
+from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, load_one, splat, store
 
 MAX_AUTO_DIM = 20
 AUTO_SHARE = 0.01  # an axis is kept while its eigenvalue is this share of the largest

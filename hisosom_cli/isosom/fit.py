@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.graph import Sample
-from hisosom_cli.isosom.jit import inner, kernel, leaf
+from hisosom_cli.isosom.initialise import dealt_map, starting_map
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.nearest import bmus, take, tile
-from hisosom_cli.isosom.polish import settle, smooth
+from hisosom_cli.isosom.polish.lloyd import settle, smooth
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, move_to_means, online_som, points
-from hisosom_cli.isosom.start import dealt_map, starting_map
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.nearest import bmus, take, tile
 
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
 BRISK = 1.5  # the most that the radius may shrink in one epoch without tangling the map

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import mix
-from hisosom_cli.isosom.jit import inner, kernel, leaf
-from hisosom_cli.isosom.lanes import LANES, if_less, load, multiply_add, splat, store
-from hisosom_cli.isosom.nearest import k_nearest, take
-from hisosom_cli.isosom.tiles import STEP, Tiles, distances, following, tile, with_balls
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.nearest import k_nearest, take
+from hisosom_cli.neighbors.random import mix
+from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
+from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile, with_balls
 
 FILL_NEIGHBOURS = 8
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.jit import inner, kernel, leaf
-from hisosom_cli.isosom.lanes import LANES, load, load_one, multiply_add, splat, store
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.simd import LANES, load, load_one, multiply_add, splat, store
 
 HEX_PITCH = 0.75**0.5
 ADJACENT = 1.01  # squared distances below this are neighbours

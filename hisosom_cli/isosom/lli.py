@@ -3,8 +3,8 @@
 import numpy as np
 
 from hisosom_cli.isosom.eigen import dot
-from hisosom_cli.isosom.jit import kernel, leaf
-from hisosom_cli.isosom.nearest import k_nearest, tile
+from hisosom_cli.neighbors.jit import kernel, leaf
+from hisosom_cli.neighbors.nearest import k_nearest, tile
 
 RIDGE = 1e-3  # as a share of the trace
 

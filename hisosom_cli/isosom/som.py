@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.chance import pick, uniform
-from hisosom_cli.isosom.compact import compact_order
-from hisosom_cli.isosom.jit import inner, kernel, leaf
-from hisosom_cli.isosom.lanes import LANES, load, load_wide, multiply_add, splat, store
 from hisosom_cli.isosom.lattice import Lattice, blur, positions
-from hisosom_cli.isosom.nearest import bmus, take
-from hisosom_cli.isosom.tiles import FEWEST_SIFTED, Tiles, tile, with_balls
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.kd_order import compact_order
+from hisosom_cli.neighbors.nearest import bmus, take
+from hisosom_cli.neighbors.random import pick, uniform
+from hisosom_cli.neighbors.simd import LANES, load, load_wide, multiply_add, splat, store
+from hisosom_cli.neighbors.tiles import FEWEST_SIFTED, Tiles, tile, with_balls
 
 
 class Points(NamedTuple):

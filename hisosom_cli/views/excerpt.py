@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import offsets_of
+from hisosom_cli.io.model_file import Model
 from hisosom_cli.isosom.lattice import HEX_PITCH
-from hisosom_cli.store.model import Model
 from hisosom_cli.views.images import Thumbnails, as_bytes, black_and_white
 from hisosom_cli.views.sheet import MOST_CELLS, RIBBON, Sheet, is_ribbon, node_values, wrapped
 from hisosom_cli.views.wording import clipped, counted, label_colour

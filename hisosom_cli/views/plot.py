@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.store.atomic import replacing
+from hisosom_cli.io.atomic import replacing
 from hisosom_cli.views import cells, curves, spaces
 from hisosom_cli.views.panel import FOOT, HEAD, Painter, Panel
 from hisosom_cli.views.scene import Scene

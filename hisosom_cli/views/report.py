@@ -12,8 +12,8 @@ from string import Template
 from typing import Any
 
 from hisosom_cli import __version__
-from hisosom_cli.store.atomic import replacing
-from hisosom_cli.store.model import Model
+from hisosom_cli.io.atomic import replacing
+from hisosom_cli.io.model_file import Model
 from hisosom_cli.views.excerpt import excerpt
 from hisosom_cli.views.wording import ROW_NAMES, Figures, clipped, counted, data_name
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.routing import Batch, route
-from hisosom_cli.isosom.chance import pick
-from hisosom_cli.store.model import Model
-from hisosom_cli.store.readers.columns import select_columns
+from hisosom_cli.io.model_file import Model
+from hisosom_cli.neighbors.random import pick
 from hisosom_cli.views.sheet import Sheet
 from hisosom_cli.views.wording import Figures
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.io.model_file import Model
+from hisosom_cli.io.rows import block_rows
 from hisosom_cli.isosom.lattice import HEX_PITCH
-from hisosom_cli.store.model import Model
-from hisosom_cli.store.rows import block_rows
 
 MOST_CELLS = 40_000  # more would be smaller than a few pixels each
 RIBBON = 40  # a map this many cells long, and a tenth as wide, is drawn in several lines

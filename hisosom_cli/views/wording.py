@@ -5,8 +5,8 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hisosom_cli.hierarchy.metrics import snr_db
-from hisosom_cli.store.model import Model
+from hisosom_cli.analysis.metrics import snr_db
+from hisosom_cli.io.model_file import Model
 
 Line = dict[str, Any]
 ROW_NAMES = {"train": "training", "holdout": "held out", "routed": "training, routed"}

@@ -92,10 +92,10 @@ def sklearn_isomap(data):
 
 
 def our_isomap(data):
-    from hisosom_cli.isosom.compact import compact_order
+    from hisosom_cli.hierarchy.sizes import ROOT_LANDMARKS
     from hisosom_cli.isosom.embed import isomap
     from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-    from hisosom_cli.pipeline.sizes import ROOT_LANDMARKS
+    from hisosom_cli.neighbors.kd_order import compact_order
 
     x = np.load(data)
 
@@ -117,7 +117,7 @@ def kd_tree(nodes, queries):
 
 
 def our_search(nodes, queries):
-    from hisosom_cli.hierarchy import boxes, search
+    from hisosom_cli.neighbors import boxes, search
 
     x, rows = np.load(nodes), np.load(queries)
     index = boxes.build(x, np.arange(len(x)))

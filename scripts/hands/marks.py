@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 
 from hands.models import hisosom, read_rows
-from hisosom_cli.store.model import read_model
+from hisosom_cli.io.model_file import read_model
 
 COSINE = np.cos(np.radians(15))
 DISTINCT = 0.15  # a chord of 8.6 degrees

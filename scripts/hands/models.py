@@ -10,8 +10,8 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 
 from hisosom_cli.cli.main import run_command_line
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.store.artifact import creating
-from hisosom_cli.store.model import Model, add_model, read_model
+from hisosom_cli.io.artifact import creating
+from hisosom_cli.io.model_file import Model, add_model, read_model
 
 CONFIGS = Path(__file__).parents[2] / "configs" / "hands"
 DENSER = 3

@@ -1,0 +1,1 @@
+"""What a trained model can answer: matches, completed rows, coordinates and metrics."""

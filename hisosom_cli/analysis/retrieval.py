@@ -1,0 +1,143 @@
+"""`eval` of the answers: completion, retrieval (the paper's Figures 4 and 5) and the beam."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hisosom_cli.analysis.evaluate import right_labels
+from hisosom_cli.analysis.searcher import Method, Searcher
+from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.routing import Batch
+from hisosom_cli.io.model_file import Model
+from hisosom_cli.runs.answers import inputs
+
+Totals = dict[str, np.ndarray]  # each (2, ...): weighted sums, and the weights behind them
+BLOCK_VALUES = 1 << 21
+
+
+class Trial(NamedTuple):
+    known: tuple[str, ...] = ()
+    tolerance: float | None = None
+    top: int = 10
+
+
+def _total(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """NaN does not count."""
+    return np.stack([weight @ np.nan_to_num(values), weight @ ~np.isnan(values)])
+
+
+class Examiner:
+    """Hides the columns outside the mask, asks the model, and marks its answers."""
+
+    def __init__(self, model: Model, trial: Trial, method: Method) -> None:
+        self.model, self.trial, self.beam = model, trial, method.beam
+        self.known = inputs.known_columns(model, trial.known)
+        if self.known is not None and self.known.all():
+            raise InputError("--known names every column, so nothing is left to find. Name fewer.")
+        self.searcher = Searcher(model, method)
+        self.top = min(trial.top, len(self.searcher.ids))
+        if self.beam:
+            self.exact = Searcher(model, Method(method.level))
+        if self.known is not None and trial.tolerance is not None:
+            from scipy.spatial import KDTree
+
+            visible = np.arange(model.tree.starts[self.searcher.level])
+            ids = visible if self.beam else self.searcher.ids
+            self.answers = model.vectors(visible)[:, ~self.known]
+            label = model.tree.nodes.label[ids]
+            self.unlabelled = KDTree(self.answers[ids])
+            self.labelled = KDTree(self._beside(self.answers[ids], label))
+
+    def _beside(self, x: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """The label as one more column, in which different labels are out of tolerance."""
+        return np.column_stack([x, label * (2.0 * (self.trial.tolerance or 1.0))])
+
+    def totals(self, rows: Batch) -> Totals:
+        step = max(1, BLOCK_VALUES // ((self.top + 32) * rows.x.shape[1]))
+        return added(self._totals(rows.part(at, at + step)) for at in range(0, len(rows.x), step))
+
+    def _totals(self, rows: Batch) -> Totals:
+        asked = rows.x.astype(np.float64)
+        if self.known is not None:
+            asked[:, ~self.known] = np.nan
+        kept = np.flatnonzero(~np.isnan(asked).all(axis=1))
+        rows, asked, values = rows.take(kept), asked[kept], {}
+        if self.beam:
+            best = self.exact.nearest(asked, self.top).distance
+            found = self.searcher.nearest(asked, self.top)
+            values["beam"] = np.column_stack(
+                [
+                    (found.distance[:, :k] <= best[:, [k - 1]] * (1 + 1e-12)).mean(1)
+                    for k in (1, self.top)
+                ]
+            )
+        if self.known is not None:
+            truth = self.model.scaling.invert(rows.x)
+            node = self.searcher.matches(asked, self.top).node
+            filled = self.searcher.completed(np.where(self.known, truth, np.nan), asked)
+            values["lli"] = np.square(filled - truth)[:, ~self.known]
+            values["best"] = np.square(self.model.vectors(node[:, 0]) - truth)[:, ~self.known]
+            values["accuracy"] = right_labels(self.model, rows, node[:, 0])
+            if self.trial.tolerance is not None:
+                values |= self._marks(rows, truth[:, ~self.known], node)
+        return {name: _total(value, rows.weights()) for name, value in values.items()}
+
+    def _marks(self, rows: Batch, truth: np.ndarray, node: np.ndarray) -> dict[str, np.ndarray]:
+        """(rows, top) for each of the three curves. A row that lacks its own answer is NaN."""
+        tolerance, whole = self.trial.tolerance, ~np.isnan(truth).any(axis=1)
+        label = rows.label if len(rows.label) else np.full(len(truth), -1)
+        error = np.linalg.norm(self.answers[node] - truth[:, None], axis=2)
+        correct = (error <= tolerance) & (node >= 0)
+        correct &= (self.model.tree.nodes.label[node] == label[:, None]) | (label[:, None] < 0)
+        relevant = np.full(len(truth), np.nan)
+        for tree, points, some in (
+            (self.labelled, self._beside(truth, label), whole & (label >= 0)),
+            (self.unlabelled, truth, whole & (label < 0)),
+        ):
+            relevant[some] = tree.query_ball_point(points[some], tolerance, return_length=True)
+        found = np.where(whole[:, None], correct.cumsum(axis=1), np.nan)
+        return {
+            "correct": np.minimum(found, 1),
+            "precision": found / np.arange(1, self.top + 1),
+            "recall": found / np.maximum(relevant, 1)[:, None],
+        }
+
+    def report(self, name: str, totals: Totals) -> dict[str, Any]:
+        """The sections of `eval`'s JSON."""
+
+        def mean(key: str) -> Any:
+            return (totals[key][0] / totals[key][1]).tolist()
+
+        def rms(key: str) -> float:
+            return float(np.sqrt(totals[key][0].sum() / totals[key][1].sum()))
+
+        if not all(total[1].any() for key, total in totals.items() if key != "accuracy"):
+            raise InputError(
+                "No row has both known cells and true values for the others, so there is nothing "
+                "to compare with. Give eval whole rows; `query --complete` fills partial ones."
+            )
+        head = {"rows": name, "level": self.searcher.level}
+        out: dict[str, Any] = {}
+        if self.beam:
+            first, top = mean("beam")
+            out["beam"] = head | {"width": self.beam, "top": self.top}
+            out["beam"] |= {"recall_at_1": first, "recall_at_top": top}
+        if self.known is not None:
+            out["completion"] = head | {"unknown_columns": int((~self.known).sum())}
+            out["completion"] |= {"rms_error": rms("lli"), "best_match_rms_error": rms("best")}
+            out["completion"] |= {"accuracy": mean("accuracy")} if totals["accuracy"][1] else {}
+        if "correct" in totals:
+            curves = zip(mean("correct"), mean("precision"), mean("recall"), strict=True)
+            out["retrieval"] = [
+                {"top": n, "correct": correct, "precision": precision, "recall": recall}
+                for n, (correct, precision, recall) in enumerate(curves, 1)
+            ]
+        return out
+
+
+def added(parts: Iterable[Totals]) -> Totals:
+    total: Totals = {}
+    for part in parts:
+        total = {name: total.get(name, 0) + value for name, value in part.items()}
+    return total

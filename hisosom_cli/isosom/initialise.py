@@ -1,0 +1,105 @@
+"""Where a map's nodes start. Both layouts are ordered already, so no epochs go into unfolding."""
+
+import numpy as np
+
+from hisosom_cli.isosom.lattice import Lattice, shaped
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+
+
+@inner
+def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> float:
+    """Find the axis of most variance by power iteration, take it out, and return its deviation."""
+    n, d = residual.shape
+    step, mass, widest = np.zeros(d), 0.0, 0
+    for i in range(n):
+        mass += weight[i]
+        for c in range(d):
+            step[c] += weight[i] * residual[i, c] ** 2
+    for c in range(d):
+        widest = c if step[c] > step[widest] else widest
+    axis[widest], variance = 1.0, 0.0
+    for _ in range(30):
+        step = np.zeros(d)
+        for i in range(n):
+            along = 0.0
+            for c in range(d):
+                along += residual[i, c] * axis[c]
+            for c in range(d):
+                step[c] += weight[i] / mass * along * residual[i, c]
+        variance, agreement = 0.0, 0.0
+        for c in range(d):
+            variance += step[c] ** 2
+        variance = np.sqrt(variance)
+        if variance == 0:
+            return 0.0
+        for c in range(d):
+            agreement += axis[c] * step[c] / variance
+            axis[c] = step[c] / variance
+        if agreement > 1 - 1e-3:
+            break
+    for i in range(n):
+        along = 0.0
+        for c in range(d):
+            along += residual[i, c] * axis[c]
+        for c in range(d):
+            residual[i, c] -= along * axis[c]
+    return np.sqrt(variance)
+
+
+@kernel
+def starting_map(
+    y: np.ndarray, weight: np.ndarray, count: int, hexagonal: bool
+) -> tuple[Lattice, np.ndarray]:
+    """A lattice shaped like the two principal axes of `y`, and its nodes laid out along them."""
+    n, d = y.shape
+    mean, residual, axes, mass = np.zeros(d), np.empty((n, d)), np.zeros((2, d)), 0.0
+    for i in range(n):
+        mass += weight[i]
+        for c in range(d):
+            mean[c] += weight[i] * y[i, c]
+    for i in range(n):
+        for c in range(d):
+            residual[i, c] = y[i, c] - mean[c] / mass
+    long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
+    lattice = shaped(count, long / short if short > 0 else np.inf, hexagonal)
+    nodes = np.empty((count, d), y.dtype)
+    for j in range(count):
+        # A uniform sheet reaches sqrt(3) deviations from its middle.
+        u = (2 * (lattice.cell[j] % lattice.columns) + 1) / lattice.columns - 1
+        v = (2 * (lattice.cell[j] // lattice.columns) + 1) / lattice.rows - 1
+        for c in range(d):
+            nodes[j, c] = mean[c] / mass + 3**0.5 * (u * long * axes[0, c] + v * short * axes[1, c])
+    return lattice, nodes
+
+
+@leaf
+def _rank(key: np.ndarray, part: np.ndarray, i: int) -> int:
+    """Among the points of the same part. Counting has no branches, so it beats a small sort."""
+    rank = 0
+    for j in range(len(key)):
+        rank += (part[j] == part[i]) & ((key[j] < key[i]) | ((key[j] == key[i]) & (j < i)))
+    return rank
+
+
+@inner
+def dealt_map(y: np.ndarray, count: int, hexagonal: bool) -> tuple[Lattice, np.ndarray]:
+    """A lattice, and each point's node: equal shares, along Isomap's first two axes."""
+    n = len(y)
+    key, part = np.zeros((2, n), y.dtype), np.zeros((3, n), np.int32)
+    long = short = 0.0
+    for i in range(n):
+        key[0, i], key[1, i] = y[i, 0], y[i, 1] if y.shape[1] > 1 else 0
+        long, short = long + np.float64(key[0, i]) ** 2, short + np.float64(key[1, i]) ** 2
+    lattice = shaped(count, np.sqrt(long / short) if short > 0 else np.inf, hexagonal)
+    rows, columns = lattice.rows, lattice.columns
+    along, across, nothing, column, node = key[0], key[1], part[0], part[1], part[2]
+    for i in range(n):
+        column[i] = _rank(along, nothing, i) * count // n // rows
+    full = count - rows * (columns - 1)  # the rows that reach the last column
+    for i in range(n):
+        height = full if column[i] == columns - 1 else rows
+        first = -(-column[i] * rows * n // count)
+        size = -(-(column[i] * rows + height) * n // count) - first
+        row = _rank(across, column, i) * height // size
+        node[i] = row * (columns - 1) + min(row, full) + column[i]
+    return lattice, node

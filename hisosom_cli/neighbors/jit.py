@@ -1,0 +1,95 @@
+"""The decorators of all compiled code, and the folder where it is cached.
+
+A kernel's machine code includes that of every function it calls. So it is cached under a digest of
+its whole package, and of all the packages that this one may import.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from hisosom_cli.neighbors.numba_internals import cache_in, compile_lazily, target_name
+
+# Each package that has kernels, and those that it builds on. import-linter holds them to this.
+KERNEL_PACKAGES = {
+    "neighbors": (),
+    "datasets": ("neighbors",),
+    "isosom": ("neighbors",),
+    "preprocess": ("neighbors", "streams"),
+    "hierarchy": ("isosom", "streams"),
+    "analysis": ("hierarchy", "preprocess"),
+}
+_PACKAGE = Path(__file__).parents[1]
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The first usable folder of those that docs/batch.md lists."""
+    chosen = os.environ.get("HISOSOM_CACHE_DIR")
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    for folder in (chosen, _PACKAGE / "__pycache__" / "kernels", Path(home, "hisosom")):
+        if folder and (chosen or Path(folder).is_absolute()) and _writable(Path(folder)):
+            return Path(folder).absolute()
+    # Cached code is run, so a folder in a shared place must be ours alone.
+    shared = Path(tempfile.gettempdir(), f"hisosom-cache-{os.getuid()}")
+    if _writable(shared, 0o700):
+        status = shared.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+            return shared
+    return None
+
+
+def _writable(folder: Path, mode: int = 0o777) -> bool:
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+@cache
+def source_digest(package: str) -> str:
+    """Of every file in a package, and in those that it builds on."""
+    hasher = xxhash.xxh3_64("".join(map(source_digest, KERNEL_PACKAGES.get(package, ()))).encode())
+    for path in sorted((_PACKAGE / package).rglob("*.py")):
+        hasher.update(bytes(path.relative_to(_PACKAGE)) + path.read_bytes())
+    return hasher.hexdigest()
+
+
+@cache
+def _package_folder(package: str) -> Path | None:
+    folder = cache_folder()
+    if folder is None or package not in KERNEL_PACKAGES:
+        return None
+    return folder / target_name() / f"{package}-{source_digest(package)}"
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = compile_lazily(function, for_python=True, **_OPTIONS)
+    package, _, module = function.__module__.removeprefix("hisosom_cli.").partition(".")
+    if folder := _package_folder(package):
+        cache_in(compiled, folder / f"{module}.{function.__qualname__}")
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels may call; having no Python wrapper halves the work."""
+    return compile_lazily(function, for_python=False, **_OPTIONS)
+
+
+def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `inner` for hot helpers that allocate nothing: inlined, with no reference counting."""
+    return compile_lazily(function, for_python=False, allocates=False, forceinline=True, **_OPTIONS)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `leaf` whose sums may be split over vector lanes. NaN still behaves as NaN."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return compile_lazily(function, for_python=False, allocates=False, forceinline=True, **options)

@@ -1,1 +1,0 @@
-"""Stages: find what is stale, read, call, write."""

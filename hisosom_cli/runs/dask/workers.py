@@ -1,0 +1,189 @@
+"""`Workers` on dask.distributed. Dask schedules the tasks and repeats those of a lost worker."""
+
+import json
+import logging
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
+
+from hisosom_cli import __version__
+from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
+from hisosom_cli.errors import HisosomError, InputError, TryAgainError
+from hisosom_cli.runs.dask.launch import Launcher
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.dask.remote import perform, sealed
+from hisosom_cli.workers import Item, Result
+from hisosom_cli.io.atomic import even_if_stopped
+from hisosom_cli.runs.folder import RunFolder
+
+POLL_SECONDS = 0.25
+CHECK_SECONDS = 1.0
+AHEAD = 8  # tasks submitted for each thread; results wait on the workers until they are read
+RETRIES = 2  # for a shared file system's passing faults
+_OWN_CLUSTER = {
+    "distributed.deploy.lost-worker-timeout": "1s",
+    "distributed.scheduler.allowed-failures": 5,
+}
+
+
+class Cluster:
+    remote = True
+
+    def __init__(
+        self, client: Client, launcher: Launcher | None, settings: Dask, folder: Path
+    ) -> None:
+        self._client, self._launcher, self._settings = client, launcher, settings
+        self._folder = str(folder.absolute())
+        present = self._await_workers()
+        self.count = launcher.threads if launcher else present
+
+    def _threads(self) -> int:
+        with suppress(OSError):
+            if self._client.status == "running":
+                return sum(self._client.nthreads().values())
+        raise self._lost()
+
+    def _await_workers(self) -> int:
+        """The workers' threads, as soon as there is one."""
+        deadline, told = time.monotonic() + self._settings.wait, False
+        while True:
+            if self._launcher:
+                self._launcher.replenish()
+            if threads := self._threads():
+                return threads
+            if time.monotonic() > deadline:
+                raise self._no_workers()
+            if not told:
+                log.info("waiting up to %g s for a Dask worker", self._settings.wait)
+                told = True
+            time.sleep(POLL_SECONDS)
+
+    def _no_workers(self) -> TryAgainError:
+        remedy = f"Start some for {self._settings.scheduler}"
+        if self._launcher:
+            queue = "the queue and " * (self._settings.scheduler in BATCH_SYSTEMS)
+            remedy = f"Look at {queue}the workers' logs in {self._launcher.logs}"
+        return TryAgainError(
+            f"There was no Dask worker for {self._settings.wait:g} s. {remedy}, or raise "
+            "dask.wait, and repeat the command; finished work is kept."
+        )
+
+    def _lost(self) -> TryAgainError:
+        return TryAgainError(
+            f"The Dask scheduler ({self._settings.scheduler}) was lost. Repeat the command; "
+            "finished work is kept."
+        )
+
+    def _explained(self, error: BaseException) -> BaseException:
+        """A task's failure. Our own errors and the system's come back as they were raised."""
+        if isinstance(error, KilledWorker):
+            return HisosomError(
+                "One task's Dask worker died each time that it ran, most likely for lack of "
+                "memory. Give the workers more, and repeat the command; finished work is kept."
+            )
+        if isinstance(error, ModuleNotFoundError) or "deserialization" in str(error):
+            return InputError(
+                f"The Dask cluster ({self._settings.scheduler}) cannot load our tasks. Start its "
+                f"scheduler and workers in an environment with hisosom {__version__}."
+            )
+        return error
+
+    def _result(self, future: Future) -> Any:
+        """Every wait is short: the workers may all go, even after the task is done."""
+        patience = CHECK_SECONDS
+        while True:
+            if self._launcher:
+                self._launcher.replenish()
+            try:
+                if (error := future.exception(CHECK_SECONDS)) is None:
+                    patience *= 2  # a large result needs its time to arrive
+                    return future.result(patience)
+            except TimeoutError:
+                self._await_workers()
+            except (CancelledError, CommClosedError):
+                raise self._lost() from None
+            else:
+                raise self._explained(error)
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        shared = __version__, self._folder, sealed(task)
+        running: deque[Future] = deque()
+        for item in items:
+            if self._client.status != "running":
+                raise self._lost()
+            running.append(
+                self._client.submit(perform, *shared, sealed(item), pure=False, retries=RETRIES)
+            )
+            if len(running) > AHEAD * self.count:
+                yield self._result(running.popleft())
+        while running:
+            yield self._result(running.popleft())
+
+
+def _address(settings: Dask) -> str:
+    """Dask itself would wait for a scheduler file for ever."""
+    if not settings.scheduler.endswith(".json"):
+        return settings.scheduler
+    deadline = time.monotonic() + settings.wait
+    while time.monotonic() < deadline:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            return str(json.loads(Path(settings.scheduler).read_bytes())["address"])
+        time.sleep(POLL_SECONDS)
+    raise TryAgainError(
+        f"{settings.scheduler} named no Dask scheduler within {settings.wait:g} s. Start one with "
+        "--scheduler-file, or raise dask.wait."
+    )
+
+
+def _connected(settings: Dask) -> Client:
+    address = _address(settings)
+    log.info("connecting to the Dask scheduler at %s", address)
+    try:
+        return Client(address, timeout=settings.wait, set_as_default=False)
+    except OSError:
+        raise TryAgainError(
+            f"No Dask scheduler answered at {address} within {settings.wait:g} s. Start it, "
+            "correct dask.scheduler, or raise dask.wait."
+        ) from None
+    except (TypeError, RuntimeError) as error:  # Dask's answers to TLS that is not set up
+        raise InputError(f"dask.scheduler: {error}. Set up TLS in Dask's own config.") from None
+
+
+def _silence() -> None:
+    """Dask logs each lost connection with a traceback. What matters reaches us as an error."""
+    for name in "distributed", "dask_jobqueue", "tornado", "asyncio":
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    for name in logging.root.manager.loggerDict.copy():
+        if name.startswith(("distributed.", "tornado.")):
+            logging.getLogger(name).handlers.clear()
+            logging.getLogger(name).propagate = True
+    warnings.filterwarnings("ignore", module="distributed|dask_jobqueue")
+
+
+@contextmanager
+def opened(settings: Dask, folder: RunFolder, jobs: int) -> Iterator[Cluster]:
+    """An existing cluster is left running; one that is started here ends with the block."""
+    _silence()
+    with ExitStack() as stack:
+        launcher = None
+        if settings.scheduler in ("local", *BATCH_SYSTEMS):
+            stack.enter_context(dask.config.set(_OWN_CLUSTER))
+            launcher = Launcher(settings, folder, jobs)
+            stack.enter_context(even_if_stopped(launcher.cancel))
+            stack.callback(launcher.close)
+            log.info("starting %d Dask workers (%s)", launcher.wanted, settings.scheduler)
+            client = Client(launcher.cluster, set_as_default=False)
+        else:
+            client = _connected(settings)
+        stack.callback(client.close)
+        yield Cluster(client, launcher, settings, folder.path)

@@ -1,0 +1,184 @@
+"""One experiment in its folder: skip what is current, guard what is not, record what is made."""
+
+import platform
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import h5py
+import numba
+import numpy as np
+import yaml
+
+from hisosom_cli import __version__
+from hisosom_cli.settings.schema import Settings
+from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.hierarchy import sizes
+from hisosom_cli.runs import steps
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.resources import Resources, peak_memory
+from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
+from hisosom_cli.workers import Workers
+from hisosom_cli.io.artifact import Meta, Writer, creating, reading
+from hisosom_cli.io.atomic import replacing
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.io.model_file import read_nodes
+from hisosom_cli.io.rows import PreparedRows
+
+
+@dataclass
+class Experiment:
+    folder: RunFolder
+    settings: Settings
+    resources: Resources
+    overwrite: bool
+    workers: Callable[[], Workers]  # a cluster starts only if there is work for it
+    check_source: bool = True  # false: trust that the files which data.h5 names have not changed
+    current: dict[str, Meta] = field(default_factory=dict)
+    trees: dict[int, Tree] = field(default_factory=dict)  # the deepest so far, by its level
+    train_rows: PreparedRows | None = None
+    _remembered: bool = False
+
+    @cached_property
+    def _content(self) -> str | None:
+        data = self.settings.data
+        if not data.path:
+            return None
+        files = steps.source_files(data)
+        for path in files:
+            if self.folder.owns(path):
+                raise InputError(f"{path} has a name that this run writes to. Move or rename it.")
+        if not self.check_source or not any(path.exists() for path in files):
+            # data.h5 holds every row, so a run goes on where its source is out of reach.
+            known = self.folder.meta("data")
+            if known and known["settings"]["data"]["path"] == list(data.path):
+                return known["own"][CONTENT]
+        return steps.content_of(files)
+
+    def _own(self, name: str) -> dict[str, Any]:
+        own = steps.root_settings(name, self.settings)
+        return own | {CONTENT: self._content} if name == "data" else own
+
+    def step(self, name: str) -> Step:
+        """One of `ROOT_STEPS`. Those before it must be current."""
+        at = ROOT_STEPS.index(name)
+        before = self.need(ROOT_STEPS[at - 1])["digest"] if at else None
+        return steps.root_step(name, self._own(name), before)
+
+    def need(self, name: str) -> Meta:
+        """The description of an earlier stage's artifact."""
+        if name not in self.current:
+            if name == "data" and not self.folder.artifact(name).exists():
+                state = State("missing")
+            else:
+                state = steps.state_of(self.step(name), self.folder, verify=False)
+            if state.kind != "current" or state.meta is None:
+                raise self._refusal(name, state)
+            self.current[name] = state.meta
+        return self.current[name]
+
+    def _refusal(self, name: str, state: State) -> InputError:
+        path, command = self.folder.artifact(name), steps.command_for(name)
+        if state.kind == "damaged":
+            return DamagedError(state.why)
+        if state.kind == "missing":
+            return InputError(f"{path} is not there yet. Run `{command}` first, or `run` for all.")
+        return InputError(
+            f"{path} was made from other settings or data: {state.why}. To replace it, give these "
+            f"settings to `{command}` or `run` with --overwrite. To keep it, choose another "
+            "folder with -r."
+        )
+
+    def check_ahead(self, commands: Sequence[str]) -> None:
+        """Refuse now what a later stage of this call would refuse."""
+        levels = (f"level-{level}" for level in self.folder.levels_on_disk())
+        for name in *ROOT_STEPS[:-1], *levels, "eval", "model", "model.previous":
+            # Once the folder has settings, someone else's file would pass for a damaged one.
+            with suppress(DamagedError):
+                self.folder.meta(name)
+        for name in ROOT_STEPS:
+            if self.overwrite or steps.command_for(name) not in commands:
+                continue
+            meta = self.folder.meta(name)
+            if meta and (why := steps.changes(meta["own"], self._own(name))):
+                raise self._refusal(name, State("stale", meta, why))
+
+    def is_done(self, step: Step) -> bool:
+        """Whether the step can be skipped. If not, it may be made."""
+        if step.name in self.current:
+            return True
+        state = steps.state_of(step, self.folder, verify=True)
+        if state.kind == "current" and state.meta:
+            log.info("%s.h5 is current", step.name, extra={"stage": step.name})
+            self.current[step.name] = state.meta
+        elif state.kind != "missing" and not self.overwrite:
+            raise self._refusal(step.name, state)
+        return state.kind == "current"
+
+    def accept(self) -> None:
+        """The call has passed its checks, so the folder takes its settings as its own."""
+        if self._remembered:
+            return
+        if "data" in self.current and "level-1" not in self.current:
+            sizes.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
+        text = yaml.safe_dump(self.settings.plain(), sort_keys=False, allow_unicode=True).encode()
+        if not self.folder.settings.exists() or self.folder.settings.read_bytes() != text:
+            with replacing(self.folder.settings) as partial:
+                partial.write_bytes(text)
+        self._remembered = True
+
+    def recorded_settings(self) -> dict[str, Any]:
+        """As artifacts keep them. Where the tasks ran is no part of a result."""
+        return {key: value for key, value in self.settings.plain().items() if key != "dask"}
+
+    @contextmanager
+    def making(self, step: Step) -> Iterator[tuple[Writer, Meta]]:
+        """Yield the artifact's writer, and its description for the stage to add `content` to."""
+        started = time.perf_counter()
+        meta = {"fingerprint": step.fingerprint, "input": step.input, "own": step.own}
+        meta["settings"] = self.recorded_settings()
+        with creating(self.folder.artifact(step.name)) as writer:
+            yield writer, meta
+            meta["made"] = provenance(time.perf_counter() - started, self.resources)
+            meta = writer.seal(step.name.partition("-")[0], meta)
+        self.current[step.name] = meta
+
+    def report(self, name: str, summary: str) -> None:
+        meta = self.current[name]
+        facts = {"stage": name, "seconds": meta["made"]["seconds"]}
+        log.info("%s: %s (%.1f s)", name, summary, facts["seconds"], extra=facts)
+
+    def rows(self) -> PreparedRows:
+        if self.train_rows is None:
+            path = self.folder.artifact("data")
+            self.train_rows = PreparedRows.of(path, self.need("data"), "train")
+        return self.train_rows
+
+    def can_hold(self, rows: PreparedRows) -> bool:
+        """Whether there is room for the rows, a sorted copy of them, and the rest."""
+        return rows.count * rows.row_bytes <= self.resources.room // 4
+
+    def tree(self, level: int) -> Tree:
+        """Of the current levels down to `level`."""
+        if level not in self.trees:
+            with reading(self.folder.artifact(f"level-{level}")) as reader:
+                nodes = read_nodes(reader)
+            self.trees = {
+                level: self.tree(level - 1).deeper(nodes) if level > 1 else Tree.of([nodes])
+            }
+        return self.trees[level]
+
+
+def provenance(seconds: float, resources: Resources) -> dict[str, Any]:
+    versions = {module.__name__: module.__version__ for module in (np, numba, h5py)}
+    return {
+        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "seconds": round(seconds, 3),
+        "peak_memory": peak_memory(),
+        "jobs": resources.jobs,
+        "versions": {"hisosom": __version__, "python": platform.python_version()} | versions,
+    }

@@ -1,0 +1,157 @@
+"""The run folder: the names of its files, its lock, and its model."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, pairwise
+from pathlib import Path
+
+from hisosom_cli.errors import DamagedError, InputError, TryAgainError
+from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.io.artifact import Meta, creating, reading
+from hisosom_cli.io.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
+from hisosom_cli.runs.lock import holding
+from hisosom_cli.io.model_file import Anchors, Model, add_model, read_model, read_nodes, read_scaling
+
+_OURS = re.compile(
+    r"(data|graph|embedding|level-\d+|eval|model|model\.previous)\.h5|hisosom-run\.yaml|\.hisosom-.*"
+)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / "hisosom-run.yaml"
+        self.scratch = path / ".hisosom-scratch"
+        self.model = self.artifact("model")
+        self.report = path / "report.html"
+        self.worker_logs = path / "dask-logs"
+
+    def artifact(self, name: str) -> Path:
+        return self.path / f"{name}.h5"
+
+    def owns(self, path: Path) -> bool:
+        """Whether `path` has one of the names that training writes to."""
+        return any(
+            form.parent.resolve() == self.path.resolve() and _OURS.fullmatch(form.name)
+            for form in (path, path.resolve())
+        )
+
+    def levels_on_disk(self) -> list[int]:
+        found = (re.fullmatch(r"level-([1-9]\d*)\.h5", p.name) for p in self.path.glob("level-*"))
+        return sorted(int(match[1]) for match in found if match)
+
+    def meta(self, name: str) -> Meta | None:
+        """An artifact's description, or None if there is no such file."""
+        if not self.artifact(name).exists():
+            return None
+        try:
+            with reading(self.artifact(name), re.split(r"[-.]", name)[0]) as reader:
+                return reader.meta
+        except DamagedError:
+            if self.settings.exists():
+                raise
+            raise InputError(
+                f"{self.artifact(name)} is in the way, and is not from a run in this folder. "
+                "Move it, or choose another folder with -r."
+            ) from None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The kernel drops the lock when its holder dies."""
+
+        def give_up(holder: str) -> None:
+            raise TryAgainError(f"{self.path} is in use by {holder}. Try again later.")
+
+        with ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(holding(self.path / ".hisosom-lock", give_up))
+            except (PermissionError, FileExistsError, NotADirectoryError) as error:
+                raise InputError(
+                    f"{self.path}: {error.strerror}. Choose a folder with -r."
+                ) from None
+            self._tidy()
+            stack.enter_context(even_if_stopped(self._tidy))
+            stack.callback(self._tidy)
+            yield
+
+    def _tidy(self) -> None:
+        """Remove what an earlier writer left half done. Checkpoints stay."""
+        for partial in self.path.glob(f".*{PARTIAL}"):
+            if _OURS.fullmatch(partial.name[1:].rsplit(".", 2)[0]):
+                partial.unlink(missing_ok=True)
+        remove_abandoned(self.path)
+        for partial in self.scratch.glob(f"level-*/.*{PARTIAL}"):
+            partial.unlink(missing_ok=True)
+        shutil.rmtree(self.scratch / "work", ignore_errors=True)
+        with suppress(OSError):
+            self.scratch.rmdir()
+
+    def work_folder(self) -> Path:
+        """A new name for files of no use to a later call. Stray workers cannot write into it."""
+        return self.scratch / "work" / os.urandom(4).hex()
+
+    def assemble(self, tree: Tree, levels: Sequence[Meta]) -> Model:
+        """The model of `tree`, whose levels' descriptions are `levels`."""
+        with reading(self.artifact("data")) as data:
+            scaling = read_scaling(data)
+        with reading(self.artifact("graph")) as graph:
+            x, row = graph.read("x"), graph.read("row")
+        with reading(self.artifact("embedding")) as embedding:
+            anchors = Anchors(x, embedding.read("y"), row)
+        chain = [data.meta, graph.meta, embedding.meta, levels[0]]
+        if any(after["input"] != before["digest"] for before, after in pairwise(chain)):
+            raise TryAgainError(f"{self.path} was retrained while it was read. Try again.")
+        meta = {
+            "input": levels[-1]["digest"],
+            "data": data.meta["content"],
+            "data_digest": data.meta["digest"],
+            "files": data.meta["files"],
+            "embedding": embedding.meta["content"],
+            "levels": [level["content"] for level in levels[: tree.depth]],
+            "settings": levels[-1]["settings"],
+            "made": levels[-1]["made"],
+        }
+        return Model(tree, scaling, anchors if levels[0]["content"]["embedded"] else None, meta)
+
+    def publish(self, model: Model, keep_old: bool) -> None:
+        with creating(self.model) as writer:
+            add_model(writer, model)
+            if keep_old:
+                with replacing(self.artifact("model.previous")) as partial:
+                    link_or_copy(self.model, partial)
+
+    def load_model(self) -> Model:
+        """The published model, or before there is one, the finished levels."""
+        if self.model.exists():
+            return read_model(self.model)
+        digest, nodes, levels = None, [], []
+        for name in "data", "graph", "embedding":
+            meta = self.meta(name)
+            digest = meta["digest"] if meta and meta["input"] == digest else "broken"
+        for level in count(1):
+            if not self.artifact(f"level-{level}").exists():
+                break
+            with reading(self.artifact(f"level-{level}"), "level") as reader:
+                if reader.meta["input"] != digest:
+                    break
+                nodes.append(read_nodes(reader))
+            levels.append(reader.meta)
+            digest = reader.meta["digest"]
+        if not levels:
+            raise InputError(
+                f"{self.path} holds no trained map. Train one with `hisosom -d DATA -r "
+                f"{self.path} run`, or name a model file with --model."
+            )
+        return self.assemble(Tree.of(nodes), levels)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Published files never change, so a hard link is as good as a copy where there are any."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)

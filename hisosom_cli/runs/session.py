@@ -1,0 +1,215 @@
+"""One call of the program: what its commands share, each opened when it is first needed.
+
+Imports are late, so that a query loads neither the config's libraries nor the training kernels.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hisosom_cli.errors import InputError
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.resources import Resources, allowed_cores, allowed_memory
+from hisosom_cli.workers import Threads, Workers, check_workers
+
+if TYPE_CHECKING:
+    from hisosom_cli.settings.grid import Entry, Grid
+    from hisosom_cli.settings.load import Change
+    from hisosom_cli.settings.schema import Settings
+    from hisosom_cli.runs.experiment import Experiment
+    from hisosom_cli.runs.folder import RunFolder
+    from hisosom_cli.io.model_file import Model
+
+TRAINING = ("graph", "embed", "train", "refine")
+
+
+@dataclass
+class Session(ExitStack):
+    config: Path | None = None
+    data: Sequence[str] = ()
+    run_dir: Path | None = None
+    overrides: Sequence[str] = ()  # KEY=VALUE
+    jobs: int | None = None
+    memory: int | None = None
+    overwrite: bool = False
+    stages: Sequence[str] = ()  # all of `TRAINING` that this call will run
+    inputs: list[Path] = field(default_factory=list)  # files that its commands read
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        self._cluster = ExitStack()
+
+    @cached_property
+    def resources(self) -> Resources:
+        return Resources(self.jobs or allowed_cores(), self.memory or allowed_memory())
+
+    @cached_property
+    def _read(self) -> "tuple[list[Change], list[Change], Grid]":
+        """The settings in the config, those on the command line, and a sweep's grid from both."""
+        from hisosom_cli.settings import grid
+        from hisosom_cli.settings import load
+        from hisosom_cli.settings.text import Parsed
+
+        in_file, swept = grid.read_config(self.config) if self.config else ([], {})
+        options: list[Change] = []
+        for changes, axes in map(grid.read_option, self.overrides):
+            options, swept = options + changes, swept | axes
+        if self.data:
+            options += load.from_tree(Parsed({"data.path": list(self.data)}, {}), Path.cwd(), "-d")
+        return in_file, options, swept
+
+    @property
+    def given(self) -> "list[Change]":
+        return [*self._read[0], *self._read[1]]
+
+    @cached_property
+    def entries(self) -> "list[Entry]":
+        """Of the sweep that the settings describe."""
+        from hisosom_cli.settings import grid
+
+        if not self._read[2]:
+            raise InputError(
+                "There is no grid to sweep. Give -c CONFIG with a section such as "
+                "`sweep: {seed: [0, 1]}`, or -s 'sweep.seed=[0,1]'."
+            )
+        return grid.entries(*self._read)
+
+    @cached_property
+    def folder(self) -> "RunFolder":
+        path = self.run_dir
+        if path is None and (self.config or self.overrides):
+            named = [change.value for change in self.given if change.key == ("run_dir",)]
+            path = Path(named[-1]) if named and isinstance(named[-1], str) else None
+        if path is None:
+            raise InputError("No run folder is named. Give -r DIR, or a config with run_dir.")
+        from hisosom_cli.runs.folder import RunFolder
+
+        return RunFolder(path)
+
+    def settings(self) -> "Settings":
+        from hisosom_cli.settings import load
+
+        if self._read[2]:
+            raise InputError(
+                "These settings have a `sweep` section, so they describe many runs. Use the "
+                "command `sweep`, or name one of its runs with -r alone."
+            )
+        remembered = not self.config and self.folder.settings.exists()
+        before = load.from_file(self.folder.settings) if remembered else []
+        return load.settings_from([*before, *self.given])
+
+    def check_settings(self) -> None:
+        """Even a command that reads no settings should not pass over a mistyped one."""
+        from hisosom_cli.settings import load
+
+        if self._read[2]:
+            _ = self.entries
+        elif self.config or not self.run_dir:
+            load.settings_from(self.given)
+        else:
+            self.settings()
+
+    def viewed(self) -> "Experiment":
+        """The experiment, to look at without its lock."""
+        settings, folder = self.settings(), self.folder
+        if not (settings.data.path or settings.data.generate):
+            raise InputError(
+                f"{folder.path} holds no run, and no data is named. Give -d FILE or -c CONFIG, "
+                "and start with `graph` or `run`."
+            )
+        if self.config and folder.owns(self.config) and self.overrides:
+            raise InputError(f"{self.config} is rewritten by the run. Leave out -c; it is implied.")
+        return self.new_experiment(
+            folder, settings, self.resources, self.overwrite, lambda: self._workers
+        )
+
+    def new_experiment(self, *parts: Any) -> "Experiment":
+        from hisosom_cli.runs.experiment import Experiment
+
+        return Experiment(*parts)
+
+    @cached_property
+    def run(self) -> "Experiment":
+        """The experiment, locked until the call ends."""
+        from threadpoolctl import threadpool_limits
+
+        settings = self.viewed().settings  # bad ones are refused before the folder is made
+        if {"train", "refine"} & set(self.stages):
+            check_workers(settings.dask)
+        self.enter_context(self.folder.locked())
+        run = self.viewed()  # the last holder may have changed them since
+        run.check_source = bool(self.stages)
+        self.enter_context(threadpool_limits(1))
+        run.check_ahead(self.stages)
+        return run
+
+    @cached_property
+    def _workers(self) -> Workers:
+        settings = self.run.settings.dask
+        if settings.scheduler == "threads":
+            return Threads(self.resources.jobs)
+        from hisosom_cli.runs.dask.workers import opened
+
+        self.enter_context(self._cluster)
+        return self._cluster.enter_context(opened(settings, self.folder, self.resources.jobs))
+
+    def train(self, stage: str) -> None:
+        from hisosom_cli.runs.stages import levels
+        from hisosom_cli.runs.stages import root
+
+        run = self.run
+        work = root.graph, root.embed, root.train, levels.refine
+        work[TRAINING.index(stage)](run)
+        if stage == self.stages[-1]:
+            self._cluster.close()  # its machines would idle through the commands that follow
+            vars(self).pop("_workers", None)
+            run.accept()
+            if stage == "train" and levels.finished_levels(run):
+                levels.publish(run)
+
+    def stages_now(self) -> "Model":
+        """The model of the levels that are current, published or not."""
+        from hisosom_cli.runs.stages import levels
+
+        if not levels.finished_levels(self.run):
+            log.info("further levels are missing or stale, and `refine` makes them")
+        return levels.current_model(self.run)
+
+    def model(self, path: Path | None, output: Path | None) -> "Model":
+        """The model in `path`, or the run's, for a command that will write `output`."""
+        from hisosom_cli.io.model_file import read_model
+
+        return self.guarded(read_model(path) if path else self.folder.load_model(), output)
+
+    def guarded(self, model: "Model", output: Path | None) -> "Model":
+        self.inputs += model.source.paths
+        if output and output.exists():
+            self.inputs += self._data_files()
+        self.check_output(output)
+        return model
+
+    def _data_files(self) -> list[Path]:
+        """Where the settings look for the data now. It may have moved since the training."""
+        if not (self.config or (self.run_dir and self.folder.settings.exists())):
+            return []
+        from hisosom_cli.runs.steps import source_files
+
+        return source_files(self.settings().data)
+
+    def check_output(self, output: Path | None) -> None:
+        """No output may replace something that was read, or a file of a run."""
+        if output is None:
+            return
+        from hisosom_cli.runs.folder import RunFolder
+
+        if output.is_dir():
+            raise InputError(f"{output} is a folder. Name a file in it.")
+        read = [*self.inputs, *map(Path, self.data), *([self.config] if self.config else [])]
+        if output.exists() and any(path.exists() and path.samefile(output) for path in read):
+            raise InputError(f"{output} is an input, and would be lost. Name another output.")
+        beside = RunFolder(output.resolve().parent)
+        if beside.owns(output) and beside.settings.exists():
+            raise InputError(f"{output} is a name that the run there uses. Name another output.")

@@ -1,0 +1,119 @@
+"""What each artifact depends on, and so whether the one on disk is current."""
+
+import glob
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from hisosom_cli.settings.schema import Data, Settings
+from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.hierarchy.patches import Patches
+from hisosom_cli.hierarchy.sizes import level_sizes
+from hisosom_cli.io.artifact import Meta, digest_of, reading
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.io.readers.files import check_file, explained
+
+ROOT_STEPS = ("data", "graph", "embedding", "level-1")
+CONTENT = "the data's content"
+_COMMANDS = {"data": "graph", "graph": "graph", "embedding": "embed", "level-1": "train"}
+
+
+class Step(NamedTuple):
+    """An artifact as the settings call for it."""
+
+    name: str
+    own: dict[str, Any]  # the settings that it depends on, by dotted key
+    input: str | None  # the digest of the artifact before it
+    fingerprint: str
+
+
+class State(NamedTuple):
+    kind: str  # current, missing, stale or damaged
+    meta: Meta | None = None
+    why: str = ""
+
+
+def command_for(name: str) -> str:
+    return _COMMANDS.get(name, "refine")
+
+
+def source_files(data: Data) -> list[Path]:
+    """`data.path`, with each pattern replaced by its matches in order."""
+    files: list[Path] = []
+    for entry in data.path:
+        matches = [] if Path(entry).exists() else sorted(glob.glob(entry))  # noqa: PTH207
+        files += map(Path, matches or [entry])
+    return files
+
+
+def content_of(files: list[Path]) -> str:
+    digests = []
+    for path in files:
+        with explained(str(path)):
+            check_file(path)
+            if not path.is_file():
+                raise InputError(f"Training reads its data twice, so save {path} to a file.")
+            with path.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest())
+    return digest_of(digests)
+
+
+def _flat(prefix: str, section: Any, *without: str) -> dict[str, Any]:
+    values = section.model_dump(mode="json", exclude=set(without))
+    return {f"{prefix}.{key}": value for key, value in values.items()}
+
+
+def root_settings(name: str, settings: Settings) -> dict[str, Any]:
+    """All but the data's content."""
+    section = {"embedding": "embed", "level-1": "train"}.get(name, name)
+    return {"seed": settings.seed} | _flat(section, getattr(settings, section), "path")
+
+
+def root_step(name: str, own: dict[str, Any], before: str | None) -> Step:
+    return Step(name, own, before, digest_of(own, before))
+
+
+def level_step(level: int, settings: Settings, patches: Patches, before: str) -> Step:
+    """The stop rule counts only through the patches that it chose.
+
+    So a stricter target leaves the levels that it does not change as they are.
+    """
+    graph, embed, fit = settings.below_root()
+    how = {"seed": settings.seed} | _flat("refine.graph", graph) | _flat("refine.embed", embed)
+    how |= _flat("refine.train", fit, "nodes", "tau2")
+    nodes, budget = level_sizes(settings, level)
+    rule = _flat("refine", settings.refine, "graph", "embed", "train")
+    rule |= {"refine.nodes": nodes or "auto", "refine.budget": budget}
+    rule["refine.train.tau2"] = fit.tau2
+    fingerprint = digest_of(how, before, patches.parent, patches.nodes, patches.used)
+    return Step(f"level-{level}", how | rule, before, fingerprint)
+
+
+def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """In words; empty if there are none."""
+    return "; ".join(
+        f"{key} has changed"
+        if key == CONTENT
+        else f"{key} was {json.dumps(old.get(key))}, now {json.dumps(value)}".replace('"', "")
+        for key, value in new.items()
+        if old.get(key) != value
+    )
+
+
+def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
+    try:
+        meta = folder.meta(step.name)
+        if meta is None:
+            return State("missing")
+        if meta.get("fingerprint", "") != step.fingerprint:
+            why = changes(meta["own"], step.own) or "an earlier stage has been redone"
+            return State("stale", meta, why)
+        if verify:
+            with reading(folder.artifact(step.name)) as reader:
+                reader.verify()
+    except DamagedError as error:
+        return State("damaged", None, str(error))
+    return State("current", meta)

@@ -1,0 +1,143 @@
+"""Every setting, with its default. docs/config.md explains them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hisosom_cli.settings.dask import Dask
+from hisosom_cli.settings.fields import (
+    Auto,
+    Column,
+    Count,
+    Positive,
+    Scale,
+    Section,
+    Seed,
+    Several,
+    Word,
+    WordOrNone,
+)
+
+Surface = Literal["roll_a", "roll_b", "roll_c", "open_box", "fish_bowl"]
+
+
+class Generate(Section):
+    name: Word[Surface]
+    n_samples: Count = 10_000
+    seed: Seed = 0
+
+
+class Group(Section):
+    columns: Annotated[Several[Column], Field(min_length=1)]
+    scale: Word[Literal["none", "standard", "whiten"]] | None = None  # None: as data.scale
+    weight: Annotated[float, Field(ge=1e-12, le=1e12)] = 1.0
+
+
+class Data(Section):
+    path: Several[str] = ()
+    generate: Generate | None = None
+    key: Several[str] = ()
+    header: Auto | bool = "auto"
+    transpose: bool = False
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    columns: Several[Column] = ()
+    exclude: Several[Column] = ()
+    label: Column | None = "auto"
+    id: Column | None = "auto"
+    weight: Column | None = None
+    scale: Scale = "none"
+    groups: dict[str, Group] = Field(default_factory=dict)
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    image_shape: Several[Count] = ()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.generate:
+            raise ValueError("has both path and generate. Keep one")
+        return self
+
+
+class Graph(Section):
+    n_neighbors: Count = 10
+    max_samples: Auto | Count = "auto"
+
+
+class Embed(Section):
+    method: WordOrNone[Literal["isomap", "none"]] = "isomap"
+    dim: Auto | Count = "auto"
+    landmarks: Word[Literal["auto", "all"]] | Annotated[Count, Field(ge=2)] = "auto"
+
+
+class Fit(Section):
+    """How one map is trained, at any level."""
+
+    algorithm: Word[Literal["batch", "online", "ghsom"]] = "batch"
+    lattice: Word[Literal["hex", "rect"]] = "hex"
+    epochs: Auto | Count = "auto"
+    radius: Auto | Annotated[float, Field(ge=0.05, le=1000)] = "auto"
+    inverse: Word[Literal["lli", "nearest"]] = "lli"
+    lli_neighbors: Annotated[Count, Field(le=1000)] = 12
+    polish: bool = True
+    rows_per_node: Auto | Count = "auto"
+    tau1: Annotated[float, Field(gt=0, le=1)] = 0.3
+    tau2: Annotated[float, Field(ge=0, le=1)] = 0.03
+
+
+class Train(Fit):
+    nodes: Auto | Count = "auto"
+
+
+class Refine(Section):
+    nodes: Auto | Several[Auto | Count] = "auto"
+    budget: Several[Count | None] = ()
+    target_snr: Annotated[float, Field(ge=-300, le=300)] | None = None
+    target_mqe: Positive | None = None
+    min_samples: Auto | Count = "auto"
+    # Only the keys that were given count; the rest are inherited from the root's sections.
+    graph: Graph = Field(default_factory=Graph)
+    embed: Embed = Field(default_factory=Embed)
+    train: Fit = Field(default_factory=Fit)
+
+    @model_validator(mode="after")
+    def _budgets_have_levels(self) -> Self:
+        if self.nodes != "auto" and len(self.budget) > len(self.nodes):
+            raise ValueError("has more entries in budget than in nodes. Give each level one")
+        return self
+
+    @property
+    def last_level(self) -> int | None:
+        """None where only the stop rule ends the hierarchy."""
+        if self.nodes == "auto":
+            return 1 + len(self.budget) if self.budget else None
+        return 1 + len(self.nodes)
+
+
+class Settings(Section):
+    run_dir: str | None = None
+    seed: Seed = 0
+    data: Data = Field(default_factory=Data)
+    graph: Graph = Field(default_factory=Graph)
+    embed: Embed = Field(default_factory=Embed)
+    train: Train = Field(default_factory=Train)
+    refine: Refine = Field(default_factory=Refine)
+    dask: Dask = Field(default_factory=Dask)
+
+    def below_root(self) -> tuple[Graph, Embed, Fit]:
+        """The sections as child maps see them."""
+        graph, embed, train = (
+            getattr(self, name).model_copy(update=self._overrides(name)) for name in INHERITED
+        )
+        return graph, embed, train
+
+    def _overrides(self, name: str) -> dict[str, Any]:
+        return getattr(self.refine, name).model_dump(exclude_unset=True)
+
+    def plain(self) -> dict[str, Any]:
+        """As a config that gives these settings again, wherever it is kept."""
+        tree = self.model_dump(mode="json", exclude={"run_dir"})
+        tree["refine"] |= {name: self._overrides(name) for name in INHERITED}
+        return tree
+
+
+INHERITED = ("graph", "embed", "train")

@@ -1,1 +1,0 @@
-"""Files: the data that users bring, our artifacts and the run folder."""
