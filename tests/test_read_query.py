@@ -65,7 +65,7 @@ def test_matching(ask, text, names, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b,cc\n1,2,3\n", "lacks the model's 'c' and has 'cc'.*--known"),
+        ("a,b,cc\n1,2,3\n", "lacks the model's 'c' and has 'cc'.*known="),
         ("x,y,z\n1,2,3\n", "none of the model's columns"),
         ("1,2\n", "2 columns.*the model's 3 or the training file's 5"),
         ("a,b,c\n1,oops,3\n", "line 2, column 'b': 'oops'"),
@@ -83,7 +83,7 @@ def test_lenient(ask):
 
 def test_label_and_id(ask):
     found, block = ask("ID,a,class\n007,1,8.0\n")
-    assert (found.id, found.label, block.id[0], block.label[0]) == ("ID", "class", "007", "8")
+    assert (found.id, found.label, block.id[0], block.label[0]) == ("ID", "class", "007", "8.0")
     found, block = ask("ref,a\n12,1\n", id_column="ref")
     assert (found.id, found.label, block.id[0]) == ("ref", None, "12")
 
@@ -124,6 +124,7 @@ def test_a_vector_is_one_sample(tmp_path):
 def test_standard_input_without_heavy_imports():
     script = """
 import sys
+from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.readers import *
 rows = open_query(Source((STDIN,)), Schema(["a", "b"], ["a", "b"], True), block_cells=10_000)
 print(sum(block.x.sum(axis=0) for block in rows.blocks).tolist())

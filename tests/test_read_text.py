@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers import Roles, Source, lines, open_training, table, textrows
 
@@ -170,7 +171,7 @@ def test_columns_are_left_out_with_reasons(read):
     }
     assert (schema.names, schema.label, schema.id) == (["v", "v_2"], "Class", "n")
     assert_array_equal(x, [[0.5, 9], [1.5, 7], [2.5, 8]])
-    assert blocks[0].label.tolist() == ["8", "8", ""]
+    assert merge_spellings(blocks[0].label) == ["8", "8", ""]
     assert blocks[0].id.tolist() == ["1", "2", "3"]
 
 
@@ -194,7 +195,7 @@ def test_roles(read):
 
 def test_what_the_first_lines_do_not_show(read, monkeypatch):
     monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    monkeypatch.setattr("hisosom_cli.io.readers.survey._HEAD_CELLS", 40)
+    monkeypatch.setattr("hisosom_cli.io.readers.survey.HEAD_CELLS", 40)
     text = "n,late,v,t\n" + "".join(f'{i},,{i / 4},"x\ny"\n' for i in range(200))
     schema, x, blocks = read(text + "7,3.5,1,z\n", block_cells=60)
     assert schema.names == ["n", "late", "v"]
@@ -252,9 +253,9 @@ def test_shards_are_matched_by_name(tmp_path: Path):
     blocks = open_training(Source(tuple(paths[:2])), Roles()).blocks
     assert_array_equal(np.concatenate([b.x for b in blocks]), [[5, 6, nan], [7, 8, 1.5]])
     with pytest.raises(InputError, match=r"2\.csv lacks 'b'"):
-        open_training(Source((paths[0], paths[2])), Roles())
+        list(open_training(Source((paths[0], paths[2])), Roles()).blocks)
     with pytest.raises(InputError, match=r"3\.csv has 'f'"):
-        open_training(Source((paths[0], paths[3])), Roles())
+        list(open_training(Source((paths[0], paths[3])), Roles()).blocks)
 
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", "#VALUE!", "#NAME?"])
@@ -265,4 +266,4 @@ def test_a_spreadsheet_error_in_the_first_column_is_no_comment(read, cell):
 
 def test_composed_and_decomposed_accents_are_one_label(read):
     _, _, (block,) = read("a,label\n1.5,caf\u00e9\n2.5,cafe\u0301\n")
-    assert block.label.tolist() == ["caf\u00e9"] * 2
+    assert merge_spellings(block.label) == ["caf\u00e9"] * 2

@@ -1,6 +1,9 @@
 """What a model remembers about the columns that it was trained on."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+_FIRST_VERSION_FIELDS = 8  # the fields up to `image_shape`, which are always stored
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,28 @@ class Schema:
     weight: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # name -> reason
     image_shape: list[int] | None = None  # where each row is a flattened image
+
+    categorical: list[str] = field(default_factory=list)  # those of `names` that are categories
+    sparse: bool = False  # blocks hold a SciPy CSR array
+    aliases: dict[str, str] = field(default_factory=dict)  # other name -> name
+    column_weights: list[float] | None = None  # a factor for each of `names`
+    pixels: list[int] | None = None  # each column's flat place in the image, if some are left out
+    geo: dict[str, Any] | None = None  # lat, lon, units and variable of a gridded field
+
+    # How the training file wrote its cells. Queries are held to the same reading.
+    decimal: str | None = None  # the decimal mark, if it was set or is a comma
+    units: dict[str, str] = field(default_factory=dict)  # name -> unit, such as kg
+    na_is_category: list[str] = field(default_factory=list)  # columns of codes like EU and NA
+    first_index: int = 1  # of a libsvm file
+
+    def extensions(self) -> dict[str, Any]:
+        """The fields in use that version 1 of the file format does not have."""
+        blank = Schema([], [], False)
+        later = (item.name for item in fields(self)[_FIRST_VERSION_FIELDS:])
+        return {
+            key: getattr(self, key) for key in later if getattr(self, key) != getattr(blank, key)
+        }
+
+    def stored(self) -> dict[str, Any]:
+        """The fields to write as JSON. `Schema(**stored)` reads them back."""
+        return dict(list(asdict(self).items())[:_FIRST_VERSION_FIELDS]) | self.extensions()

@@ -1,7 +1,9 @@
 """The language for choosing columns: names, positions, ranges and the names of joined arrays."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, listed, shown
@@ -10,26 +12,35 @@ _POSITIONS = re.compile(r"([0-9]+)(?:\s*(?:-|\.\.)\s*([0-9]+))?")
 
 
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 class Finder:
-    """Looks up positions in a list of column names."""
+    """Looks up positions in a list of column names. `aliases` maps other names to those."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> None:
         self.names = names
         self._exact = {name: position for position, name in enumerate(names)}
-        self._loose: dict[str, list[int]] = {}
-        for position, name in enumerate(names):
-            self._loose.setdefault(folded(name), []).append(position)
+        for alias, name in (aliases or {}).items():
+            if name in self._exact:
+                self._exact.setdefault(alias, self._exact[name])
+
+    @cached_property
+    def _loose(self) -> dict[str, set[int]]:
+        loose: dict[str, set[int]] = {}
+        for name, position in self._exact.items():
+            loose.setdefault(folded(name), set()).add(position)
+        return loose
 
     def exact(self, name: str) -> int | None:
         return self._exact.get(name)
 
     def named(self, name: str) -> int | None:
         """The column of that name, or else the only one that differs in case and padding."""
-        loose = self._loose.get(folded(name), [])
-        return self._exact.get(name, loose[0] if len(loose) == 1 else None)
+        if name in self._exact:
+            return self._exact[name]
+        loose = self._loose.get(folded(name), set())
+        return min(loose) if len(loose) == 1 else None
 
     def array(self, key: str) -> list[int]:
         """The columns key0, key1, ..."""
@@ -90,7 +101,7 @@ def select_columns(spec: Sequence[str | int], schema: Schema) -> list[int]:
 
     Positions count the training file's columns. A range passes over those not trained on.
     """
-    finder = Finder(schema.file_names)
+    finder = Finder(schema.file_names, schema.aliases)
     indices = {name: index for index, name in enumerate(schema.names)}
     chosen: list[int] = []
     for item in spec:

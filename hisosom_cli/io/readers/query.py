@@ -1,27 +1,148 @@
-"""Open rows to put to a model: find the model's columns in the file."""
+"""Open rows to put to a model, with the input's own columns beside them if they are wanted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.columns.select import Finder
-from hisosom_cli.errors import InputError, listed
-from hisosom_cli.io.readers import survey
-from hisosom_cli.io.readers.blocks import Plan, float_type, no_rows, read_blocks
+from hisosom_cli.errors import InputError
+from hisosom_cli.io.readers import matching
+from hisosom_cli.io.readers.blocks import (
+    BlockForm,
+    OpenShard,
+    Positions,
+    all_blocks,
+    float_type,
+    no_rows,
+    own_types,
+    read_blocks,
+)
 from hisosom_cli.io.readers.formats import format_of, open_table
 from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Table
 from hisosom_cli.io.readers.types import Block, Rows, Source
 
+Keep = Sequence[str | int] | Literal["all"] | None
 
-class _Match(NamedTuple):
-    table: Table
-    plan: Plan
-    targets: list[int]  # for each of `plan.numbers`, its index among the model's columns
+
+class _Opener(NamedTuple):
+    """Opens a query's shards and finds the model's columns in each."""
+
+    source: Source
+    model: Schema
+    fallback: Source | None
+    lenient: bool
+    id_column: str | None
+    rereads: bool
+
+    def table(self, index: int, stack: ExitStack) -> Table:
+        source, model, fallback = self.source, self.model, self.fallback
+        path = source.paths[index]
+        beside = [name for name in (model.label, model.id, model.weight, self.id_column) if name]
+        like = replace(model, decimal=model.decimal or (fallback.decimal if fallback else None))
+        hints = Hints(True, model.file_names, beside, like=like, rereads=self.rereads)
+        if fallback and fallback.paths and format_of(fallback.paths[0]) == format_of(path):
+            hints = hints._replace(keys=fallback.key)
+            source = replace(
+                source,
+                transpose=source.transpose or fallback.transpose,
+                compensate=source.compensate or fallback.compensate,
+            )
+        table = open_table(path, source, hints, stack)
+        widths = len(model.names), len(model.file_names)
+        if len(table.names) == 1 < len(model.names) and table.vector in widths:
+            # One sample, saved as x[0].
+            return open_table(path, replace(source, transpose=True), hints, stack)
+        return table
+
+    def positions(self, index: int, table: Table) -> Positions:
+        trained_on = self.fallback.paths if self.fallback else ()
+        is_training_file = self.source.paths[index].resolve() in (p.resolve() for p in trained_on)
+        rules = matching.Rules(self.lenient, self.id_column, is_training_file)
+        return matching.match(table, self.model, rules)
+
+
+@dataclass(frozen=True)
+class QueryPlan:
+    """How to read each shard of a query. It can be pickled and shared by threads."""
+
+    schema: Schema  # of the input; `names` are those of the model's columns that it has
+    lacking: list[str]  # the model's columns that the input does not have
+    where: str
+    opener: _Opener
+    form: BlockForm
+    outline: list[bool]  # which columns and roles the first shard has
+    first: OpenShard = field(compare=False)
+
+    @property
+    def n_shards(self) -> int:
+        return len(self.opener.source.paths)
+
+    @property
+    def kept(self) -> dict[str, np.dtype]:
+        """The names and types of `Block.kept`."""
+        return self.form.kept or {}
+
+    def blocks(self, index: int) -> Iterator[Block]:
+        """The rows of one shard, which may have none, in the model's columns."""
+        with ExitStack() as stack:
+            table = (None if index else self.first.take(stack)) or self.opener.table(index, stack)
+            positions = self.opener.positions(index, table)
+            if _outline(positions) != self.outline:
+                raise _different_columns(table, self.where)
+            positions = positions._replace(kept=_find_kept(table, list(self.kept), self.where))
+            yield from read_blocks(table, positions, self.form, index)
+
+    def rows(self) -> Rows:
+        return Rows(self.schema, all_blocks(self.blocks, self.n_shards, self.where))
+
+
+def plan_query(
+    source: Source,
+    schema: Schema,
+    *,
+    lenient: bool = False,
+    id_column: str | None = None,
+    block_cells: int = BLOCK_CELLS,
+    fallback: Source | None = None,
+    keep: Keep = None,
+) -> QueryPlan:
+    """Plan blocks in the columns of the model's `schema`, NaN for those that the input lacks.
+
+    `lenient` accepts a file that lacks some columns and has strange ones. `fallback` holds the
+    training file's settings, for a file of the same format. `keep` chooses `Block.kept`.
+    A block has at most `block_cells // len(schema.names)` rows.
+    """
+    if not source.paths:
+        raise InputError("No input file is named.")
+    opener = _Opener(source, schema, fallback, lenient, id_column, bool(keep))
+    with ExitStack() as stack:
+        table = opener.table(0, stack)
+        positions = opener.positions(0, table)
+        single = len(source.paths) == 1
+        dtype = float_type(table, schema, positions) if single else np.dtype(float)
+        kept = _kept_types(opener, table, _choose_kept(table, positions, keep)) if keep else None
+        first = OpenShard(table, stack.pop_all())
+    form = BlockForm(schema, dtype, block_cells, kept, max(1, block_cells // len(schema.names)))
+    places = dict(zip(schema.names, positions.trained, strict=True))
+    label, id_, weight = (None if i is None else table.name(i) for i in positions.roles)
+    found = Schema(
+        [name for name in schema.names if places[name] is not None],
+        table.names,
+        table.named,
+        label,
+        id_,
+        weight,
+        image_shape=schema.image_shape,
+        categorical=[name for name in schema.categorical if places[name] is not None],
+        sparse=schema.sparse,
+        aliases={name: table.names[i] for name, i in places.items() if i is not None},
+    )
+    lacking = [name for name in schema.names if places[name] is None]
+    return QueryPlan(found, lacking, table.where, opener, form, _outline(positions), first)
 
 
 def open_query(
@@ -32,185 +153,81 @@ def open_query(
     id_column: str | None = None,
     block_cells: int = BLOCK_CELLS,
     fallback: Source | None = None,
+    keep: Keep = None,
 ) -> Rows:
-    """Blocks in the model's columns, NaN for those that the file lacks.
+    """The blocks of `plan_query`, shard after shard.
 
-    The returned schema lists the model's columns that the file has. `fallback` holds the
-    training file's settings, for a file of the same format.
+    In the returned schema, `aliases` gives the input's name for each of the model's columns.
     """
-    if not source.paths:
-        raise InputError("No input file is named.")
-
-    def match(path: Path, stack: ExitStack) -> _Match:
-        table = _open(path, source, schema, fallback, id_column, stack)
-        return _match(table, schema, lenient, id_column)
-
-    with ExitStack() as stack:
-        first = match(source.paths[0], stack)
-        kept = stack.pop_all()
-    dtype = float_type(first.table, first.plan) if len(source.paths) == 1 else np.dtype(float)
-
-    def blocks() -> Iterator[Block]:
-        count = 0
-        for index, path in enumerate(source.paths):
-            with ExitStack() if index else kept as stack:
-                found = match(path, stack) if index else first
-                if _outline(found) != _outline(first):
-                    raise InputError(
-                        f"{found.table.where} and {first.table.where} have different columns. "
-                        "Query them one at a time."
-                    )
-                for block in _widened(found, len(schema.names), dtype, block_cells):
-                    count += len(block.x)
-                    yield block
-        if not count:
-            raise no_rows(first.table.where)
-
-    label, id_, weight = (None if i is None else first.table.name(i) for i in first.plan[1:])
-    names = [schema.names[index] for index in first.targets]
-    found = Schema(names, first.table.names, first.table.named, label, id_, weight)
-    return Rows(replace(found, image_shape=schema.image_shape), blocks())
+    return plan_query(
+        source,
+        schema,
+        lenient=lenient,
+        id_column=id_column,
+        block_cells=block_cells,
+        fallback=fallback,
+        keep=keep,
+    ).rows()
 
 
-def _outline(match: _Match) -> tuple[list[int], list[bool]]:
-    return match.targets, [position is None for position in match.plan[1:]]
+def _outline(positions: Positions) -> list[bool]:
+    return [i is None for i in (*positions.trained, *positions.roles)]
 
 
-def _widened(match: _Match, width: int, dtype: np.dtype, block_cells: int) -> Iterator[Block]:
-    cells = max(1, block_cells * len(match.targets) // width)
-    for block in read_blocks(match.table, match.plan, dtype, cells):
-        if len(match.targets) < width:
-            x = np.full((len(block.x), width), np.nan, dtype)
-            x[:, match.targets] = block.x
-            block = block._replace(x=x)
-        yield block
-
-
-def _open(
-    path: Path,
-    source: Source,
-    schema: Schema,
-    fallback: Source | None,
-    id_column: str | None,
-    stack: ExitStack,
-) -> Table:
-    beside = [name for name in (schema.label, schema.id, schema.weight, id_column) if name]
-    hints = Hints(query=True, names=schema.file_names, beside=beside)
-    if fallback and fallback.paths and format_of(fallback.paths[0]) == format_of(path):
-        hints = hints._replace(keys=fallback.key)
-        source = replace(source, transpose=source.transpose or fallback.transpose)
-    table = open_table(path, source, hints, stack)
-    if len(table.names) == 1 < len(schema.names) and table.vector in _widths(schema):
-        # One sample, saved as x[0].
-        return open_table(path, replace(source, transpose=True), hints, stack)
-    return table
-
-
-def _match(table: Table, schema: Schema, lenient: bool, id_column: str | None) -> _Match:
-    places = _places(table, schema, lenient, id_column)
-    targets = [index for index, name in enumerate(schema.names) if name in places]
-    numbers = [places[schema.names[index]] for index in targets]
-
-    def role(name: str | None, auto: int | None = None) -> int | None:
-        if name in places:
-            return places[name]
-        if name in table.beside:
-            return len(table.names) + table.beside.index(name)
-        return None if auto in numbers else auto
-
-    id_ = role(schema.id, survey.auto_id(table))
-    if id_column is not None:
-        id_ = _id_position(table, id_column)
-    label = role(schema.label, survey.auto_label(table)) if schema.label else None
-    return _Match(table, Plan(numbers, label, id_, role(schema.weight)), targets)
-
-
-def _id_position(table: Table, id_column: str) -> int:
-    found = Finder(table.names + table.beside).select(id_column, f"{table.where}, the id column")
-    if len(found) > 1:
-        raise InputError(f"{table.where}: the id must be one column, not {len(found)}.")
-    return found[0]
-
-
-def _places(table: Table, schema: Schema, lenient: bool, id_column: str | None) -> dict[str, int]:
-    """Where the file has each of the training file's columns."""
-    aside = {survey.auto_id(table), survey.auto_label(table)}
-    aside.add(None if id_column is None else _id_position(table, id_column))
-    if not table.named:
-        return _by_array(table, schema) or _by_width(table, schema, lenient, aside)
-    places = _by_name(table, schema)
-    lacking = [name for name in schema.names if name not in places]
-    used = aside | set(places.values()) | set(table.unusable)
-    strange = [n for i, n in enumerate(table.names) if i not in used and not survey.is_id_name(n)]
-    some = len(lacking) < len(schema.names)
-    if not lacking or (some and not strange):
-        return places
-    if not schema.named and (not some or len(table.names) in _widths(schema)):
-        return _by_width(table, schema, lenient, aside)
-    if not some:
-        raise InputError(
-            f"{table.where} has none of the model's columns, {listed(schema.names)}. It has "
-            f"{listed(table.names)}. Rename them, or remove the header to match by position."
-        )
-    if not lenient:
-        raise InputError(
-            f"{table.where} lacks the model's {listed(lacking)} and has {listed(strange)}, which "
-            "the model does not know. Rename them, or say with --known which columns to use."
-        )
-    return places
-
-
-def _by_name(table: Table, schema: Schema) -> dict[str, int]:
-    finder = Finder(table.names)
-    places = {name: i for name in schema.file_names if (i := finder.exact(name)) is not None}
-    taken = set(places.values())
-    for name in schema.names + schema.file_names:
-        if name not in places and (i := finder.named(name)) is not None and i not in taken:
-            places[name] = i
-            taken.add(i)
-    return places
-
-
-def _by_array(table: Table, schema: Schema) -> dict[str, int]:
-    """For a model of joined arrays: Y, or Y_test, stands for the model's Y."""
-    finder = Finder(schema.file_names)
-    places: dict[str, int] = {}
-    for key, span in table.parts.items():
-        stems = (finder.array(key[:end]) for end in range(len(key), 0, -1))
-        columns = next((found for found in stems if len(found) == len(span)), None)
-        if columns is None or schema.named or schema.file_names[columns[0]] in places:
-            return {}
-        places |= {schema.file_names[i]: at for i, at in zip(columns, span, strict=True)}
-    return places if any(name in places for name in schema.names) else {}
-
-
-def _widths(schema: Schema) -> dict[int, list[str]]:
-    return {len(schema.names): schema.names, len(schema.file_names): schema.file_names}
-
-
-def _by_width(
-    table: Table, schema: Schema, lenient: bool, aside: set[int | None]
-) -> dict[str, int]:
-    widths, width = _widths(schema), len(table.names)
-    for positions in (range(width), [i for i in range(width) if i not in aside]):
-        # An empty last column is either unknown values or a trailing separator.
-        ends = [len(positions)] + [len(positions) - 1] * bool(table.padding)
-        readings = [dict(zip(widths[n], positions, strict=False)) for n in ends if n in widths]
-        if len(positions) == len(schema.names) < width and len(positions) in widths:
-            readings = [dict(zip(schema.names, positions, strict=True))]
-        if not readings:
-            continue
-        if not lenient and any(readings[0][n] != readings[-1][n] for n in schema.names):
-            raise InputError(
-                f"{table.where}: the lines end with a separator, so they may have {width} columns "
-                f"or {width - 1}. Remove it, or say with --known that the last value is unknown."
-            )
-        return readings[0]
-    expected = f"the model's {len(schema.names)}"
-    if len(widths) > 1:
-        expected += f" or the training file's {len(schema.file_names)}"
-    raise InputError(
-        f"{table.where} has {width} columns and no names that the model knows, so it needs "
-        f"{expected}. Leave unknown cells empty, or add a header with names from "
-        f"{listed(schema.names)}."
+def _different_columns(table: Table, first: str) -> InputError:
+    return InputError(
+        f"{table.where} and {first} have different columns. Query them one at a time."
     )
+
+
+def _choose_kept(table: Table, positions: Positions, keep: Keep) -> list[int]:
+    """The columns that `keep` stands for, in the file's order."""
+    width = len(table.names)
+    if keep == "all":
+        used = {*positions.trained, *positions.roles}
+        real = [i for i in range(width) if i < width - table.padding or i in used]
+        return real + list(range(width, width + len(table.beside)))
+    finder, chosen = Finder(table.names, table.aliases), set()
+    beside = Finder([name.removeprefix("obs/") for name in table.beside])
+    for item in [keep] if isinstance(keep, str) else keep or ():
+        name = str(item)
+        if (
+            finder.named(name) is None
+            and (at := beside.named(name.removeprefix("obs/"))) is not None
+        ):
+            chosen.add(width + at)
+            continue
+        whole = finder.named(name) is not None or "," not in name
+        items = [item] if whole else [part.strip() for part in name.split(",")]
+        chosen.update(finder.select_all(items, f"{table.where}, the columns to keep"))
+    return sorted(chosen)
+
+
+def _find_kept(table: Table, names: list[str], first: str) -> list[int]:
+    finder = Finder(table.names + table.beside, table.aliases)
+    found = [at for name in names if (at := finder.named(name)) is not None]
+    if len(found) < len(names):
+        raise _different_columns(table, first)
+    return found
+
+
+def _kept_types(opener: _Opener, first: Table, positions: list[int]) -> dict[str, np.dtype]:
+    """For each kept column, a type that holds its values in every shard."""
+    names, types = [first.name(i) for i in positions], own_types(first, positions)
+    for index in range(1, len(opener.source.paths)):
+        with ExitStack() as stack:
+            shard = opener.table(index, stack)
+            others = own_types(shard, _find_kept(shard, names, first.where))
+        types = list(map(_common_type, types, others)) if types and others else types or others
+    if types is None:
+        raise no_rows(first.where)
+    return dict(zip(names, types, strict=True))
+
+
+def _common_type(one: np.dtype, other: np.dtype) -> np.dtype:
+    if one == other:
+        return one
+    kinds = {one.kind, other.kind}
+    if len(kinds) == 1 or kinds in ({"i", "f"}, {"u", "f"}):
+        return np.promote_types(one, other)
+    return np.dtype(object)

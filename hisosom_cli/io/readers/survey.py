@@ -4,16 +4,16 @@ Each check reads on only as long as a suspect is left, which in most files is no
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from hisosom_cli.io.readers.blocks import chunks_of, no_rows
+from hisosom_cli.io.readers.blocks import chunks_of
 from hisosom_cli.io.readers.cells import is_missing, why_not_numeric
-from hisosom_cli.io.readers.table import EMPTY, LABEL_NAMES, Request, Table
+from hisosom_cli.io.readers.table import EMPTY, HEAD_CELLS, LABEL_NAMES, Chunk, Request, Table
 
-_HEAD_CELLS = 1 << 16
-_FEWEST_COUNTED = 3
+_CODE = re.compile(r"[A-Z][A-Za-z]")
+_SHORT_WORDS = frozenset({"na", "no", "ok", "on", "up", "mr", "ms", "dr", "ja"})
 _ID_LIKE = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
@@ -40,44 +40,55 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_LIKE.fullmatch(name) or _INDEX.fullmatch(name))
 
 
-def first_rows(table: Table, positions: Sequence[int]) -> np.ndarray:
-    cells = max(_HEAD_CELLS, 4 * len(table.names))
-    for chunk in chunks_of(table, Request(positions, block_cells=cells)):
-        return chunk.x.astype(float)
-    raise no_rows(table.where)
+def first_chunk(table: Table, numbers: Sequence[int], texts: Sequence[int] = ()) -> Chunk | None:
+    cells = max(HEAD_CELLS, 4 * len(table.names))
+    return next(chunks_of(table, Request(numbers, texts, block_cells=cells)), None)
 
 
-def counters(table: Table, positions: Sequence[int], head: np.ndarray) -> list[int]:
-    """The columns that run 0, 1, 2, ... or 1, 2, 3, ... to the end of the file."""
-    steady = (head[1:] == head[:-1] + 1).all(axis=0) & ((head[0] == 0) | (head[0] == 1))
-    suspects, firsts = np.asarray(positions)[steady], head[0, steady]
-    if not suspects.size:
-        return []
-    alive, count = np.ones(len(suspects), bool), 0
-    for chunk in chunks_of(table, Request(suspects.tolist())):
-        expected = firsts + np.arange(count, count + len(chunk.x))[:, None]
-        alive &= (chunk.x == expected).all(axis=0)
+def counter_suspects(head: np.ndarray) -> np.ndarray:
+    """Which columns start 0, 1, 2, ... or 1, 2, 3, ..."""
+    return (head[1:] == head[:-1] + 1).all(axis=0) & ((head[0] == 0) | (head[0] == 1))
+
+
+def still_counting(table: Table, positions: Sequence[int]) -> tuple[np.ndarray, int]:
+    """Which columns rise by one to the end of the file, and the number of rows looked at."""
+    alive, count, firsts = np.ones(len(positions), bool), 0, None
+    for chunk in chunks_of(table, Request(positions)):
+        firsts = chunk.x[0].astype(float) if firsts is None else firsts
+        alive &= (chunk.x == firsts + np.arange(count, count + len(chunk.x))[:, None]).all(axis=0)
         count += len(chunk.x)
         if not alive.any():
             break
-    return suspects[alive].tolist() if count >= _FEWEST_COUNTED else []
+    return alive, count
 
 
-def later_kinds(table: Table, positions: Sequence[int]) -> dict[int, str | None]:
+def later_kinds(table: Table, positions: Sequence[int]) -> list[str | None]:
     """For columns that start empty: None if numbers follow, else why they are not numeric."""
-    kinds: dict[int, str | None] = dict.fromkeys(positions, EMPTY)
-    if not positions:
-        return kinds
-    request = Request(positions) if table.plain else Request([], positions)
-    for chunk in chunks_of(table, request):
-        for index, position in enumerate(positions):
-            if kinds[position] != EMPTY:
-                continue
-            if table.plain:
-                kinds[position] = EMPTY if np.isnan(chunk.x[:, index]).all() else None
-            else:
-                texts = map(str.strip, set(chunk.texts[index]))
-                kinds[position] = why_not_numeric([text for text in texts if not is_missing(text)])
-        if EMPTY not in kinds.values():
+    if table.plain_text:
+        return _later_text_kinds(table, positions)
+    kinds = {i: table.unusable.get(i) for i in positions}
+    open_ = [i for i, why in kinds.items() if why in (None, EMPTY)]
+    filled = np.zeros(len(open_), bool)
+    for chunk in chunks_of(table, Request(open_)) if open_ else ():
+        filled |= True if table.sparse else ~np.isnan(chunk.x).all(axis=0)
+        if filled.all():
+            break
+    kinds |= {i: None if found else EMPTY for i, found in zip(open_, filled, strict=True)}
+    return list(kinds.values())
+
+
+def _later_text_kinds(table: Table, positions: Sequence[int]) -> list[str | None]:
+    kinds: list[str | None] = [EMPTY] * len(positions)
+    for chunk in chunks_of(table, Request([], positions)) if positions else ():
+        for index, column in enumerate(chunk.texts):
+            if kinds[index] == EMPTY:
+                texts = sorted(set(map(str.strip, set(column))))
+                kinds[index] = why_not_numeric([text for text in texts if not is_missing(text)])
+        if EMPTY not in kinds:
             break
     return kinds
+
+
+def na_is_code(values: Iterable[str]) -> bool:
+    """Beside two-letter codes such as EU, NA is a place (or Na an element) and not a gap."""
+    return any(_CODE.fullmatch(text) and text.lower() not in _SHORT_WORDS for text in values)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
 
 BLOCK_CELLS = 1 << 20
+HEAD_CELLS = 1 << 16  # what is read to get a first look at the columns
 MAX_COLUMNS = 250_000
 EMPTY = "empty"
+INDEX = "index"
 KEY = "the .lrn key"
 LABEL_NAMES = ("label", "class")
 
@@ -22,33 +25,41 @@ class Hints(NamedTuple):
     names: Sequence[str] = ()  # a line that holds these is the header
     beside: Sequence[str] = ()  # arrays that are labels, ids or weights, and so not the data
     keys: Sequence[str] = ()  # arrays to take if the file has them and the user named none
+    like: Schema | None = None  # the training file, when this is a query or a later shard
+    rereads: bool = False  # the rows will be read more than once, even from a pipe
 
 
 class Request(NamedTuple):
-    """The columns to read, by position."""
+    """The columns to read, by position. A column may be in several of the lists."""
 
     numbers: Sequence[int]
     texts: Sequence[int] = ()
     weight: int | None = None
-    block_cells: int = BLOCK_CELLS
+    block_cells: int = BLOCK_CELLS  # of a sparse table, only the stored cells count
+    kept: Sequence[int] = ()  # columns to hand on in their own type
+    kept_types: Sequence[np.dtype] = ()  # those types, if known; spares plain text a survey
+    watched: Sequence[int] = ()  # left out on a guess that they are text, which must hold
 
 
 class Chunk(NamedTuple):
     """Consecutive rows of the requested columns, not yet checked."""
 
-    x: np.ndarray
-    texts: list[list[str]]
+    x: Any  # (n, len(numbers)): a NumPy array, or SciPy CSR from a sparse table
+    texts: Sequence[Any]  # lists or object arrays of str, "" for a gap; handed on as they are
     weight: np.ndarray | None
     places: Sequence[int]  # each row's number for messages, counted from 1
+    kept: Sequence[np.ndarray] = ()  # one type a column for the whole file; see `Block.kept`
 
 
 @dataclass
 class Table:
+    """One open file. `read` may be called several times, except on a pipe."""
+
     where: str  # the file, as messages name it
     names: list[str]
     named: bool
     read: Callable[[Request], Iterator[Chunk]]
-    unusable: dict[int, str] = field(default_factory=dict)  # position -> why it is not numeric
+    unusable: dict[int, str] = field(default_factory=dict)  # position -> why it is not trained on
     narrow: frozenset[int] = frozenset()  # the columns that float32 holds exactly
     beside: list[str] = field(default_factory=list)  # 1-D arrays; positions go on after `names`
     parts: dict[str, range] = field(default_factory=dict)  # array -> its columns
@@ -59,6 +70,17 @@ class Table:
     image_shape: list[int] | None = None
     vector: int = 0  # the length, if the file holds one 1-D array
     unit: str = "row"  # what `Chunk.places` counts
+
+    sparse: bool = False
+    aliases: dict[str, str] = field(default_factory=dict)  # other name -> name
+    column_weights: Sequence[float] | None = None  # a factor for each of `names`
+    pixels: Sequence[int] | None = None  # each column's flat place, if not all cells are columns
+    geo: dict[str, Any] | None = None
+
+    plain_text: bool = False  # the cells have no types, so `unusable` is a guess
+    decimal: str | None = None  # the mark to remember for later shards and queries
+    units: dict[int, str] = field(default_factory=dict)  # position -> unit
+    first_index: int = 1  # of a libsvm file
 
     def name(self, position: int) -> str:
         width = len(self.names)

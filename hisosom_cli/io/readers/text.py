@@ -100,7 +100,9 @@ def _table(lines: Lines, layout: Layout, decimal: str | None, named: bool) -> Ta
         if (why := cells.why_not_numeric(column, style.unit))
     }
     read = partial(read_chunks, lines, layout)
-    return Table(lines.where, layout.names, named, read, unusable, unit=layout.unit)
+    return Table(
+        lines.where, layout.names, named, read, unusable, unit=layout.unit, plain_text=True
+    )
 
 
 def _transposed(lines: Lines, delimiter: str) -> Lines:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.io.readers.cells import MISSING, Style, is_number, split_unit, to_number
+from hisosom_cli.io.readers.cells import MISSING, Style, is_number, split_unit, to_number, unescaped
 from hisosom_cli.io.readers.dialect import SPACES, Record, is_remark, records
 from hisosom_cli.io.readers.lines import Lines
 from hisosom_cli.io.readers.table import Chunk, Request
@@ -169,7 +169,7 @@ def _refuse_total(text: str, line: int, where: str) -> None:
 
 def read_chunks(lines: Lines, layout: Layout, request: Request) -> Iterator[Chunk]:
     numbers = [*request.numbers, *([] if request.weight is None else [request.weight])]
-    texts = list(request.texts)
+    texts = [*request.texts, *request.kept]
     plain = bool(layout.styles[0].decimal) and not set(numbers) & set(texts)
     plain = plain and not (layout.tidy and texts) and len(layout.names) < _TOO_WIDE_FOR_ARROW
     size = min(max(4 * request.block_cells, 1), 1 << 23)
@@ -184,8 +184,10 @@ def read_chunks(lines: Lines, layout: Layout, request: Request) -> Iterator[Chun
         for start in range(0, len(chunk.x), step):
             rows = slice(start, start + step)
             weight = None if request.weight is None else chunk.x[rows, -1].copy()
-            words = [column[rows] for column in chunk.texts]
-            yield Chunk(chunk.x[rows, : len(request.numbers)], words, weight, chunk.places[rows])
+            words = [[unescaped(cell.strip()) for cell in column[rows]] for column in chunk.texts]
+            x, split = chunk.x[rows, : len(request.numbers)], len(request.texts)
+            kept = [np.array(column, object) for column in words[split:]]
+            yield Chunk(x, words[:split], weight, chunk.places[rows], kept)
     _refuse_total(text, line, lines.where)
     if layout.expected_rows not in (None, count):
         raise InputError(

@@ -1,7 +1,7 @@
 """What the readers take and give, whatever the file's format."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ class Source:
     delimiter: str | None = None
     decimal: str | None = None
     in_memory: Any = field(default=None, compare=False)  # an array or data frame, for Python
+    compensate: bool = False  # apply an FCS file's spillover matrix
+    latitude_weight: bool = False  # weight a field's cells by their area
 
 
 def memory_source(rows: Any, name: str) -> Source:
@@ -39,15 +41,32 @@ class Roles:
     label: str | int | None = "auto"
     id: str | int | None = "auto"
     weight: str | int | None = None
+    categorical: tuple[str | int, ...] = ()
 
 
-class Block(NamedTuple):
-    """Consecutive rows. `x` is (n, d) float32 or float64, C-ordered, NaN where unknown."""
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows.
+
+    `x` is (n, d) float32 or float64, C-ordered, NaN where unknown and in the columns that are
+    categories. It is a SciPy CSR array if the schema is sparse.
+    """
 
     x: np.ndarray
     label: np.ndarray | None = None  # (n,) objects of type str, "" where there is none
     id: np.ndarray | None = None  # likewise
     weight: np.ndarray | None = None  # (n,) float64, finite and not negative
+    categories: tuple[np.ndarray, ...] = ()  # like `label`, for each of `Schema.categorical`
+    # The input's own columns: floats with NaN, str objects with "", or else masked arrays.
+    kept: dict[str, np.ndarray] | None = None
+    file: int = 0  # the index of the shard
+    plain_text: bool = False  # labels and categories had no type; see `merge_spellings`
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.x, self.label, self.id, self.weight))
+
+    def _replace(self, **changes: Any) -> "Block":
+        return replace(self, **changes)
 
 
 class Rows(NamedTuple):
