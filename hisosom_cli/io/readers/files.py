@@ -1,14 +1,20 @@
 """Open a file's bytes, and turn the failures of doing so into messages."""
 
 import gzip
+import os
+import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
-from hisosom_cli.errors import InputError
+from hisosom_cli.errors import HisosomError, InputError
 from hisosom_cli.io.readers.types import STDIN
+
+PIECE_BYTES = 1 << 20
+_SMALL_COPY = 16 << 20  # bytes; little beside the interpreter's own memory
 
 # The libraries report a damaged file with any of these.
 _DAMAGE = (OSError, EOFError, ValueError, KeyError, RuntimeError, zlib.error)
@@ -41,13 +47,50 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if is_gzip(path) else path.open("rb")
 
 
-def spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    """Copy a compressed stream to disk, since each backward seek would unpack it afresh."""
-    import shutil
-    import tempfile
+@contextmanager
+def writing_temporary() -> Iterator[None]:
+    """Blame the temporary folder, and not the user's file, for a failure inside the block."""
+    try:
+        yield
+    except OSError as error:
+        folder = tempfile.tempdir or os.environ.get("TMPDIR", "")
+        raise HisosomError(
+            f"The temporary folder {folder} cannot take an unpacked copy of the input "
+            f"({error.strerror}). Free some space there, or set TMPDIR to another folder."
+        ) from error
 
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(stream, copy)
+
+def temporary_file(stack: ExitStack, *, named: bool = False) -> IO[bytes]:
+    """A file that goes with `stack`. Unless it is `named`, a small one stays in memory."""
+    with writing_temporary():
+        file: IO[bytes] = (
+            tempfile.NamedTemporaryFile()  # noqa: SIM115
+            if named
+            else tempfile.SpooledTemporaryFile(_SMALL_COPY)  # noqa: SIM115
+        )
+
+    @stack.callback
+    def close() -> None:
+        with suppress(OSError):  # closing repeats a write that has failed, and been reported
+            file.close()
+
+    return file
+
+
+def append(file: IO[bytes], data: Any) -> int:
+    """Add bytes or a C-ordered array to a temporary file, and return where they start."""
+    with writing_temporary():
+        offset = file.seek(0, os.SEEK_END)
+        file.write(data)
+        file.flush()
+    return offset
+
+
+def spooled(stream: IO[bytes], stack: ExitStack, *, named: bool = False) -> IO[bytes]:
+    """Copy a compressed stream, since each backward seek would unpack it afresh."""
+    copy = temporary_file(stack, named=named)
+    while piece := stream.read(PIECE_BYTES):
+        append(copy, piece)
     copy.seek(0)
     return copy
 
@@ -55,6 +98,17 @@ def spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 def open_seekable(path: Path, stack: ExitStack) -> IO[bytes]:
     stream = stack.enter_context(open_bytes(path))
     return spooled(stream, stack) if is_gzip(path) else stream
+
+
+def needs(module: str, extra: str, where: str) -> Any:
+    """Import the library of an optional extra, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{where} needs the {module} library, which is missing. Install it with "
+            f"pip install '.[{extra}]' in hisosom's source folder."
+        ) from error
 
 
 def damaged(where: str, error: Exception) -> InputError:

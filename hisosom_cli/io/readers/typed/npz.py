@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hisosom_cli.io.readers.arrays import array_table
 from hisosom_cli.io.readers.files import explained, open_seekable
-from hisosom_cli.io.readers.npy import stored_npy, unpacked
 from hisosom_cli.io.readers.table import Chunk, Hints, Request, Table
+from hisosom_cli.io.readers.typed.npy import stored_npy, unpacked
 from hisosom_cli.io.readers.types import Source
 
 

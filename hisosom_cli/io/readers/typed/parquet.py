@@ -63,6 +63,14 @@ def _list_length(file: Any, field: Any) -> int:
     return 0
 
 
+def has_rows(path: Path) -> bool:
+    """False only for a sound file without rows. Any fault is reported when the file is opened."""
+    try:
+        return bool(pq.read_metadata(path).num_rows)
+    except (OSError, ValueError):
+        return True
+
+
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
     if source.transpose:
         raise InputError(f"{path}: a Parquet table cannot be turned. Remove data.transpose.")

@@ -49,7 +49,7 @@ def _version_5(stream: IO[bytes], where: str) -> dict[str, Stored]:
 
 
 def _version_73(path: Path, stack: ExitStack) -> dict[str, Stored]:
-    from hisosom_cli.io.readers.hdf5 import open_hdf5, stored_dataset
+    from hisosom_cli.io.readers.typed.hdf5 import open_hdf5, stored_dataset
 
     arrays: dict[str, Stored] = {}
 

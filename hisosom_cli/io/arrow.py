@@ -1,0 +1,73 @@
+"""Conversions between NumPy and Arrow.
+
+`pyarrow.array`, `pyarrow.scalar` and `Array.to_numpy` import pandas where it is installed, which
+takes longer than a small command's own work. The calls that are used here do not.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+
+def is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _tensor(batch: Any, null_to_nan: bool) -> np.ndarray:
+    # Arrow fills a tensor twice as fast by columns.
+    return batch.to_tensor(null_to_nan=null_to_nan, row_major=False).to_numpy()
+
+
+def as_matrix(table: Any, dtype: Any = float) -> np.ndarray:
+    """A table or batch of numeric columns as a C-ordered matrix, with NaN for null."""
+    matrix, start = np.empty(table.shape, dtype), 0
+    for batch in table.to_batches() if isinstance(table, pa.Table) else [table]:
+        if batch.num_rows and batch.num_columns:
+            matrix[start : start + batch.num_rows] = _tensor(batch, True)
+        start += batch.num_rows
+    return matrix
+
+
+def is_null(array: Any) -> np.ndarray:
+    if not array.null_count:
+        return np.zeros(len(array), bool)
+    return as_vector(array.is_null())
+
+
+def as_vector(array: Any) -> np.ndarray:
+    """Numbers or booleans in their own type. The value in place of a null is arbitrary."""
+    if pa.types.is_boolean(array.type):
+        return as_vector(array.cast(pa.uint8())).astype(bool)
+    if not len(array):
+        return np.empty(0, array.type.to_pandas_dtype())
+    values = pa.Array.from_buffers(
+        array.type, len(array), [None, array.buffers()[1]], 0, array.offset
+    )
+    return np.from_dlpack(values)
+
+
+def from_vector(values: np.ndarray, null: np.ndarray | None = None) -> Any:
+    """Numbers, booleans or times as an Arrow array, with no copy unless some are `null`."""
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.dtype.kind == "b":
+        array = from_vector(values.view(np.uint8)).cast(pa.bool_())
+    else:
+        kind = pa.from_numpy_dtype(values.dtype)
+        array = pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    return array if null is None else with_nulls(array, null)
+
+
+def with_nulls(array: Any, null: np.ndarray) -> Any:
+    if not null.any():
+        return array
+    from pyarrow import compute
+
+    return compute.if_else(from_vector(null), pa.nulls(len(array), array.type), array)
+
+
+def from_texts(texts: Iterable[str | None]) -> Any:
+    builder = pa.lib.StringBuilder()
+    builder.append_values(texts)
+    return builder.finish()
