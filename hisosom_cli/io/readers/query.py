@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from hisosom_cli.io.readers.blocks import (
     own_types,
     read_blocks,
 )
-from hisosom_cli.io.readers.formats import format_of, open_table
+from hisosom_cli.io.readers.formats import format_of, open_table, shard_files
 from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Table
 from hisosom_cli.io.readers.types import Block, Rows, Source
 
@@ -32,6 +33,7 @@ class _Opener(NamedTuple):
     """Opens a query's shards and finds the model's columns in each."""
 
     source: Source
+    paths: list[Path]
     model: Schema
     fallback: Source | None
     lenient: bool
@@ -40,7 +42,7 @@ class _Opener(NamedTuple):
 
     def table(self, index: int, stack: ExitStack) -> Table:
         source, model, fallback = self.source, self.model, self.fallback
-        path = source.paths[index]
+        path = self.paths[index]
         beside = [name for name in (model.label, model.id, model.weight, self.id_column) if name]
         like = replace(model, decimal=model.decimal or (fallback.decimal if fallback else None))
         hints = Hints(True, model.file_names, beside, like=like, rereads=self.rereads)
@@ -60,7 +62,7 @@ class _Opener(NamedTuple):
 
     def positions(self, index: int, table: Table) -> Positions:
         trained_on = self.fallback.paths if self.fallback else ()
-        is_training_file = self.source.paths[index].resolve() in (p.resolve() for p in trained_on)
+        is_training_file = self.paths[index].resolve() in (p.resolve() for p in trained_on)
         rules = matching.Rules(self.lenient, self.id_column, is_training_file)
         return matching.match(table, self.model, rules)
 
@@ -78,8 +80,13 @@ class QueryPlan:
     first: OpenShard = field(compare=False)
 
     @property
+    def paths(self) -> list[Path]:
+        """The shards, which `Block.file` counts. A Parquet folder stands for its parts."""
+        return self.opener.paths
+
+    @property
     def n_shards(self) -> int:
-        return len(self.opener.source.paths)
+        return len(self.paths)
 
     @property
     def kept(self) -> dict[str, np.dtype]:
@@ -118,11 +125,12 @@ def plan_query(
     """
     if not source.paths:
         raise InputError("No input file is named.")
-    opener = _Opener(source, schema, fallback, lenient, id_column, bool(keep))
+    paths = shard_files(source.paths) if source.in_memory is None else list(source.paths)
+    opener = _Opener(source, paths, schema, fallback, lenient, id_column, bool(keep))
     with ExitStack() as stack:
         table = opener.table(0, stack)
         positions = opener.positions(0, table)
-        single = len(source.paths) == 1
+        single = len(paths) == 1
         dtype = float_type(table, schema, positions) if single else np.dtype(float)
         kept = _kept_types(opener, table, _choose_kept(table, positions, keep)) if keep else None
         first = OpenShard(table, stack.pop_all())
@@ -214,7 +222,7 @@ def _find_kept(table: Table, names: list[str], first: str) -> list[int]:
 def _kept_types(opener: _Opener, first: Table, positions: list[int]) -> dict[str, np.dtype]:
     """For each kept column, a type that holds its values in every shard."""
     names, types = [first.name(i) for i in positions], own_types(first, positions)
-    for index in range(1, len(opener.source.paths)):
+    for index in range(1, len(opener.paths)):
         with ExitStack() as stack:
             shard = opener.table(index, stack)
             others = own_types(shard, _find_kept(shard, names, first.where))

@@ -131,7 +131,7 @@ def _judge(
         head = chunk.x.astype(float) if chunk else np.full((1, len(numeric)), np.nan)
         unusable |= {numeric[i]: EMPTY for i in np.flatnonzero(np.isnan(head).all(axis=0))}
         if find_ids and not asked and not table.plain:
-            whole = np.compress(~(head % 1 > 0).any(axis=0), numeric).tolist()
+            whole = np.compress(~(head > np.floor(head)).any(axis=0), numeric).tolist()
             ids = {i: "id" for i in whole if survey.is_id_name(table.names[i])}
             suspects = np.compress(survey.counter_suspects(head), numeric).tolist()
             ids |= dict.fromkeys(_counters(suspects, shards), _COUNTER)
@@ -190,7 +190,7 @@ def _schema(
         categorical=[table.names[i] for i in categories],
         sparse=table.sparse,
         aliases=table.aliases,
-        decimal=table.decimal,
+        decimal=table.decimal or None,
         units={table.names[i]: table.units[i] for i in numbers if i in table.units},
         na_is_category=[table.names[i] for i, texts in coded if survey.na_is_code(set(texts))],
         first_index=table.first_index,

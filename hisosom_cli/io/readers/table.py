@@ -78,7 +78,7 @@ class Table:
     geo: dict[str, Any] | None = None
 
     plain_text: bool = False  # the cells have no types, so `unusable` is a guess
-    decimal: str | None = None  # the mark to remember for later shards and queries
+    decimal: str | None = None  # the decimal mark; "" if other shards should be asked
     units: dict[int, str] = field(default_factory=dict)  # position -> unit
     first_index: int = 1  # of a libsvm file
 

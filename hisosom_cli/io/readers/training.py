@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from hisosom_cli.io.readers.blocks import (
     read_blocks,
 )
 from hisosom_cli.io.readers.files import describe
-from hisosom_cli.io.readers.formats import open_table
+from hisosom_cli.io.readers.formats import open_table, shard_files
 from hisosom_cli.io.readers.roles import assign
 from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Table
 from hisosom_cli.io.readers.types import STDIN, Block, Roles, Rows, Source
@@ -72,15 +73,33 @@ class _Heading(NamedTuple):
         return Positions(trained, label, id_, weight, watched=watched)
 
 
+class _Shards(NamedTuple):
+    source: Source
+    paths: list[Path]
+    hints: Hints
+
+    def open(self, index: int, stack: ExitStack) -> Table:
+        return open_table(self.paths[index], self.source, self.hints, stack)
+
+    def like(self, schema: Schema) -> "_Shards":
+        """The same files, to be read as the first was."""
+        names = schema.file_names if schema.named else []
+        return self._replace(hints=self.hints._replace(like=schema, names=names))
+
+    def others(self) -> Iterator[Table]:
+        for index in range(1, len(self.paths)):
+            with ExitStack() as stack:
+                yield self.open(index, stack)
+
+
 @dataclass(frozen=True)
 class TrainingPlan:
     """How to read each shard of the training data. It can be pickled and shared by threads."""
 
-    source: Source
+    shards: _Shards
     form: BlockForm
     heading: _Heading
     positions: Positions  # in the first shard
-    hints: Hints
     first: OpenShard = field(compare=False)
 
     @property
@@ -88,20 +107,24 @@ class TrainingPlan:
         return self.form.schema
 
     @property
+    def source(self) -> Source:
+        return self.shards.source
+
+    @property
+    def paths(self) -> list[Path]:
+        """The shards, which `Block.file` counts. A Parquet folder stands for its parts."""
+        return self.shards.paths
+
+    @property
     def n_shards(self) -> int:
-        return len(self.source.paths)
+        return len(self.paths)
 
     def blocks(self, index: int) -> Iterator[Block]:
         """The rows of one shard, which may have none. They are checked as they are read."""
         with ExitStack() as stack:
-            table = None if index else self.first.take(stack)
-            table = table or self.open_shard(index, stack)
+            table = (None if index else self.first.take(stack)) or self.shards.open(index, stack)
             positions = self.heading.aligned(table, self.positions) if index else self.positions
             yield from read_blocks(table, positions, self.form, index)
-
-    def open_shard(self, index: int, stack: ExitStack) -> Table:
-        hints = self.hints._replace(like=self.schema) if index else self.hints
-        return open_table(self.source.paths[index], self.source, hints, stack)
 
     def rows(self) -> Rows:
         return Rows(self.schema, all_blocks(self.blocks, self.n_shards, self.heading.where))
@@ -117,17 +140,26 @@ def plan_training(source: Source, roles: Roles, block_cells: int = BLOCK_CELLS) 
     for path in source.paths:
         if source.in_memory is None and (path == STDIN or path.is_fifo()):
             raise InputError(f"Training reads its data twice, so save {describe(path)} to a file.")
+    paths = shard_files(source.paths) if source.in_memory is None else list(source.paths)
     hints = Hints(beside=[str(role) for role in (roles.label, roles.id, roles.weight)])
+    shards = _Shards(source, paths, hints)
     with ExitStack() as stack:
-        table = open_table(source.paths[0], source, hints, stack)
+        table = _open_first(shards, stack)
         heading = _Heading(
             table.where, table.names, table.beside, table.named, table.padding, table.aliases
         )
-        schema, positions = assign(table, roles, partial(_shards, table, heading, source, hints))
-        form = BlockForm(schema, float_type(table, schema, positions), block_cells)
-        first = OpenShard(table, stack.pop_all())
-    plan = TrainingPlan(source, form, heading, positions, hints, first)
-    return replace(plan, form=form._replace(dtype=_common_type(plan)))
+        outline = Schema([], table.names, table.named, decimal=table.decimal or None)
+        schema, positions = assign(
+            table, roles, partial(_each, table, heading, shards.like(outline))
+        )
+        shards = shards.like(replace(schema, decimal=outline.decimal))
+        if schema.decimal == "." and not source.decimal:
+            schema = replace(schema, decimal=None)  # the usual mark is not worth remembering
+        types = {float_type(table, schema, positions)}
+        for shard in shards.others() if types == {np.dtype(np.float32)} else ():
+            types.add(float_type(shard, schema, heading.aligned(shard, positions)))
+        form = BlockForm(schema, np.result_type(*types), block_cells)
+        return TrainingPlan(shards, form, heading, positions, OpenShard(table, stack.pop_all()))
 
 
 def open_training(source: Source, roles: Roles, block_cells: int = BLOCK_CELLS) -> Rows:
@@ -135,23 +167,18 @@ def open_training(source: Source, roles: Roles, block_cells: int = BLOCK_CELLS) 
     return plan_training(source, roles, block_cells).rows()
 
 
-def _shards(
-    first: Table, heading: _Heading, source: Source, hints: Hints, positions: Sequence[int]
+def _open_first(shards: _Shards, stack: ExitStack) -> Table:
+    """If the first shard's numbers do not show their decimal mark, those of another may."""
+    table = shards.open(0, stack)
+    if table.decimal != "":
+        return table
+    mark = next((other.decimal for other in shards.others() if other.decimal), None)
+    return shards.like(Schema([], [], False, decimal=mark)).open(0, stack) if mark else table
+
+
+def _each(
+    first: Table, heading: _Heading, shards: _Shards, positions: Sequence[int]
 ) -> Iterator[tuple[Table, list[int | None]]]:
     yield first, list(positions)
-    like = Schema([], first.names, first.named, decimal=first.decimal)
-    for path in source.paths[1:]:
-        with ExitStack() as stack:
-            shard = open_table(path, source, hints._replace(like=like), stack)
-            yield shard, heading.locate(shard, positions)
-
-
-def _common_type(plan: TrainingPlan) -> np.dtype:
-    """float32 only if it holds the numbers of every shard exactly."""
-    types = [plan.form.dtype]
-    for index in range(1, plan.n_shards) if types[0] == np.float32 else ():
-        with ExitStack() as stack:
-            shard = plan.open_shard(index, stack)
-            positions = plan.heading.aligned(shard, plan.positions)
-            types.append(float_type(shard, plan.schema, positions))
-    return np.result_type(*set(types))
+    for shard in shards.others():
+        yield shard, heading.locate(shard, positions)

@@ -25,6 +25,7 @@ class Source:
     in_memory: Any = field(default=None, compare=False)  # an array or data frame, for Python
     compensate: bool = False  # apply an FCS file's spillover matrix
     latitude_weight: bool = False  # weight a field's cells by their area
+    memory: int | None = field(default=None, compare=False)  # bytes that one reader may hold
 
 
 def memory_source(rows: Any, name: str) -> Source:
