@@ -12,7 +12,7 @@ import pytest
 from conftest import PROJECT, arrays
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.runs.stages import levels
+from hisosom_cli.hierarchy import level
 
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "level-3", "model", "eval")
 TRAIN = ("-j", 1, "graph", "embed", "train", "refine", "eval")
@@ -27,8 +27,8 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": f"{PROJECT}{os.pathsep}{PROJECT / 'tes
 PROGRAM = """
 import os, signal, time
 from hisosom_cli.cli.main import main
-from hisosom_cli.runs.stages import levels
-levels.BATCH_ROWS = 500
+from hisosom_cli.hierarchy import level
+level.BATCH_ROWS = 500
 {}
 main()
 """
@@ -47,7 +47,7 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def call(cli, monkeypatch):
     """The arguments that make that run in the folder `a`, here with several batches a level."""
-    monkeypatch.setattr(levels, "BATCH_ROWS", 500)
+    monkeypatch.setattr(level, "BATCH_ROWS", 500)
     Path("c.yaml").write_text(CONFIG)
     return "-c", "c.yaml", "-r", "a", *TRAIN
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from hisosom_cli.cli.main import run_command_line
+from hisosom_cli.columns.schema import Schema
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.model_file import read_model
 from hisosom_cli.isosom.lattice import HEX_PITCH
-from hisosom_cli.preprocess.scaling import Scaling
+from hisosom_cli.preprocess.scaling import Transforms
 
 LABELS = ["<script>alert(1)</script>", "=1+1", r"$\frac{a$ _b", "<!-- 猫 & 'é'"]
 COLUMNS = ["</script><img src=x onerror=alert(1)>", "=1+1", "$x^$ $title", "высота"]
@@ -70,11 +71,13 @@ def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=
         share=ones,
     )
     names = [f"c{column}" for column in range(x.shape[1])]
-    schema = {"names": names, "file_names": names, "named": False, "image_shape": image_shape}
-    level = model.meta["levels"][0] | {"hexagonal": hexagonal, "embedded": False}
-    meta = model.meta | {"levels": [level] * len(lattices), "input": "none", "data_digest": "none"}
-    meta["data"] = meta["data"] | {"schema": schema, "labels": list(labels)}
-    scaling = Scaling(np.zeros(len(names)), np.ones(len(names)))
+    schema = Schema(names, names, False, image_shape=image_shape)
     return replace(
-        model, tree=Tree(nodes, np.array(starts)), scaling=scaling, anchors=None, meta=meta
+        model,
+        tree=Tree(nodes, np.array(starts)),
+        transforms=Transforms(np.zeros(len(names)), np.ones(len(names))),
+        anchors=None,
+        data=replace(model.data, schema=schema, labels=list(labels)),
+        levels=[replace(model.levels[0], hexagonal=hexagonal, embedded=False)] * len(lattices),
+        origin=replace(model.origin, digest="none", data_digest="none"),
     )

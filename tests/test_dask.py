@@ -19,12 +19,12 @@ from batch import ENVIRONMENT, assert_same_run, at_write, call, litter, started,
 from conftest import PROJECT
 from distributed import Client, LocalCluster
 
-from hisosom_cli import workers
 from hisosom_cli.errors import InputError, TryAgainError
+from hisosom_cli.hierarchy import level
+from hisosom_cli.runs import workers
 from hisosom_cli.runs.dask import launch, remote
 from hisosom_cli.runs.dask import workers as cluster
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.stages import levels, tasks
 from hisosom_cli.settings import load
 from hisosom_cli.settings.dask import Dask
 
@@ -48,14 +48,16 @@ def listening(process):
 
 
 def test_two_workers_give_the_threaded_model_though_one_is_killed(cli, call, unbroken, monkeypatch):
-    def fatal_once(job, work):
-        if work.first and not os.path.lexists("victim"):
+    def fatal_once(*arguments):
+        if arguments[-1].first and not os.path.lexists("victim"):
             try:
                 Path("victim").symlink_to(str(os.getpid()))
                 os.kill(os.getpid(), signal.SIGKILL)
             except FileExistsError:
                 pass
-        return tasks.fit_batch(job, work)
+        from hisosom_cli.hierarchy.level import fit_batch
+
+        return fit_batch(*arguments)
 
     def watch(self, task, items):
         if not seen:
@@ -67,7 +69,7 @@ def test_two_workers_give_the_threaded_model_though_one_is_killed(cli, call, unb
 
     seen, dask_map = [], cluster.Cluster.map
     monkeypatch.setattr(remote, "_Sealer", cloudpickle.Pickler)  # for the local function
-    monkeypatch.setattr(levels, "fit_batch", fatal_once)
+    monkeypatch.setattr(level, "fit_batch", fatal_once)
     monkeypatch.setattr(cluster.Cluster, "map", watch)
     assert cli("-q", *LOCAL, "-s", "dask.workers=2", *call).err == ""
     assert Path("victim").readlink().name != str(os.getpid())

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, brute_force, cloud, descend, sheet
 from runs import Run, assert_same_arrays
 
-from hisosom_cli.io.rows import block_rows
+from hisosom_cli.streams.rows import block_rows
 
 TWO_LEVELS = ("train.nodes=12", "refine.nodes=6")
 PAPER = ("train.polish=false",)

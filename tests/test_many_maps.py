@@ -8,14 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from references import brute_force, cloud, descend, sheet, squared_distances
 
 from hisosom_cli.hierarchy import ghsom
-from hisosom_cli.hierarchy.refine import Rule, choose_patches, share_budget
-from hisosom_cli.hierarchy.routing import Batch, Tally, in_blocks, route
-from hisosom_cli.hierarchy.sizes import training
+from hisosom_cli.hierarchy.routing import route
+from hisosom_cli.hierarchy.sizes import som_options
+from hisosom_cli.hierarchy.stop_rule import StopRule, choose_patches, share_budget
+from hisosom_cli.hierarchy.tally import Tally
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.som import points
 from hisosom_cli.neighbors import boxes
 from hisosom_cli.neighbors.search import exact
-from hisosom_cli.settings.schema import Embed, Fit
+from hisosom_cli.settings.schema import Embed, MapTraining
+from hisosom_cli.streams.rows import NumberedRows, in_blocks
 
 
 def level(parent, seed=0, **given):
@@ -48,7 +50,7 @@ def test_routing_takes_the_best_child_at_each_level(holes):
 def test_the_tally_is_right_however_the_rows_are_cut(step):
     rng, nodes = np.random.default_rng(0), cloud(9, 3, 1)
     labels = rng.integers(-1, 4, 2500, np.int32)
-    rows = Batch(cloud(2500, 3), np.arange(2500) + 10, rng.random(2500), labels)
+    rows = NumberedRows(cloud(2500, 3), np.arange(2500) + 10, rng.random(2500), labels)
     total = Tally(9)
     for block in in_blocks([rows.part(0, 100), rows.part(100, 2500)], step):
         part = Tally(9)
@@ -68,7 +70,7 @@ def test_the_tally_is_right_however_the_rows_are_cut(step):
 
 def chosen(tree, **rule):
     unset = dict.fromkeys(("budget", "min_samples", "target_noise", "target_mqe"))
-    patches = choose_patches(tree, Rule(**unset | {"nodes": 10, "rows_per_node": 64} | rule))
+    patches = choose_patches(tree, StopRule(**unset | {"nodes": 10, "rows_per_node": 64} | rule))
     return dict(zip(patches.parent.tolist(), patches.nodes.tolist(), strict=True))
 
 
@@ -123,7 +125,10 @@ def test_ghsom_inserts_a_line_towards_the_least_similar_neighbour():
 
 def test_ghsom_grows_from_2_by_2_until_tau1_or_its_bound():
     x, centre = sheet(800), np.float32([1, 0.5])
-    rows, how = points(x, np.ones(800)), training(Fit(algorithm="ghsom"), Embed(), thorough=True)
+    rows, how = (
+        points(x, np.ones(800)),
+        som_options(MapTraining(algorithm="ghsom"), Embed(), thorough=True),
+    )
     parent_error, sizes = brute_force(x, centre[None], 1)[1].mean(), []
     for tau1 in 1.0, 0.4, 0.2:
         nodes, lattice = ghsom.grow(rows, centre, 800, tau1, how)
@@ -137,7 +142,7 @@ def test_ghsom_grows_from_2_by_2_until_tau1_or_its_bound():
 
 @pytest.mark.parametrize("radius", [0.4, 1.0])
 def test_ghsom_covers_a_sheet_with_a_sheet_and_not_a_ribbon(radius):
-    how = training(Fit(algorithm="ghsom", radius=radius), Embed(), thorough=True)
+    how = som_options(MapTraining(algorithm="ghsom", radius=radius), Embed(), thorough=True)
     _, lattice = ghsom.grow(
         points(sheet(2000), np.ones(2000)), np.float32([1, 0.5]), 100, 0.01, how
     )
@@ -183,5 +188,5 @@ def test_a_node_that_took_all_its_parents_rows_is_not_refined_without_end():
         return Nodes(x, x, x, np.array(parent), np.array(hits), ones, ones, ones, ones, ones, ones)
 
     tree = Tree.of([level([-1, -1], [10, 20]), level([0, 0, 1, 1], [10, 0, 12, 8])])
-    rule = Rule(None, None, None, target_noise=0.1, target_mqe=None, rows_per_node=64)
+    rule = StopRule(None, None, None, target_noise=0.1, target_mqe=None, rows_per_node=64)
     assert choose_patches(tree, rule).parent.tolist() == [4, 5]

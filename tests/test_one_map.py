@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, cloud, lli, mqe, sheet, squared_distances, topographic_error
 
-from hisosom_cli.analysis.metrics import torn
-from hisosom_cli.hierarchy.sizes import training
+from hisosom_cli.analysis.metrics import topographic_errors
+from hisosom_cli.hierarchy.sizes import som_options
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom import fit
 from hisosom_cli.isosom.coordinates import from_lattice, to_lattice
@@ -18,7 +18,7 @@ from hisosom_cli.isosom.polish.seating import anneal, find_ties
 from hisosom_cli.isosom.polish.tune import tune
 from hisosom_cli.isosom.som import Schedule, batch_som, points
 from hisosom_cli.neighbors.nearest import k_nearest, tile
-from hisosom_cli.settings.schema import Embed, Fit
+from hisosom_cli.settings.schema import Embed, MapTraining
 
 GRIDS = [(11, 7), (7, 11), (1, 9)]
 
@@ -46,7 +46,7 @@ def test_a_perfect_map_has_no_topographic_error_and_a_shuffled_one_has(rows, col
 
     def error(seats):
         nodes = Nodes(z, z, seats, np.full(len(z), -1), *[np.zeros(len(z))] * 7)
-        return torn(Tree.of([nodes]), x, winner).mean()
+        return topographic_errors(Tree.of([nodes]), x, winner).mean()
 
     shuffled = np.random.default_rng(0).permutation(z)
     assert error(z) == 0
@@ -95,7 +95,7 @@ def trained(x, count, weight=None, seed=0, **settings):
     """A plain SOM, its rows and how it was trained."""
     rows = points(x, np.ones(len(x)) if weight is None else weight)
     sample = distinct_sample(x, rows.weight, np.zeros(x.shape[1], np.float32))
-    how = training(Fit(**settings), Embed(method="none"), thorough=True)
+    how = som_options(MapTraining(**settings), Embed(method="none"), thorough=True)
     return fit.train(sample, sample.x, rows, count, how, seed), rows
 
 

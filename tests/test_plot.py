@@ -88,7 +88,7 @@ def test_planes_are_in_the_users_units_and_order(run):
     model = read_model(run / "model.h5")
     planes = figure(model, "components", columns=[3, 0]).axes[::2]
     shown = np.column_stack([axes.collections[0].get_array() for axes in planes])
-    assert np.array_equal(shown, model.vectors(np.array(model.tree.children(-1)))[:, [3, 0]])
+    assert np.array_equal(shown, model.describe(np.array(model.tree.children(-1))).x[:, [3, 0]])
 
 
 def test_the_principal_plane_keeps_a_flat_map_s_distances(run):

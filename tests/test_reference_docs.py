@@ -16,7 +16,7 @@ from runs import STAGES, Run, meta, write_csv
 from hisosom_cli.cli.main import hisosom
 from hisosom_cli.io.artifact import VERSION
 from hisosom_cli.settings import load
-from hisosom_cli.settings.schema import INHERITED, Fit
+from hisosom_cli.settings.schema import INHERITED, MapTraining
 
 PAGES = {path.stem: path.read_text() for path in (PROJECT / "docs").glob("*.md")}
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "eval", "model")
@@ -41,7 +41,7 @@ def documented_keys():
 
 def test_every_key_is_documented_and_no_other():
     inherited = {key for key in load.keys_of() if key.startswith("refine.") and key.count(".") == 2}
-    assert inherited >= {f"refine.train.{name}" for name in Fit.model_fields}
+    assert inherited >= {f"refine.train.{name}" for name in MapTraining.model_fields}
     assert {f"refine.{name}.*" for name in INHERITED} <= quoted(PAGES["config"])
     documented = {key.removesuffix(".NAME") for key in documented_keys()}
     assert documented == {key.removesuffix(".NAME") for key in load.keys_of()} - inherited

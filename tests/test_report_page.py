@@ -102,7 +102,7 @@ def test_open_hover_recolour_descend_and_return(visit, run):
     frame.hover(position=spot(page, model, node))
     assert chosen(page) == node
     assert listed(page, "facts")["Training rows"] == str(root.hits[node])
-    values, x = listed(page, "values"), model.vectors(np.arange(len(root.x)))
+    values, x = listed(page, "values"), model.describe(np.arange(len(root.x))).x
     assert list(values) == COLUMNS
     assert (abs(np.array([*values.values()], float) - x[node]) < 1e-3 * np.ptp(x, axis=0)).all()
 

@@ -15,7 +15,6 @@ from batch import ARTIFACTS, assert_same_run, at_write, call, ended, flip, litte
 
 from hisosom_cli.io import atomic
 from hisosom_cli.io.scratch import load_arrays, save_arrays
-from hisosom_cli.runs.experiment import Experiment
 
 A = Path("a")
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
@@ -47,7 +46,7 @@ def test_a_signal_that_arrives_during_a_kernel_does_not_crash_its_return(call):
     """numba runs Python code to convert a named tuple, and cannot bear an exception there."""
     accident = """
 import numpy, threading
-from hisosom_cli.runs.stages import root
+from hisosom_cli.hierarchy import root
 kernel = root.neighbour_graph
 def graph(x, k):
     many = numpy.random.default_rng(0).random((30_000, 3), x.dtype)
@@ -80,7 +79,7 @@ def disk_full_at(name, room):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(atomic, "partial_name", begin)
-        patch.setattr("hisosom_cli.runs.stages.tasks.save_arrays", checkpoint)
+        patch.setattr("hisosom_cli.runs.checkpoints.save_arrays", checkpoint)
         try:
             yield
         finally:
@@ -108,10 +107,9 @@ def test_a_full_disk_at_any_point_of_any_artifact_costs_only_that_one(cli, call,
 
 
 def test_a_full_disk_in_the_spool_a_shard_or_a_checkpoint(cli, call, unbroken, monkeypatch):
-    monkeypatch.setattr(Experiment, "can_hold", lambda *_: False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("hisosom_cli.runs.resources.Resources.room", 0)
-        assert "spool" in assert_fails_cleanly(cli, "data.h5", 20_000, *call)
+    monkeypatch.setattr("hisosom_cli.runs.resources.Resources.room", 0)
+    assert "work" in assert_fails_cleanly(cli, "data.h5", 20_000, *call)
+    cli(*call[:-4])
     assert "work" in assert_fails_cleanly(cli, "scratch/work", 100, *call)
     assert ".npz" in assert_fails_cleanly(cli, "level-3-", 100, *call)
     cli(*call)

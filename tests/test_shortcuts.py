@@ -6,12 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, cloud, mqe, sheet
 from runs import Run
 
-from hisosom_cli.hierarchy.routing import Batch, regrouped
+from hisosom_cli.hierarchy.routing import regrouped
 from hisosom_cli.isosom.eigen import leading_eigenpairs
 from hisosom_cli.isosom.som import compact_points
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
+from hisosom_cli.streams.rows import NumberedRows
 
 SHAPES = {
     "sheet": sheet,
@@ -58,7 +59,7 @@ def test_eigenpairs_are_lapacks(size, spectrum):
 
 def test_regrouping_shards_is_grouping_them_together():
     patch = np.random.default_rng(0).integers(9, size=200)
-    rows = Batch(cloud(200, 2), np.arange(200), np.empty(0), np.empty(0, np.int32))
+    rows = NumberedRows(cloud(200, 2), np.arange(200), np.empty(0), np.empty(0, np.int32))
 
     def grouped(start, stop):
         order, offsets = group(patch[start:stop], 10)
@@ -81,8 +82,8 @@ def test_a_map_with_room_for_every_row_gives_each_a_node_and_a_cell(cli):
 
 
 def test_a_level_written_in_pieces_is_the_models(cli, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.runs.stages.growth.WRITTEN_AT_ONCE", 64)
-    monkeypatch.setattr("hisosom_cli.runs.stages.levels.BATCH_ROWS", 100)
+    monkeypatch.setattr("hisosom_cli.runs.stages.levels.WRITTEN_AT_ONCE", 64)
+    monkeypatch.setattr("hisosom_cli.hierarchy.level.BATCH_ROWS", 100)
     run = Run(cli, sheet(3000), "train.nodes=30", "refine.nodes=[20]")
     level, model = run.arrays("level-2"), run.arrays("model")
     assert len(level["nodes/x"]) > 500

@@ -25,12 +25,13 @@ from batch import (  # noqa: F401
 )
 from conftest import PROJECT, command_line
 
-from hisosom_cli.io import rows, scratch
+from hisosom_cli.hierarchy import level
+from hisosom_cli.io import scratch
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.neighbors import jit
 from hisosom_cli.runs import resources
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.stages import levels
+from hisosom_cli.streams import rows
 
 A = Path("a")
 QUERY = "-r", "a", "query", "-i", "q.npy"
@@ -62,7 +63,7 @@ def test_a_failed_retraining_leaves_the_model(cli, call, trained, monkeypatch):
         raise MemoryError
 
     old = (A / "model.h5").read_bytes()
-    monkeypatch.setattr(levels, "fit_batch", fail)
+    monkeypatch.setattr(level, "fit_batch", fail)
     assert "Memory ran out" in cli("--overwrite", "-s", "seed=1", *call, code=1).err
     assert (A / "model.h5").read_bytes() == old
 
@@ -197,7 +198,7 @@ def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch):
     assert not written
     small = "--memory", "8M", "-j", 2, *sizes, *TRAIN[2:]
     assert cli("-d", "part-*.npy", "-r", "b", *small).out == whole
-    assert {"spool" in name for name in written} == {True, False}
+    assert len(written) > len(x) // rows.block_rows(3)  # raw blocks, and sorted shards too
     assert_same_run(Path("b"), A)
     assert not litter(Path("b"))
     cli("-s", "data.path=[part-0.npy,part-1.npy,part-2.npy]", "-r", "c", *sizes, "graph")

@@ -1,17 +1,12 @@
-"""The paper's measures (Eq. 4 to 6) and ours, as sums that grow block by block."""
+"""The topographic error: how often a row's two nearest nodes are not lattice neighbours."""
 
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.isosom.lattice import ADJACENT
+from hisosom_cli.isosom.lattice import are_apart
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.nearest import k_nearest, tile
-
-
-def snr_db(signal: float, noise: float) -> float | None:
-    """Eq. 4; None where it is not a finite number."""
-    return float(10 * np.log10(signal / noise)) if signal > 0 and noise > 0 else None
 
 
 @kernel
@@ -29,11 +24,11 @@ def _runners_up(
     return second
 
 
-def torn(tree: Tree, rows: np.ndarray, winner: np.ndarray) -> np.ndarray:
+def topographic_errors(tree: Tree, rows: np.ndarray, winner: np.ndarray) -> np.ndarray:
     """Whether each row's nearest other node in its winner's map is not a lattice neighbour."""
     x, z = tree.nodes.x, tree.nodes.z
     order, offsets = group(tree.nodes.parent[winner] + 1, tree.starts[-2] + 1)
     second = np.empty_like(winner)
     ordered = rows.take(order, axis=0).astype(x.dtype, copy=False)
     second[order] = _runners_up(ordered, winner[order], offsets, x, tree.maps)
-    return np.square(z.take(winner, axis=0) - z.take(second, axis=0)).sum(axis=1) > ADJACENT
+    return are_apart(z, winner, second)

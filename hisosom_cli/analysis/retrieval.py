@@ -1,4 +1,4 @@
-"""`eval` of the answers: completion, retrieval (the paper's Figures 4 and 5) and the beam."""
+"""How good the answers are: completion, retrieval (the paper's Figures 4 and 5) and the beam."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -8,16 +8,16 @@ import numpy as np
 from hisosom_cli.analysis.evaluate import right_labels
 from hisosom_cli.analysis.searcher import Method, Searcher
 from hisosom_cli.errors import InputError
-from hisosom_cli.hierarchy.routing import Batch
-from hisosom_cli.io.model_file import Model
-from hisosom_cli.runs.answers import inputs
+from hisosom_cli.streams.rows import NumberedRows
 
 Totals = dict[str, np.ndarray]  # each (2, ...): weighted sums, and the weights behind them
 BLOCK_VALUES = 1 << 21
 
 
 class Trial(NamedTuple):
-    known: tuple[str, ...] = ()
+    """What to ask of the model, beside each level's error."""
+
+    known: np.ndarray | None = None  # the mask of the columns that it may see
     tolerance: float | None = None
     top: int = 10
 
@@ -27,25 +27,25 @@ def _total(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.stack([weight @ np.nan_to_num(values), weight @ ~np.isnan(values)])
 
 
-class Examiner:
+class RetrievalMeter:
     """Hides the columns outside the mask, asks the model, and marks its answers."""
 
-    def __init__(self, model: Model, trial: Trial, method: Method) -> None:
-        self.model, self.trial, self.beam = model, trial, method.beam
-        self.known = inputs.known_columns(model, trial.known)
+    def __init__(self, searcher: Searcher, trial: Trial) -> None:
+        tree, transforms, method = searcher.tree, searcher.transforms, searcher.method
+        self.searcher, self.tree, self.transforms = searcher, tree, transforms
+        self.trial, self.known, self.beam = trial, trial.known, method.beam
         if self.known is not None and self.known.all():
-            raise InputError("--known names every column, so nothing is left to find. Name fewer.")
-        self.searcher = Searcher(model, method)
+            raise InputError("known= names every column, so nothing is left to find. Name fewer.")
         self.top = min(trial.top, len(self.searcher.ids))
         if self.beam:
-            self.exact = Searcher(model, Method(method.level))
+            self.exact = Searcher(tree, transforms, Method(method.level))
         if self.known is not None and trial.tolerance is not None:
             from scipy.spatial import KDTree
 
-            visible = np.arange(model.tree.starts[self.searcher.level])
+            visible = np.arange(tree.starts[self.searcher.level])
             ids = visible if self.beam else self.searcher.ids
-            self.answers = model.vectors(visible)[:, ~self.known]
-            label = model.tree.nodes.label[ids]
+            self.answers = transforms.invert(tree.nodes.x[visible])[:, ~self.known]
+            label = tree.nodes.label[ids]
             self.unlabelled = KDTree(self.answers[ids])
             self.labelled = KDTree(self._beside(self.answers[ids], label))
 
@@ -53,11 +53,11 @@ class Examiner:
         """The label as one more column, in which different labels are out of tolerance."""
         return np.column_stack([x, label * (2.0 * (self.trial.tolerance or 1.0))])
 
-    def totals(self, rows: Batch) -> Totals:
+    def totals(self, rows: NumberedRows) -> Totals:
         step = max(1, BLOCK_VALUES // ((self.top + 32) * rows.x.shape[1]))
         return added(self._totals(rows.part(at, at + step)) for at in range(0, len(rows.x), step))
 
-    def _totals(self, rows: Batch) -> Totals:
+    def _totals(self, rows: NumberedRows) -> Totals:
         asked = rows.x.astype(np.float64)
         if self.known is not None:
             asked[:, ~self.known] = np.nan
@@ -73,23 +73,27 @@ class Examiner:
                 ]
             )
         if self.known is not None:
-            truth = self.model.scaling.invert(rows.x)
+            truth = self.transforms.invert(rows.x)
             node = self.searcher.matches(asked, self.top).node
             filled = self.searcher.completed(np.where(self.known, truth, np.nan), asked)
             values["lli"] = np.square(filled - truth)[:, ~self.known]
-            values["best"] = np.square(self.model.vectors(node[:, 0]) - truth)[:, ~self.known]
-            values["accuracy"] = right_labels(self.model, rows, node[:, 0])
+            values["best"] = np.square(
+                self.transforms.invert(self.tree.nodes.x[node[:, 0]]) - truth
+            )[:, ~self.known]
+            values["accuracy"] = right_labels(self.tree, rows, node[:, 0])
             if self.trial.tolerance is not None:
                 values |= self._marks(rows, truth[:, ~self.known], node)
         return {name: _total(value, rows.weights()) for name, value in values.items()}
 
-    def _marks(self, rows: Batch, truth: np.ndarray, node: np.ndarray) -> dict[str, np.ndarray]:
+    def _marks(
+        self, rows: NumberedRows, truth: np.ndarray, node: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """(rows, top) for each of the three curves. A row that lacks its own answer is NaN."""
         tolerance, whole = self.trial.tolerance, ~np.isnan(truth).any(axis=1)
         label = rows.label if len(rows.label) else np.full(len(truth), -1)
         error = np.linalg.norm(self.answers[node] - truth[:, None], axis=2)
         correct = (error <= tolerance) & (node >= 0)
-        correct &= (self.model.tree.nodes.label[node] == label[:, None]) | (label[:, None] < 0)
+        correct &= (self.tree.nodes.label[node] == label[:, None]) | (label[:, None] < 0)
         relevant = np.full(len(truth), np.nan)
         for tree, points, some in (
             (self.labelled, self._beside(truth, label), whole & (label >= 0)),
@@ -115,7 +119,7 @@ class Examiner:
         if not all(total[1].any() for key, total in totals.items() if key != "accuracy"):
             raise InputError(
                 "No row has both known cells and true values for the others, so there is nothing "
-                "to compare with. Give eval whole rows; `query --complete` fills partial ones."
+                "to compare with. Evaluate whole rows; partial ones can only be completed."
             )
         head = {"rows": name, "level": self.searcher.level}
         out: dict[str, Any] = {}

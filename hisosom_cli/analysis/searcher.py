@@ -3,13 +3,16 @@
 Each option imports its own kernels, so that a plain query does not wait for them.
 """
 
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.io.model_file import Model
+from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors import boxes
 from hisosom_cli.neighbors.search import Matches, exact
+from hisosom_cli.preprocess.scaling import Transforms
 
 
 class Method(NamedTuple):
@@ -19,29 +22,43 @@ class Method(NamedTuple):
     beam: int | None = None
     distinct: float | None = None
 
+    def checked(self, k: int = 1) -> "Method":
+        for name, count in (
+            ("The number of matches", k),
+            ("level=", self.level),
+            ("beam=", self.beam),
+        ):
+            if count is not None and not (isinstance(count, Integral) and count >= 1):
+                raise InputError(f"{name} is {count!r}. Give a whole number from 1 up.")
+        if self.distinct is not None and not self.distinct >= 0:
+            raise InputError(f"distinct= is {self.distinct}. Give a distance of 0 or more.")
+        return self
+
 
 class Searcher:
-    def __init__(self, model: Model, method: Method, *, few_rows: bool = False) -> None:
+    def __init__(
+        self, tree: Tree, transforms: Transforms, method: Method, *, few_rows: bool = False
+    ) -> None:
         """With `few_rows`, tight boxes would take longer to build than they save."""
-        self.model, self.method = model, method
-        self.level = model.checked_level(method.level)
-        self.ids = model.tree.at_level(self.level)
-        visible = model.tree.starts[self.level]
+        self.tree, self.transforms, self.method = tree, transforms, method
+        self.level = tree.checked_level(method.level)
+        self.ids = tree.at_level(self.level)
+        visible = tree.starts[self.level]
         if method.beam:
             self._all, self._last = np.ones(visible, bool), np.zeros(visible, bool)
             self._last[self.ids] = True
         else:
-            self._boxes = boxes.build(model.tree.nodes.x, self.ids, split=not few_rows)
+            self._boxes = boxes.build(tree.nodes.x, self.ids, split=not few_rows)
         if method.distinct is not None:
             from hisosom_cli.analysis.distinct import Answers
 
-            x = model.vectors(np.arange(visible))
-            self._answers = Answers(x, model.tree.nodes.label, method.distinct)
+            x = transforms.invert(tree.nodes.x[:visible])
+            self._answers = Answers(x, tree.nodes.label, method.distinct)
 
     def _beam(self, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
         from hisosom_cli.analysis.beam import beam_search
 
-        return beam_search(self.model.tree, rows, k, width, eligible)
+        return beam_search(self.tree, rows, k, width, eligible)
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
         """Among the nodes of the model at this level."""
@@ -66,11 +83,11 @@ class Searcher:
         """`x`, whose scaled form is `rows`, with its unknown cells filled."""
         from hisosom_cli.analysis import complete
 
-        out, nodes = x.astype(np.float64), self.model.tree.nodes
+        out, nodes = x.astype(np.float64), self.tree.nodes
         partial = np.flatnonzero(np.isnan(x).any(axis=1))
         if len(partial):
             rows, given = rows[partial], out[partial]
             near = self.nearest(rows, complete.NEIGHBOURS).node
             filled = complete.completed(rows, near, nodes.x, nodes.hits)
-            out[partial] = np.where(np.isnan(given), self.model.scaling.invert(filled), given)
+            out[partial] = np.where(np.isnan(given), self.transforms.invert(filled), given)
         return out

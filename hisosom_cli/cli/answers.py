@@ -44,22 +44,20 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 
     With --known, also how well the other columns are found; with --beam, what the beam misses.
     """
-    from hisosom_cli.analysis.retrieval import Trial
     from hisosom_cli.io.outputs import check_ending, write_json
-    from hisosom_cli.runs.answers import evaluate as scores
+    from hisosom_cli.runs.answers import evaluate as evaluation
 
     check_ending(output, [".json"])
-    trial, method = Trial(*map(given.pop, Trial._fields)), _method(given)
-    if not trial.known and (trial.tolerance is not None or method.distinct is not None):
-        raise click.UsageError("--tolerance and --distinct judge unknown columns. Add --known.")
+    asked = evaluation.Asked(*map(given.pop, evaluation.Asked._fields))
+    method = _method(given)
     if given["paths"]:
         loaded, rows = session.model(model, output), options.input_from(**given)
-        found = scores.of_file(loaded, rows, trial, method, session.resources.jobs)
+        found = evaluation.of_file(loaded, rows, asked, method, session.resources.jobs)
     elif model:
         raise click.UsageError("A model file holds no rows to measure. Give some with -i FILE.")
     else:
         now = session.guarded(session.stages_now(), output)
-        found = scores.of_run(session.run, now, trial, method)
+        found = evaluation.of_run(session.run, now, asked, method)
     if output:
         write_json(output, found)
     print_scores(found)

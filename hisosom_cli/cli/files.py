@@ -74,7 +74,7 @@ def export(session: "Session", output: Path, model: Path | None, **given: Any) -
         if (given["level"] or 1) > 1 or given["all_levels"]:
             raise click.UsageError("A .cod file holds only the root map. Write a table instead.")
         given["level"] = 1
-    loaded = export.cut_at(session.model(model, output), given["level"])
+    loaded = session.model(model, output).cut_at(given["level"])
     if given["rows"] or given["embedding"]:
         export.export_rows(
             loaded, session.folder, output, given["embedding"], session.resources.jobs
@@ -84,7 +84,7 @@ def export(session: "Session", output: Path, model: Path | None, **given: Any) -
         loaded = export.interpolated(loaded, given["interpolate"], session.resources)
     if given["without_rows"]:
         check_ending(output, HDF5_ENDINGS)
-        loaded = export.without_rows(loaded)
+        loaded = loaded.without_rows()
     export.export_nodes(loaded, output, given["all_levels"], bool(derived))
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 import time
 
@@ -12,13 +13,22 @@ from hisosom_cli.errors import HisosomError
 
 log = logging.getLogger("hisosom")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+_ARGUMENT = re.compile(
+    r"(?<![\w.'\"-])(known|level|beam|distinct|tolerance|overwrite|keep|by|lattice)=(?=[\s:,.;]|$)"
+)
+_OPTIONS = {"lattice": "--from lattice"}
+
+
+def _message(record: logging.LogRecord) -> str:
+    """With the library's arguments, such as `known=`, as options."""
+    return _ARGUMENT.sub(lambda name: _OPTIONS.get(name[1], f"--{name[1]}"), record.getMessage())
 
 
 class _Plain(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Users' names are in messages, and must not steer the terminal."""
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        text = prefix + record.getMessage().translate(_ESCAPES)
+        text = prefix + _message(record).translate(_ESCAPES)
         return f"{self.formatException(record.exc_info)}\n{text}" if record.exc_info else text
 
 
@@ -27,7 +37,7 @@ class _Json(logging.Formatter):
         line = {
             "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created)),
             "level": record.levelname.lower(),
-            "message": record.getMessage(),
+            "message": _message(record),
         }
         line |= {k: v for k, v in vars(record).items() if k in ("stage", "seconds", "exit_code")}
         if record.exc_info:

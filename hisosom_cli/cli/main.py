@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import click
 
-from hisosom_cli import __version__
 from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.runs.failures import EXPLAINED, explained
+from hisosom_cli.version import __version__
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]

@@ -12,10 +12,10 @@ from hisosom_cli.cli.options import command
 from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from hisosom_cli.hierarchy.routing import Batch
-    from hisosom_cli.io.model_file import Model
+    from hisosom_cli.model import Model
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
+    from hisosom_cli.streams.rows import NumberedRows
     from hisosom_cli.views.wording import Figures
 
 KINDS = (
@@ -40,7 +40,7 @@ def _figures(folder: "RunFolder | None", model: "Model") -> "Figures":
     return Figures.of(model, saved_lines(folder, model) if folder else None)
 
 
-def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Batch]":
+def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
     from hisosom_cli.runs.answers.export import model_data
 
     if folder and (sets := model_data(folder, model)):
@@ -76,8 +76,9 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Batc
 )
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, mesh and more."""
+    from hisosom_cli.analysis.asking import chosen_columns
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.scene import Scene, chosen_columns, sheet_below
+    from hisosom_cli.views.scene import Scene, sheet_below
     from hisosom_cli.views.style import drawing
 
     check_ending(output, PICTURE_ENDINGS)
@@ -87,7 +88,7 @@ def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> 
         sheet_below(loaded, given["node"]),
         _figures(folder, loaded),
         lambda: _training_rows(folder, loaded),
-        chosen_columns(loaded, given["columns"]),
+        chosen_columns(loaded.data, given["columns"], "--columns"),
         given["angle"],
     )
     kind = given["kind"] or ("components" if scene.columns else "overview")

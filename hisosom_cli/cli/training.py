@@ -16,15 +16,14 @@ def run(session: "Session") -> None:
 
     This is `graph embed train refine eval report`. Stages that are current are skipped.
     """
-    from hisosom_cli.analysis.retrieval import Trial
     from hisosom_cli.analysis.searcher import Method
-    from hisosom_cli.runs.answers import evaluate as scores
+    from hisosom_cli.runs.answers import evaluate as evaluation
     from hisosom_cli.runs.session import TRAINING
 
     for stage in TRAINING:
         session.train(stage)
     model = session.stages_now()
-    print_scores(scores.of_run(session.run, model, Trial(), Method()))
+    print_scores(evaluation.of_run(session.run, model, evaluation.Asked(), Method()))
     report_after_run(session, model)
 
 

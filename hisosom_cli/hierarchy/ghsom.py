@@ -8,9 +8,9 @@ batches, and a map with a wide final radius is judged for insertion as if it wer
 
 import numpy as np
 
-from hisosom_cli.hierarchy.patches import Fitted, Patches, Sampler
+from hisosom_cli.hierarchy.patches import FittedMaps, Patches, Sampler
 from hisosom_cli.hierarchy.tree import offsets_of
-from hisosom_cli.isosom.fit import Training
+from hisosom_cli.isosom.fit import SomOptions
 from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions
@@ -40,7 +40,7 @@ def inserted(grid: np.ndarray, row: int, column: int) -> np.ndarray:
 
 
 def grow(
-    rows: Points, centre: np.ndarray, most: int, tau1: float, how: Training
+    rows: Points, centre: np.ndarray, most: int, tau1: float, how: SomOptions
 ) -> tuple[np.ndarray, Lattice]:
     """One map of at most `most` units for the rows of the unit at `centre`."""
     goal = tau1 * unit_errors(rows, centre[None])[0]
@@ -67,7 +67,7 @@ def grow(
         lattice = Lattice(height, width, False, np.arange(height * width))
 
 
-def grow_patches(rows: Sampler, patches: Patches, tau1: float, how: Training) -> Fitted:
+def grow_patches(rows: Sampler, patches: Patches, tau1: float, how: SomOptions) -> FittedMaps:
     xs, zs = [], []
     for p, (centre, most) in enumerate(zip(patches.centre, patches.nodes, strict=True)):
         span = slice(rows.offsets[p], rows.offsets[p + 1])
@@ -76,4 +76,6 @@ def grow_patches(rows: Sampler, patches: Patches, tau1: float, how: Training) ->
         xs.append(x[:size])
         zs.append(positions(lattice)[:size].astype(np.float32))
     x = np.concatenate(xs)
-    return Fitted(x, x[:, :0], np.concatenate(zs), offsets_of(np.array([len(z) for z in zs])), 0)
+    return FittedMaps(
+        x, x[:, :0], np.concatenate(zs), offsets_of(np.array([len(z) for z in zs])), 0
+    )

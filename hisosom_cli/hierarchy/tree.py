@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.errors import InputError
+
 
 class Nodes(NamedTuple):
     """One row for each node. A node's id is its row in the whole tree."""
@@ -84,6 +86,12 @@ class Tree:
 
     def level(self, level: int) -> Nodes:
         return self.nodes.span(self.starts[level - 1], self.starts[level])
+
+    def checked_level(self, level: int | None) -> int:
+        """`level`, or the deepest."""
+        if level is not None and not 1 <= level <= self.depth:
+            raise InputError(f"level= is {level}, but the model's last is {self.depth}.")
+        return level or self.depth
 
     def level_of(self, ids: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, ids, side="right")

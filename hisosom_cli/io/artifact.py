@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import xxhash
 
 from hisosom_cli.errors import DamagedError, InputError
 from hisosom_cli.io.atomic import replacing
+from hisosom_cli.streams.rows import rows_within
 
 VERSION = 1
 CHUNK_BYTES = 1 << 20
@@ -50,11 +51,6 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
             file.close()
         except RuntimeError as error:
             raise OSError(str(error)) from None
-
-
-def rows_within(room: int, row: int) -> int:
-    """A power of two, so that blocks of rows end where chunks do."""
-    return 1 << max(0, (room // max(1, row)).bit_length() - 1)
 
 
 def append(file: h5py.File, name: str, rows: np.ndarray, **options: Any) -> None:
@@ -108,39 +104,11 @@ def creating(path: Path) -> Iterator[Writer]:
         yield Writer(file)
 
 
-class Reader:
-    def __init__(self, file: h5py.File) -> None:
-        self.file = file
-        self.meta: Meta = json.loads(file["meta"][0]) | {"made": json.loads(file.attrs["made"])}
-
-    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
-        return self.file[name][start:stop]
-
-    def group(self, name: str) -> dict[str, np.ndarray]:
-        return {key: dataset[:] for key, dataset in self.file[name].items()}
-
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        names: list[str] = []
-        self.file.visit(names.append)
-        found = {name: self.file[name] for name in names if name != "meta"}
-        return {name: item.shape for name, item in found.items() if isinstance(item, h5py.Dataset)}
-
-    def verify(self) -> None:
-        """Read everything, which checks every checksum."""
-        for name, shape in self.shapes().items():
-            dataset = self.file[name]
-            step = 16 * (dataset.chunks or (1 << 16,))[0]
-            for start in range(0, shape[0], step):
-                dataset[start : start + step]
-
-
 @contextmanager
-def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
-    """Open an artifact. Keep the block to reading, since its errors count as damage."""
+def _as_damage(path: Path) -> Iterator[None]:
+    """For calls of h5py alone, which answers damaged bytes with any of these."""
     try:
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
-            _check(path, dict(file.attrs), kind)
-            yield Reader(file)
+        yield
     except IsADirectoryError:
         raise InputError(f"{path} is a folder. Give it with -r, or name a file in it.") from None
     except FileNotFoundError:
@@ -150,8 +118,54 @@ def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
         raise DamagedError(
             f"{path} is damaged: it fails its checksums, or is no HDF5 file. Restore it from a "
-            "copy, or rebuild it in its run folder with `run --overwrite`."
+            "copy, or rebuild it in its run folder with `run` and overwrite=."
         ) from error
+
+
+class Reader:
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        self.path, self._file = path, file
+        self.meta: Meta = json.loads(file["meta"][0]) | {"made": json.loads(file.attrs["made"])}
+        self.version = int(file.attrs["version"])
+
+    def has(self, name: str) -> bool:
+        with _as_damage(self.path):
+            return name in self._file
+
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        with _as_damage(self.path):
+            return self._file[name][start:stop]
+
+    def group(self, name: str) -> dict[str, np.ndarray]:
+        with _as_damage(self.path):
+            return {key: dataset[:] for key, dataset in self._file[name].items()}
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        names: list[str] = []
+        with _as_damage(self.path):
+            self._file.visit(names.append)
+            found = {name: self._file[name] for name in names if name != "meta"}
+        return {name: item.shape for name, item in found.items() if isinstance(item, h5py.Dataset)}
+
+    def verify(self) -> None:
+        """Read everything, which checks every checksum."""
+        for name, shape in self.shapes().items():
+            with _as_damage(self.path):
+                dataset = self._file[name]
+                step = 16 * (dataset.chunks or (1 << 16,))[0]
+                for start in range(0, shape[0], step):
+                    dataset[start : start + step]
+
+
+@contextmanager
+def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
+    """Open an artifact."""
+    with ExitStack() as stack:
+        with _as_damage(path):
+            file = stack.enter_context(h5py.File(path, "r", locking=False, rdcc_nbytes=0))
+            _check(path, dict(file.attrs), kind)
+            reader = Reader(path, file)
+        yield reader
 
 
 def _check(path: Path, attributes: dict[str, Any], kind: str | None) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 PARTIAL = ".hisosom-partial"
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _MADE_HERE = re.compile(rf"\.{_HOST}-(\d{{1,9}})-\w+{re.escape(PARTIAL)}$")
-_last_wishes: list[Callable[[], object]] = []
+_cleanups: list[Callable[[], object]] = []
 _running = threading.Event()
 _running.set()
 
@@ -86,17 +86,17 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 @contextmanager
 def even_if_stopped(clean_up: Callable[[], object]) -> Iterator[None]:
     """Have `clean_up` called if a signal ends the process inside the block, without unwinding."""
-    _last_wishes.append(clean_up)
+    _cleanups.append(clean_up)
     _running.wait()  # other threads must begin nothing new behind the cleaning
     try:
         yield
     finally:
-        _last_wishes.remove(clean_up)
+        _cleanups.remove(clean_up)
 
 
 def discard_unfinished() -> None:
     """For a process that is about to end without unwinding."""
     _running.clear()
-    for clean_up in _last_wishes[::-1]:
+    for clean_up in _cleanups[::-1]:
         with suppress(Exception):
             clean_up()

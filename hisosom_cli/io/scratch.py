@@ -1,9 +1,10 @@
-"""Files that last only while a stage runs: the spool, shards and checkpoints."""
+"""Files that last only while a stage runs: scratch space that outgrows memory, and checkpoints."""
 
-import shutil
+import math
+import os
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -11,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from hisosom_cli.errors import TryAgainError
-from hisosom_cli.hierarchy.routing import Batch
 from hisosom_cli.io.atomic import replacing
+from hisosom_cli.streams.scratch import Kept, KeptInMemory
 
 Arrays = dict[str, np.ndarray]
 
@@ -49,95 +50,38 @@ def _read(stream: IO[bytes], at: int, count: int, like: np.ndarray) -> np.ndarra
     return out
 
 
-class Spool:
-    """Blocks that are walked several times: in memory up to `room` bytes, then in a file."""
+class KeptInFile:
+    def __init__(self, path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+        self._path = path.absolute()
+        starts = accumulate((array.nbytes for array in arrays.values()), initial=0)
+        self._layout = {
+            name: (at, len(array), array[:0].copy())
+            for (name, array), at in zip(arrays.items(), starts, strict=False)
+        }
+        with replacing(path, durable=False) as partial, partial.open("wb") as stream:
+            _write(stream, arrays.values())
 
-    def __init__(self, path: Path, room: int) -> None:
-        self._path, self._room = path, room
-        self._held: list[Batch] = []
-        self._filed: list[list[tuple[int, np.ndarray]]] = []
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        at, length, like = self._layout[name]
+        start, stop, _ = slice(start, stop).indices(length)
+        if start >= stop:
+            return like
+        row_bytes = like.itemsize * math.prod(like.shape[1:])
+        with self._path.open("rb", buffering=0) as stream:
+            return _read(stream, at + start * row_bytes, stop - start, like)
 
-    def add(self, rows: Batch) -> None:
-        self._room -= sum(column.nbytes for column in rows)
-        if self._room >= 0:
-            self._held.append(rows)
-            return
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with self._path.open("ab" if self._filed else "wb") as stream:
-                _write(stream, rows)
-        except OSError as error:
-            error.filename = str(self._path)
-            raise
-        self._filed.append([(len(column), column[:0].copy()) for column in rows])
-
-    def blocks(self, *, last_time: bool = False) -> Iterator[Batch]:
-        for index in range(len(self._held)):
-            yield self._held.pop(0) if last_time else self._held[index]
-        if self._filed:
-            with self._path.open("rb") as stream:
-                for layout in self._filed:
-                    yield Batch(*(_read(stream, stream.tell(), *column) for column in layout))
-
-    def close(self) -> None:
+    def discard(self) -> None:
         self._path.unlink(missing_ok=True)
 
 
-class Stash:
-    """Arrays that every task needs. With a `path`, other processes load them from there."""
+class FolderScratch:
+    """The one choice between memory and disk: memory until `held` bytes are used, then files."""
 
-    def __init__(self, arrays: Arrays, path: Path | None) -> None:
-        self._arrays: Arrays | None = arrays
-        self._path = path
-        if path:
-            save_arrays(path, arrays)
+    def __init__(self, folder: Path, room: int, held: int) -> None:
+        self._folder, self.room, self._left = folder, room, held
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_arrays": None, "_path": self._path}
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return (self._arrays or _stashed(self._path))[name]
-
-
-@lru_cache(maxsize=1)
-def _stashed(path: Path) -> Arrays:
-    if (arrays := load_arrays(path)) is None:
-        raise TryAgainError(f"A worker cannot read {path}. Put the run folder on a shared disk.")
-    return arrays
-
-
-class Shards:
-    """Rows sorted by patch, in parts: in memory, or with a `folder` in one file each."""
-
-    def __init__(self, folder: Path | None, like: Batch, patches: int) -> None:
-        """`like` is one row, and shows which columns there are."""
-        self._folder, self._like, self._patches = folder, like, patches
-        self._held: dict[int, tuple[Batch, np.ndarray]] = {}
-
-    def put(self, index: int, rows: Batch, offsets: np.ndarray) -> None:
-        if self._folder is None:
-            self._held[index] = rows, offsets
-            return
-        with replacing(self._folder / str(index), durable=False) as path, path.open("wb") as stream:
-            _write(stream, (offsets, *rows))
-
-    def get(self, index: int, first: int, last: int) -> tuple[Batch, np.ndarray]:
-        """A part's rows of the patches `first:last`, and their offsets."""
-        if self._folder is None:
-            rows, offsets = self._held[index]
-            offsets = offsets[first : last + 1]
-            return rows.part(offsets[0], offsets[-1]), offsets - offsets[0]
-        with (self._folder / str(index)).open("rb", buffering=0) as stream:
-            word = np.empty(0, np.int64)
-            offsets = _read(stream, 8 * first, last + 1 - first, word)
-            total = _read(stream, 8 * self._patches, 1, word)[0]
-            at, columns = 8 * (self._patches + 1), []
-            for like in self._like:
-                count = len(like) * (offsets[-1] - offsets[0])
-                columns.append(_read(stream, at + offsets[0] * like.nbytes, count, like))
-                at += total * like.nbytes
-        return Batch(*columns), offsets - offsets[0]
-
-    def close(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+    def keep(self, arrays: Mapping[str, np.ndarray]) -> Kept:
+        self._left -= sum(array.nbytes for array in arrays.values())
+        if self._left >= 0:
+            return KeptInMemory(arrays)
+        return KeptInFile(self._folder / os.urandom(8).hex(), arrays)

@@ -82,7 +82,7 @@ def _rank(key: np.ndarray, part: np.ndarray, i: int) -> int:
 
 
 @inner
-def dealt_map(y: np.ndarray, count: int, hexagonal: bool) -> tuple[Lattice, np.ndarray]:
+def equal_share_map(y: np.ndarray, count: int, hexagonal: bool) -> tuple[Lattice, np.ndarray]:
     """A lattice, and each point's node: equal shares, along Isomap's first two axes."""
     n = len(y)
     key, part = np.zeros((2, n), y.dtype), np.zeros((3, n), np.int32)

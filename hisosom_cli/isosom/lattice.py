@@ -45,6 +45,20 @@ def positions(lattice: Lattice) -> np.ndarray:
     return z
 
 
+def cells_of(z: np.ndarray, hexagonal: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `positions`: the grid row and column of each z (n, 2)."""
+    row = np.round(z[:, 1] / (HEX_PITCH if hexagonal else 1.0)).astype(np.int64)
+    return row, np.round(z[:, 0] - 0.5 * hexagonal * (row % 2)).astype(np.int64)
+
+
+def are_apart(z: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Whether each pair of nodes is neither one node nor neighbours on the lattice.
+
+    For each row's two nearest nodes, the mean of this is the topographic error.
+    """
+    return np.square(z.take(first, axis=0) - z.take(second, axis=0)).sum(axis=1) > ADJACENT
+
+
 @inner
 def gaussian_taps(step: float, radius: float, most: int) -> np.ndarray:
     """The neighbourhood weight at 0, `step`, 2 `step`, ... out to three radii."""

@@ -21,6 +21,12 @@ class Points(NamedTuple):
     tiles: Tiles
 
 
+class Map(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray  # of a polished map, only after `finish`
+    lattice: Lattice
+
+
 class Schedule(NamedTuple):
     """The neighbourhood radius falls geometrically; a radius of 0 gives Lloyd's k-means step."""
 
@@ -36,7 +42,7 @@ def points(x: np.ndarray, weight: np.ndarray) -> Points:
 
 @kernel
 def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
-    """The same in the order that makes searches quick."""
+    """`points`, sorted as in a k-d tree, so that a search can skip whole tiles."""
     if len(x) < FEWEST_SIFTED:
         return points(x, weight)
     order, moved = compact_order(x, pick(len(x), len(x), np.int64(0))), np.empty(len(x))

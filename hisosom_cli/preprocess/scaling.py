@@ -35,7 +35,7 @@ def _affine(x: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarr
             out[i, c] = (x[i, c] - offset[c]) * factor[c]
 
 
-class Scaling(NamedTuple):
+class Transforms(NamedTuple):
     """scaled = (x - offset) * factor, then each mix on its columns."""
 
     offset: np.ndarray
@@ -78,7 +78,7 @@ def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 def column_scaling(
     origin: np.ndarray, mean: np.ndarray, variance: np.ndarray, groups: Sequence[Group]
-) -> Scaling:
+) -> Transforms:
     """From the columns' moments, where `mean` counts from `origin`, a value of each column.
 
     The mean is rounded to a coarse power of two, so that subtracting the offset is exact for
@@ -89,7 +89,7 @@ def column_scaling(
     factor = np.ones(len(mean))
     for columns, scale, weight in groups:
         factor[columns] = weight / (1.0 if scale == "none" else deviation[columns])
-    return Scaling(origin + np.round(mean / grid) * grid, factor)
+    return Transforms(origin + np.round(mean / grid) * grid, factor)
 
 
 class Covariance:

@@ -1,6 +1,5 @@
 """One experiment in its folder: skip what is current, guard what is not, record what is made."""
 
-import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,26 +7,29 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import h5py
-import numba
-import numpy as np
 import yaml
 
-from hisosom_cli import __version__
-from hisosom_cli.settings.schema import Settings
 from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.hierarchy.level import Training
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.hierarchy import sizes
-from hisosom_cli.runs import steps
-from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import Resources, peak_memory
-from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
-from hisosom_cli.workers import Workers
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.io.facts import data_facts
 from hisosom_cli.io.model_file import read_nodes
-from hisosom_cli.io.rows import PreparedRows
+from hisosom_cli.io.provenance import provenance
+from hisosom_cli.io.rows import StoredRows
+from hisosom_cli.io.scratch import FolderScratch
+from hisosom_cli.io.source import source_files
+from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.runs import memory, steps
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.resources import Resources
+from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
+from hisosom_cli.runs.workers import WithProgress
+from hisosom_cli.settings.schema import Settings
+from hisosom_cli.streams.rows import ArrayRows, RowSource, bytes_a_row
+from hisosom_cli.streams.workers import Workers
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Experiment:
     check_source: bool = True  # false: trust that the files which data.h5 names have not changed
     current: dict[str, Meta] = field(default_factory=dict)
     trees: dict[int, Tree] = field(default_factory=dict)  # the deepest so far, by its level
-    train_rows: PreparedRows | None = None
+    held_rows: ArrayRows | None = None
     _remembered: bool = False
 
     @cached_property
@@ -48,7 +50,7 @@ class Experiment:
         data = self.settings.data
         if not data.path:
             return None
-        files = steps.source_files(data)
+        files = source_files(data)
         for path in files:
             if self.folder.owns(path):
                 raise InputError(f"{path} has a name that this run writes to. Move or rename it.")
@@ -124,26 +126,22 @@ class Experiment:
         if self._remembered:
             return
         if "data" in self.current and "level-1" not in self.current:
-            sizes.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
+            memory.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
         text = yaml.safe_dump(self.settings.plain(), sort_keys=False, allow_unicode=True).encode()
         if not self.folder.settings.exists() or self.folder.settings.read_bytes() != text:
             with replacing(self.folder.settings) as partial:
                 partial.write_bytes(text)
         self._remembered = True
 
-    def recorded_settings(self) -> dict[str, Any]:
-        """As artifacts keep them. Where the tasks ran is no part of a result."""
-        return {key: value for key, value in self.settings.plain().items() if key != "dask"}
-
     @contextmanager
     def making(self, step: Step) -> Iterator[tuple[Writer, Meta]]:
         """Yield the artifact's writer, and its description for the stage to add `content` to."""
         started = time.perf_counter()
         meta = {"fingerprint": step.fingerprint, "input": step.input, "own": step.own}
-        meta["settings"] = self.recorded_settings()
+        meta["settings"] = self.settings.recorded()
         with creating(self.folder.artifact(step.name)) as writer:
             yield writer, meta
-            meta["made"] = provenance(time.perf_counter() - started, self.resources)
+            meta["made"] = provenance(time.perf_counter() - started, self.resources.jobs)
             meta = writer.seal(step.name.partition("-")[0], meta)
         self.current[step.name] = meta
 
@@ -152,15 +150,31 @@ class Experiment:
         facts = {"stage": name, "seconds": meta["made"]["seconds"]}
         log.info("%s: %s (%.1f s)", name, summary, facts["seconds"], extra=facts)
 
-    def rows(self) -> PreparedRows:
-        if self.train_rows is None:
-            path = self.folder.artifact("data")
-            self.train_rows = PreparedRows.of(path, self.need("data"), "train")
-        return self.train_rows
+    @cached_property
+    def data(self) -> DataFacts:
+        return data_facts(self.need("data")["content"])
 
-    def can_hold(self, rows: PreparedRows) -> bool:
-        """Whether there is room for the rows, a sorted copy of them, and the rest."""
-        return rows.count * rows.row_bytes <= self.resources.room // 4
+    def stored_rows(self, split: str) -> StoredRows:
+        return StoredRows(self.folder.artifact("data"), self.data, split)
+
+    def rows(self) -> RowSource:
+        return self.held_rows or self.stored_rows("train")
+
+    def can_hold(self, data: DataFacts) -> bool:
+        """Whether there is room for the training rows, a sorted copy of them, and the rest."""
+        return data.rows.train * bytes_a_row(data.width, data.dtype) <= self.resources.room // 4
+
+    def scratch(self, remote: bool) -> FolderScratch:
+        """Workers in other processes see only files."""
+        room = self.resources.room
+        return FolderScratch(self.folder.work_folder(), room, 0 if remote else room // 3)
+
+    def training(self) -> Training:
+        workers = WithProgress(self.workers())
+        if not (workers.remote or self.held_rows) and self.can_hold(self.data):
+            self.held_rows = ArrayRows(list(self.rows().blocks()))
+        rows = self.stored_rows("train") if workers.remote else self.rows()
+        return Training(rows, self.data.power, self.settings, workers, self.scratch(workers.remote))
 
     def tree(self, level: int) -> Tree:
         """Of the current levels down to `level`."""
@@ -171,14 +185,3 @@ class Experiment:
                 level: self.tree(level - 1).deeper(nodes) if level > 1 else Tree.of([nodes])
             }
         return self.trees[level]
-
-
-def provenance(seconds: float, resources: Resources) -> dict[str, Any]:
-    versions = {module.__name__: module.__version__ for module in (np, numba, h5py)}
-    return {
-        "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        "seconds": round(seconds, 3),
-        "peak_memory": peak_memory(),
-        "jobs": resources.jobs,
-        "versions": {"hisosom": __version__, "python": platform.python_version()} | versions,
-    }

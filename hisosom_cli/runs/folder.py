@@ -9,11 +9,19 @@ from itertools import count, pairwise
 from pathlib import Path
 
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
+from hisosom_cli.hierarchy.facts import Anchors
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.io.artifact import Meta, creating, reading
 from hisosom_cli.io.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
+from hisosom_cli.io.model_file import (
+    add_model,
+    described_model,
+    read_model,
+    read_nodes,
+    read_transforms,
+)
+from hisosom_cli.model import Model
 from hisosom_cli.runs.lock import holding
-from hisosom_cli.io.model_file import Anchors, Model, add_model, read_model, read_nodes, read_scaling
 
 _OURS = re.compile(
     r"(data|graph|embedding|level-\d+|eval|model|model\.previous)\.h5|hisosom-run\.yaml|\.hisosom-.*"
@@ -94,10 +102,10 @@ class RunFolder:
         """A new name for files of no use to a later call. Stray workers cannot write into it."""
         return self.scratch / "work" / os.urandom(4).hex()
 
-    def assemble(self, tree: Tree, levels: Sequence[Meta]) -> Model:
+    def assemble(self, tree: Tree, levels: Sequence[Meta], settings: Meta) -> Model:
         """The model of `tree`, whose levels' descriptions are `levels`."""
         with reading(self.artifact("data")) as data:
-            scaling = read_scaling(data)
+            scaling = read_transforms(data)
         with reading(self.artifact("graph")) as graph:
             x, row = graph.read("x"), graph.read("row")
         with reading(self.artifact("embedding")) as embedding:
@@ -112,10 +120,14 @@ class RunFolder:
             "files": data.meta["files"],
             "embedding": embedding.meta["content"],
             "levels": [level["content"] for level in levels[: tree.depth]],
-            "settings": levels[-1]["settings"],
+            "settings": settings,
             "made": levels[-1]["made"],
         }
-        return Model(tree, scaling, anchors if levels[0]["content"]["embedded"] else None, meta)
+        if data.meta["own"].get("data.image_shape"):  # format version 1 put the setting there
+            meta["data"]["schema"]["image_shape"] = None
+        embedded = levels[0]["content"]["embedded"]
+        model = described_model(tree, scaling, anchors if embedded else None, meta)
+        return model.with_images(settings["data"]["image_shape"])
 
     def publish(self, model: Model, keep_old: bool) -> None:
         with creating(self.model) as writer:
@@ -143,10 +155,10 @@ class RunFolder:
             digest = reader.meta["digest"]
         if not levels:
             raise InputError(
-                f"{self.path} holds no trained map. Train one with `hisosom -d DATA -r "
-                f"{self.path} run`, or name a model file with --model."
+                f"{self.path} holds no trained map. Train one there with the command `run`, or "
+                "name a model file."
             )
-        return self.assemble(Tree.of(nodes), levels)
+        return self.assemble(Tree.of(nodes), levels, levels[-1]["settings"])
 
 
 def link_or_copy(source: Path, target: Path) -> None:

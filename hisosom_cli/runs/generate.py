@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.datasets.surfaces import surface_blocks
-from hisosom_cli.runs.progress import tracked
 from hisosom_cli.io.outputs import ENDINGS, check_ending, is_hdf5, result_writer, write_npy
 from hisosom_cli.io.tables import TABLE_ENDINGS, table_writer
+from hisosom_cli.runs.progress import tracked
 
 
 class Hands(NamedTuple):

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from hisosom_cli.errors import DamagedError, InputError
-from hisosom_cli.runs.stages import levels
+from hisosom_cli.io.artifact import Meta, reading
 from hisosom_cli.runs import steps
 from hisosom_cli.runs.experiment import Experiment
+from hisosom_cli.runs.stages import levels
 from hisosom_cli.runs.steps import ROOT_STEPS, State, Step
-from hisosom_cli.io.artifact import Meta, reading
 
 Facts = dict[str, Any]
 _BULKY = ("schema", "labels", "groups", "eigenvalues", "levels")
@@ -28,7 +28,7 @@ def _facts(path: Path, meta: Meta) -> Facts:
 def of_file(path: Path) -> Facts:
     with reading(path) as reader:
         reader.verify()
-        shapes, version = reader.shapes(), int(reader.file.attrs["version"])
+        shapes, version = reader.shapes(), reader.version
     meta = reader.meta
     described = {"file": str(path), "kind": meta["kind"], "version": version}
     return described | _facts(path, meta) | {"arrays": shapes, "settings": meta["settings"]}

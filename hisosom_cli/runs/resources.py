@@ -2,9 +2,6 @@
 
 import math
 import os
-import re
-import resource
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -76,18 +73,3 @@ def allowed_memory(root: Path = Path("/")) -> int:
         *(limit for (limit,) in _cgroup_values("memory", "memory.limit_in_bytes", root=root)),
     ]
     return min(limit for limit in limits if limit) * 4 // 5
-
-
-def peak_memory() -> int:
-    """This process's largest resident size so far, in bytes."""
-    with suppress(OSError):  # getrusage would count the process that started this one, too
-        if found := re.search(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes()):
-            return int(found[1]) << 10
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak << 10
-
-
-def forget_peak_memory() -> None:
-    """Let `peak_memory` start again from the present size, where the system can."""
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")

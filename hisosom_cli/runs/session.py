@@ -13,15 +13,16 @@ from typing import TYPE_CHECKING, Any
 from hisosom_cli.errors import InputError
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources, allowed_cores, allowed_memory
-from hisosom_cli.workers import Threads, Workers, check_workers
+from hisosom_cli.runs.workers import check_workers
+from hisosom_cli.streams.workers import Threads, Workers
 
 if TYPE_CHECKING:
+    from hisosom_cli.model import Model
+    from hisosom_cli.runs.experiment import Experiment
+    from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.settings.grid import Entry, Grid
     from hisosom_cli.settings.load import Change
     from hisosom_cli.settings.schema import Settings
-    from hisosom_cli.runs.experiment import Experiment
-    from hisosom_cli.runs.folder import RunFolder
-    from hisosom_cli.io.model_file import Model
 
 TRAINING = ("graph", "embed", "train", "refine")
 
@@ -49,8 +50,7 @@ class Session(ExitStack):
     @cached_property
     def _read(self) -> "tuple[list[Change], list[Change], Grid]":
         """The settings in the config, those on the command line, and a sweep's grid from both."""
-        from hisosom_cli.settings import grid
-        from hisosom_cli.settings import load
+        from hisosom_cli.settings import grid, load
         from hisosom_cli.settings.text import Parsed
 
         in_file, swept = grid.read_config(self.config) if self.config else ([], {})
@@ -157,8 +157,7 @@ class Session(ExitStack):
         return self._cluster.enter_context(opened(settings, self.folder, self.resources.jobs))
 
     def train(self, stage: str) -> None:
-        from hisosom_cli.runs.stages import levels
-        from hisosom_cli.runs.stages import root
+        from hisosom_cli.runs.stages import levels, root
 
         run = self.run
         work = root.graph, root.embed, root.train, levels.refine
@@ -185,7 +184,7 @@ class Session(ExitStack):
         return self.guarded(read_model(path) if path else self.folder.load_model(), output)
 
     def guarded(self, model: "Model", output: Path | None) -> "Model":
-        self.inputs += model.source.paths
+        self.inputs += map(Path, model.origin.files)
         if output and output.exists():
             self.inputs += self._data_files()
         self.check_output(output)
@@ -195,7 +194,7 @@ class Session(ExitStack):
         """Where the settings look for the data now. It may have moved since the training."""
         if not (self.config or (self.run_dir and self.folder.settings.exists())):
             return []
-        from hisosom_cli.runs.steps import source_files
+        from hisosom_cli.io.source import source_files
 
         return source_files(self.settings().data)
 

@@ -1,6 +1,5 @@
 """What each artifact depends on, and so whether the one on disk is current."""
 
-import glob
 import hashlib
 import json
 from pathlib import Path
@@ -8,16 +7,18 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from hisosom_cli.settings.schema import Data, Settings
 from hisosom_cli.errors import DamagedError, InputError
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
-from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.io.readers.files import check_file, explained
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.settings.schema import Settings
 
 ROOT_STEPS = ("data", "graph", "embedding", "level-1")
+NO_EFFECT = ("path", "image_shape")  # settings that no artifact depends on
 CONTENT = "the data's content"
+_DEFAULTS = Settings().model_dump(mode="json")
 _COMMANDS = {"data": "graph", "graph": "graph", "embedding": "embed", "level-1": "train"}
 
 
@@ -40,15 +41,6 @@ def command_for(name: str) -> str:
     return _COMMANDS.get(name, "refine")
 
 
-def source_files(data: Data) -> list[Path]:
-    """`data.path`, with each pattern replaced by its matches in order."""
-    files: list[Path] = []
-    for entry in data.path:
-        matches = [] if Path(entry).exists() else sorted(glob.glob(entry))  # noqa: PTH207
-        files += map(Path, matches or [entry])
-    return files
-
-
 def content_of(files: list[Path]) -> str:
     digests = []
     for path in files:
@@ -66,10 +58,17 @@ def _flat(prefix: str, section: Any, *without: str) -> dict[str, Any]:
     return {f"{prefix}.{key}": value for key, value in values.items()}
 
 
+def _default(key: str) -> Any:
+    value: Any = _DEFAULTS
+    for name in key.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
 def root_settings(name: str, settings: Settings) -> dict[str, Any]:
-    """All but the data's content."""
+    """All that the artifact depends on, but for the data's content."""
     section = {"embedding": "embed", "level-1": "train"}.get(name, name)
-    return {"seed": settings.seed} | _flat(section, getattr(settings, section), "path")
+    return {"seed": settings.seed} | _flat(section, getattr(settings, section), *NO_EFFECT)
 
 
 def root_step(name: str, own: dict[str, Any], before: str | None) -> Step:
@@ -93,13 +92,18 @@ def level_step(level: int, settings: Settings, patches: Patches, before: str) ->
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
-    """In words; empty if there are none."""
+    """In words; empty if there are none.
+
+    A setting that is newer than an artifact counts as having had its default there. So a new
+    setting's default must mean what was done before it existed.
+    """
+    before = {key: old.get(key, _default(key)) for key in new}
     return "; ".join(
         f"{key} has changed"
         if key == CONTENT
-        else f"{key} was {json.dumps(old.get(key))}, now {json.dumps(value)}".replace('"', "")
+        else f"{key} was {json.dumps(before[key])}, now {json.dumps(value)}".replace('"', "")
         for key, value in new.items()
-        if old.get(key) != value
+        if before[key] != value
     )
 
 
@@ -108,9 +112,11 @@ def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
         meta = folder.meta(step.name)
         if meta is None:
             return State("missing")
+        # Another version has other fingerprints for the same settings, so those are compared too.
         if meta.get("fingerprint", "") != step.fingerprint:
-            why = changes(meta["own"], step.own) or "an earlier stage has been redone"
-            return State("stale", meta, why)
+            why = changes(meta["own"], step.own)
+            if why or meta["input"] != step.input:
+                return State("stale", meta, why or "an earlier stage has been redone")
         if verify:
             with reading(folder.artifact(step.name)) as reader:
                 reader.verify()

@@ -69,7 +69,7 @@ class Embed(Section):
     landmarks: Word[Literal["auto", "all"]] | Annotated[Count, Field(ge=2)] = "auto"
 
 
-class Fit(Section):
+class MapTraining(Section):
     """How one map is trained, at any level."""
 
     algorithm: Word[Literal["batch", "online", "ghsom"]] = "batch"
@@ -84,7 +84,7 @@ class Fit(Section):
     tau2: Annotated[float, Field(ge=0, le=1)] = 0.03
 
 
-class Train(Fit):
+class Train(MapTraining):
     nodes: Auto | Count = "auto"
 
 
@@ -97,7 +97,7 @@ class Refine(Section):
     # Only the keys that were given count; the rest are inherited from the root's sections.
     graph: Graph = Field(default_factory=Graph)
     embed: Embed = Field(default_factory=Embed)
-    train: Fit = Field(default_factory=Fit)
+    train: MapTraining = Field(default_factory=MapTraining)
 
     @model_validator(mode="after")
     def _budgets_have_levels(self) -> Self:
@@ -123,7 +123,7 @@ class Settings(Section):
     refine: Refine = Field(default_factory=Refine)
     dask: Dask = Field(default_factory=Dask)
 
-    def below_root(self) -> tuple[Graph, Embed, Fit]:
+    def below_root(self) -> tuple[Graph, Embed, MapTraining]:
         """The sections as child maps see them."""
         graph, embed, train = (
             getattr(self, name).model_copy(update=self._overrides(name)) for name in INHERITED
@@ -138,6 +138,10 @@ class Settings(Section):
         tree = self.model_dump(mode="json", exclude={"run_dir"})
         tree["refine"] |= {name: self._overrides(name) for name in INHERITED}
         return tree
+
+    def recorded(self) -> dict[str, Any]:
+        """As artifacts keep them. Where the tasks ran is no part of a result."""
+        return {key: value for key, value in self.plain().items() if key != "dask"}
 
 
 INHERITED = ("graph", "embed", "train")

@@ -109,7 +109,7 @@ def label_key(scene: Scene, panel: Panel) -> None:
     codes, which = np.unique(nodes.label[ids], return_inverse=True)
     if len(codes) > 12:
         codes = codes[np.argsort(-np.bincount(which, nodes.mass[ids]), kind="stable")]
-    panel.key([(scene.model.labels[code], label_colour(code)) for code in codes.tolist()])
+    panel.key([(scene.model.data.labels[code], label_colour(code)) for code in codes.tolist()])
 
 
 def labels(scene: Scene, panel: Panel) -> None:
@@ -119,7 +119,9 @@ def labels(scene: Scene, panel: Panel) -> None:
     share = np.where(nodes.hits[sheet.ids] > 0, nodes.share[sheet.ids], 0)
     board.cells(sheet.places, facecolors=0.25 * fills + 0.75)
     board.cells(sheet.places, np.sqrt(share), facecolors=fills)
-    names = [textwrap.fill(clipped(name, 26), 11) for name in scene.model.label_names(sheet.ids)]
+    names = [
+        textwrap.fill(clipped(name, 26), 11) for name in scene.model.describe(sheet.ids).label_text
+    ]
     board.captions(names, np.where(share[:, None] > 0.2, fills, 1.0))
     label_key(scene, panel)
 

@@ -26,7 +26,7 @@ _LINE: dict[str, Any] = {"marker": "o", "markersize": 6, "markeredgecolor": "whi
 
 def residual_variance(scene: Scene, panel: Panel) -> None:
     panel.head("Residual variance", "What the first dimensions miss of the geodesic distances")
-    residual, axes = scene.model.meta["embedding"]["residual_variance"], panel.chart()
+    residual, axes = scene.model.embedding.residual_variance, panel.chart()
     axes.plot(range(1, len(residual) + 1), residual, color=label_colour(0), clip_on=False, **_LINE)
     axes.set(xlabel="Dimensions", xlim=(0.5, len(residual) + 0.5))
     axes.set_ylim(0, 1.1 * max([1e-3, *residual]))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import offsets_of
-from hisosom_cli.io.model_file import Model
 from hisosom_cli.isosom.lattice import HEX_PITCH
+from hisosom_cli.model import Model
 from hisosom_cli.views.images import Thumbnails, as_bytes, black_and_white
 from hisosom_cli.views.sheet import MOST_CELLS, RIBBON, Sheet, is_ribbon, node_values, wrapped
 from hisosom_cli.views.wording import clipped, counted, label_colour
@@ -79,7 +79,7 @@ def _packed(array: np.ndarray) -> list[str]:
 
 def _layer(model: Model, level: int, parents: np.ndarray) -> _Layer:
     """Set apart, one above the other, thousands of maps are measured as one sheet."""
-    tree, hexagonal = model.tree, model.hexagonal(level)
+    tree, hexagonal = model.tree, model.levels[level - 1].hexagonal
     firsts = tree.maps[parents + 1]
     sizes = tree.maps[parents + 2] - firsts
     which = np.repeat(np.arange(len(parents)), sizes)
@@ -151,7 +151,7 @@ def _nodes(model: Model, kept: _Layer) -> dict[str, Any]:
         "distance": kept.heights,
     }
     labels = [
-        {"name": clipped(model.labels[code], LONGEST_NAME), "colour": label_colour(code)}
+        {"name": clipped(model.data.labels[code], LONGEST_NAME), "colour": label_colour(code)}
         for code in codes[1:].tolist()
     ]
     return {"labels": [None, *labels], "nodes": {k: _packed(v) for k, v in arrays.items()}}
@@ -186,7 +186,7 @@ def excerpt(model: Model, room: int) -> Excerpt:
     layers = list(_layers(model, root, detail.node_bytes, room))
     kept = _Layer(*map(np.concatenate, zip(*layers, strict=True)))
     content = {
-        "hexagonal": [level["hexagonal"] for level in model.meta["levels"]],
+        "hexagonal": [level.hexagonal for level in model.levels],
         "maps": {
             "parent": _packed(kept.parents + 1),
             "size": _packed(kept.sizes),

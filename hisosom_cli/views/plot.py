@@ -66,7 +66,7 @@ def _overview(scene: Scene) -> Layout:
     model, is_root = scene.model, scene.sheet.parent < 0
     on_lattice = [
         *([cells.images] if model.schema.image_shape else []),
-        *([cells.labels] if model.labels else []),
+        *([cells.labels] if model.data.labels else []),
         cells.umatrix,
         cells.hits,
     ]
@@ -86,7 +86,7 @@ def _overview(scene: Scene) -> Layout:
 
 def _check(scene: Scene, kind: str) -> None:
     model = scene.model
-    if kind == "labels" and not model.labels:
+    if kind == "labels" and not model.data.labels:
         raise InputError("This model has no labels. Train with data.label set to their column.")
     if kind == "images" and not model.schema.image_shape:
         raise InputError(

@@ -11,9 +11,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from hisosom_cli import __version__
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.model_file import Model
+from hisosom_cli.model import Model
+from hisosom_cli.version import __version__
 from hisosom_cli.views.excerpt import excerpt
 from hisosom_cli.views.wording import ROW_NAMES, Figures, clipped, counted, data_name
 
@@ -62,10 +62,10 @@ def _each(form: str, items: Sequence[Sequence[str]]) -> str:
 
 
 def _tiles(model: Model, figures: Figures) -> str:
-    last, rows = figures.lines[-1], model.meta["data"]["rows"]
+    last, rows = figures.lines[-1], model.data.rows
     where = ROW_NAMES[last["rows"]]
     tiles = [
-        ("Training rows", f"{rows['train']:,}"),
+        ("Training rows", f"{rows.train:,}"),
         ("Columns", f"{len(model.schema.names):,}"),
         ("Levels", f"{model.tree.depth}"),
         ("Nodes", f"{last['nodes']:,}"),
@@ -99,7 +99,7 @@ def _flat(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _settings(model: Model) -> str:
-    found = _flat(model.meta["settings"])
+    found = _flat(model.origin.settings)
     shown = list(islice(found, MOST_SETTINGS))
     if more := sum(1 for _ in found):
         shown.append(("…", f"{counted(more, 'more setting')}; hisosom inspect lists all"))
@@ -107,14 +107,14 @@ def _settings(model: Model) -> str:
 
 
 def _provenance(model: Model) -> str:
-    embedding, root = model.meta["embedding"], model.meta["levels"][0]
-    parts = [f"Trained {model.meta['made']['time'].replace('T', ' ').replace('Z', ' UTC')}"]
-    if root["embedded"] and embedding["residual_variance"]:
+    embedding, root = model.embedding, model.levels[0]
+    parts = [f"Trained {model.origin.made['time'].replace('T', ' ').replace('Z', ' UTC')}"]
+    if root.embedded and embedding.residual_variance:
         parts.append(
-            f"Isomap in {counted(embedding['dim'], 'dimension')}, "
-            f"residual variance {embedding['residual_variance'][-1]:.2g}"
+            f"Isomap in {counted(embedding.dim, 'dimension')}, "
+            f"residual variance {embedding.residual_variance[-1]:.2g}"
         )
-    return " · ".join([*parts, *model.meta.get("derived", ())])
+    return " · ".join([*parts, *model.origin.derived])
 
 
 def page(model: Model, figures: Figures, most_bytes: int = MOST_BYTES) -> bytes:

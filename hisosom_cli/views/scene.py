@@ -6,25 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError
-from hisosom_cli.hierarchy.routing import Batch, route
-from hisosom_cli.io.model_file import Model
+from hisosom_cli.hierarchy.routing import route
+from hisosom_cli.model import Model
 from hisosom_cli.neighbors.random import pick
+from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.views.sheet import Sheet
 from hisosom_cli.views.wording import Figures
 
 MOST_POINTS = 5000
-
-
-def chosen_columns(model: Model, given: Sequence[str]) -> list[int]:
-    """`--columns`, in the order given: groups or columns, with or without commas between them."""
-    chosen: list[int] = []
-    for item in given:
-        whole = item in model.groups or item in model.schema.file_names
-        for name in [item] if whole else map(str.strip, item.split(",")):
-            chosen += model.groups.get(name) or select_columns([name], model.schema)
-    return list(dict.fromkeys(chosen))
 
 
 def sheet_below(model: Model, node: int | None) -> Sheet:
@@ -46,13 +36,13 @@ class Scene:
     model: Model
     sheet: Sheet
     figures: Figures
-    training_rows: Callable[[], Iterable[Batch]]  # scaled; none where the run is not at hand
+    training_rows: Callable[[], Iterable[NumberedRows]]  # scaled; none where the run is not at hand
     columns: Sequence[int] = ()
     angle: tuple[float, float] | None = None  # elevation and azimuth of a 3-D view
 
     @property
     def embedded(self) -> bool:
-        return self.model.meta["levels"][0]["embedded"]
+        return self.model.levels[0].embedded
 
     @cached_property
     def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
@@ -62,7 +52,7 @@ class Scene:
             drawn = pick(len(anchors.x), min(len(anchors.x), MOST_POINTS), seed)
             return anchors.x[drawn], anchors.y[drawn]
         tree, parent, level = self.model.tree, self.sheet.parent, self.sheet.level
-        hits = tree.nodes.hits[parent] if parent >= 0 else self.model.meta["data"]["rows"]["train"]
+        hits = tree.nodes.hits[parent] if parent >= 0 else self.model.data.rows.train
         parts, share = [tree.nodes.x[:0]], min(1.0, MOST_POINTS / max(1, hits))
         for rows in self.training_rows():
             x = rows.x[pick(len(rows.x), max(1, round(share * len(rows.x))), seed)]

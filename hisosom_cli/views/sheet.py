@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.io.model_file import Model
-from hisosom_cli.io.rows import block_rows
 from hisosom_cli.isosom.lattice import HEX_PITCH
+from hisosom_cli.model import Model
+from hisosom_cli.streams.rows import block_rows
 
 MOST_CELLS = 40_000  # more would be smaller than a few pixels each
 RIBBON = 40  # a map this many cells long, and a tenth as wide, is drawn in several lines
@@ -47,7 +47,7 @@ def node_values(
     """`part` of the nodes' vectors in the user's units, without holding all of those at once."""
     step = block_rows(len(model.schema.names))
     blocks = np.split(ids, range(step, len(ids), step))
-    return np.concatenate([part(model.vectors(block)) for block in blocks])
+    return np.concatenate([part(model.describe(block).x) for block in blocks])
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Sheet:
         """The children of `parent`, thinned evenly to `most` cells."""
         span = model.tree.children(parent)
         level = int(model.tree.level_of(np.array(span.start)))
-        hexagonal, ids = model.hexagonal(level), np.arange(span.start, span.stop)
+        hexagonal, ids = model.levels[level - 1].hexagonal, np.arange(span.start, span.stop)
         z = model.tree.nodes.z[ids].astype(np.float64)
         whole = _whole(z, hexagonal)
         stride = max(1, int((len(ids) / most) ** 0.5))

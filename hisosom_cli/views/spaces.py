@@ -51,9 +51,9 @@ def _projection(scene: Scene) -> Projection:
     columns = list(scene.columns if 0 < len(scene.columns) <= 3 else range(len(names)))
     if len(columns) > 3:
         return _principal(nodes, rows)
-    nodes, rows = (model.scaling.invert(x)[:, columns] for x in (nodes, rows))
+    nodes, rows = (model.transforms.invert(x)[:, columns] for x in (nodes, rows))
     spans = np.ptp(np.concatenate([nodes, rows]), axis=0)
-    alike = np.ptp(model.scaling.factor[columns]) == 0 and spans.max() < 10 * spans.min()
+    alike = np.ptp(model.transforms.factor[columns]) == 0 and spans.max() < 10 * spans.min()
     return Projection(nodes, rows, [clipped(names[column], 32) for column in columns], alike)
 
 
@@ -61,7 +61,7 @@ def _row_style(scene: Scene, count: int, zoom: float) -> dict[str, Any]:
     """Rows are tinted along the embedding's first axis, unless colours stand for labels."""
     y = scene.sample[1]
     style = {"s": zoom * np.clip(9000 / max(1, count), 3, 14), "linewidths": 0, "rasterized": True}
-    if y is None or scene.model.labels:
+    if y is None or scene.model.data.labels:
         return style | {"color": ROW_COLOUR, "alpha": 0.45}
     return style | {"c": colormaps["turbo"](0.08 + 0.84 * Normalize()(y[:, 0])), "alpha": 0.6}
 
@@ -70,12 +70,12 @@ def _mesh_styles(scene: Scene, zoom: float) -> tuple[dict[str, Any], dict[str, A
     """Of the edges and of the nodes."""
     sheet = scene.sheet
     lengths, weight = sheet.edge_lengths, min(1.0, (100 / len(sheet.ids)) ** 0.3) * zoom**0.5
-    colours = np.tile(to_rgba(INK, 0.35 if scene.model.labels else 0.7), (len(lengths), 1))
+    colours = np.tile(to_rgba(INK, 0.35 if scene.model.data.labels else 0.7), (len(lengths), 1))
     if len(lengths):
         colours[lengths > STRETCHED * np.median(lengths), 3] = 0.12
     edges = {"colors": colours, "linewidths": 0.7 * weight}
     nodes: dict[str, Any] = {"s": 9 * weight**2, "color": INK, "linewidths": 0}
-    if scene.model.labels:
+    if scene.model.data.labels:
         nodes = {"s": 34 * weight**2, "c": label_fills(scene)}
         nodes |= {"edgecolors": "white", "linewidths": 0.5 * weight}
     shared = {"rasterized": len(sheet.ids) > MOST_SHAPES}
@@ -145,7 +145,7 @@ def mesh(scene: Scene, panel: Panel) -> None:
 
 
 def embedding(scene: Scene, panel: Panel) -> None:
-    dim, rows = scene.model.meta["embedding"]["dim"], scene.sample[1]
+    dim, rows = scene.model.embedding.dim, scene.sample[1]
     shown = min(dim, 2)
     about = f"the first 2 of {dim} dimensions" if dim > 2 else counted(dim, "dimension")
     panel.head("Embedding", f"The data unrolled by Isomap: {about}")

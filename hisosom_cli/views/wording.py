@@ -5,8 +5,8 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hisosom_cli.analysis.metrics import snr_db
-from hisosom_cli.io.model_file import Model
+from hisosom_cli.hierarchy.facts import snr_db
+from hisosom_cli.model import Model
 
 Line = dict[str, Any]
 ROW_NAMES = {"train": "training", "holdout": "held out", "routed": "training, routed"}
@@ -41,9 +41,9 @@ def label_colour(code: int) -> str:
 
 
 def data_name(model: Model) -> str:
-    files, generated = model.meta["files"], model.meta["settings"]["data"].get("generate")
+    files, generated = model.origin.files, model.origin.settings["data"].get("generate")
     if not files:
-        return generated["name"]
+        return generated["name"] if generated else "Rows from Python"
     more = f" and {counted(len(files) - 1, 'more file')}" * (len(files) > 1)
     return clipped(Path(files[0]).name, 60) + more
 
@@ -69,5 +69,5 @@ def _routed(model: Model, level: int) -> Line:
         "rows": "routed",
         "nodes": len(tree.at_level(level)),
         "mqe": tree.routed_mean(tree.nodes.mqe, level),
-        "snr_db": snr_db(model.meta["data"]["power"], tree.routed_mean(tree.nodes.noise, level)),
+        "snr_db": snr_db(model.data.power, tree.routed_mean(tree.nodes.noise, level)),
     }

@@ -18,8 +18,8 @@ class Marker:
     def __init__(self, path: Path, rows: Path) -> None:
         self.path, self.rows, model = path, rows, read_model(path)
         x, self.label = read_rows(model, rows)
-        self.view, self.ids = x[:, model.groups["view"]], model.tree.at_level(model.tree.depth)
-        view = model.vectors(np.arange(len(model.tree.nodes.x)))[:, model.groups["view"]]
+        self.view, self.ids = x[:, model.data.groups["view"]], model.tree.at_level(model.tree.depth)
+        view = model.describe(np.arange(len(model.tree.nodes.x))).x[:, model.data.groups["view"]]
         self.node_view = view / np.linalg.norm(view, axis=1, keepdims=True)
         self.node_label = model.tree.nodes.label
 

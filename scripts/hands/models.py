@@ -11,7 +11,8 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 from hisosom_cli.cli.main import run_command_line
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.artifact import creating
-from hisosom_cli.io.model_file import Model, add_model, read_model
+from hisosom_cli.io.model_file import add_model, read_model
+from hisosom_cli.model import Model
 
 CONFIGS = Path(__file__).parents[2] / "configs" / "hands"
 DENSER = 3
@@ -27,7 +28,7 @@ def read_rows(model: Model, path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The model's columns of a file, and each row's label as an index into the model's."""
     table = pq.read_table(path)
     x = np.column_stack([table[name].to_numpy() for name in model.schema.names])
-    return x, np.array([model.labels.index(name) for name in table["label"].to_pylist()])
+    return x, np.array([model.data.labels.index(name) for name in table["label"].to_pylist()])
 
 
 def trained(config: str, data: Path, run: Path, *settings: str) -> Path:
@@ -76,10 +77,10 @@ def pooled(x: np.ndarray, label: np.ndarray, group: np.ndarray) -> tuple[np.ndar
 def baselines(like: Model, data: Path, work: Path) -> Iterator[tuple[str, Path]]:
     """They see the rows as `like` scales them, and k-means gets as many nodes as it has."""
     raw, label = read_rows(like, data)
-    x, rng = like.scaling.apply(raw, np.float32), np.random.default_rng(0)
+    x, rng = like.transforms.apply(raw, np.float32), np.random.default_rng(0)
     yield "k-NN", flat_model(like, x, label, work / "knn.h5")
 
-    views = np.column_stack([label, raw[:, like.groups["view"]].round(4) + 0.0])
+    views = np.column_stack([label, raw[:, like.data.groups["view"]].round(4) + 0.0])
     direction = np.unique(views, axis=0, return_inverse=True)[1]
     yield "k-NN, no roll copies", flat_model(like, *pooled(x, label, direction), work / "mean.h5")
 
@@ -90,7 +91,7 @@ def baselines(like: Model, data: Path, work: Path) -> Iterator[tuple[str, Path]]
     cluster = KMeans(count, init=start, n_init=1, max_iter=5).fit_predict(x)
     yield "k-means", flat_model(like, *pooled(x, label, cluster), work / "kmeans.h5")
 
-    features = like.groups["features"]
+    features = like.data.groups["features"]
     x[:, features] = rng.permutation(x[:, features])
     yield "chance", flat_model(like, x, label, work / "chance.h5")
 

@@ -8,11 +8,10 @@ It takes a few hundred passes over the rows, so only the root gets it.
 
 import numpy as np
 
-from hisosom_cli.isosom.fit import Map
-from hisosom_cli.isosom.lattice import ADJACENT, Lattice, positions
+from hisosom_cli.isosom.lattice import ADJACENT, Lattice, are_apart, positions
 from hisosom_cli.isosom.polish.lloyd import relocate
 from hisosom_cli.isosom.polish.seating import SOFTNESS, anneal, find_ties, runner_up_shares
-from hisosom_cli.isosom.som import Points, Schedule, batch_som
+from hisosom_cli.isosom.som import Map, Points, Schedule, batch_som
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
 
@@ -98,12 +97,12 @@ def _order(
         lattice = anneal(lattice, ties, heat, 0.01, sweeps, seed + turn)
         z, heat, sweeps = positions(lattice), 0.03, 200
         mqe = _mqe(data, error[:, 0])
-        broken = np.square(z[near[:, 0]] - z[near[:, 1]]).sum(axis=1) > ADJACENT
-        torn = float(np.average(broken, weights=data.weight))
-        cost = _cost(mqe, torn)
+        broken = are_apart(z, near[:, 0], near[:, 1])
+        topographic_error = float(np.average(broken, weights=data.weight))
+        cost = _cost(mqe, topographic_error)
         if mqe > limit or cost >= best[0]:
             break
-        best = (cost, torn, Map(nodes.copy(), start.y, lattice))
+        best = (cost, topographic_error, Map(nodes.copy(), start.y, lattice))
         for _ in range(4 if pull else 0):
             _nudge(data, nodes, z, near, error, pull)
             np.fmin(np.fmax(nodes, low), high, out=nodes)  # no push out of the data's range
@@ -134,8 +133,8 @@ def tune(data: Points, polished: Map, seed: int) -> Map:
     spent = kept._replace(x=_spend(data, kept.x, kept.lattice, seed))
     if polished.lattice.rows == 1:
         return polished._replace(x=_along(spent.x, polished.x))
-    cost, torn, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
-    margin = CLEARLY**2 if torn < HONEYCOMB else CLEARLY
+    cost, topographic_error, (x, y, lattice) = _order(data, kept, 0.03, 300, seed)
+    margin = CLEARLY**2 if topographic_error < HONEYCOMB else CLEARLY
     if margin * _cost(_mqe(data, bmus(data.tiles, spent.x)[1]), BEST_RESEATED) < cost:
         other_cost, _, other = _order(data, spent, 0.2, 5000, seed)
         x, y, lattice = other if margin * other_cost < cost else (x, y, lattice)

@@ -1,78 +1,43 @@
 """`export`: the nodes, derived models, and where each of the run's rows went."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.hierarchy.interpolation import densified
-from hisosom_cli.hierarchy.routing import route, stacked
-from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.runs.answers.codec import Codec
+from hisosom_cli.hierarchy.routing import route
+from hisosom_cli.io.artifact import creating
+from hisosom_cli.io.codebook import write_codebook
+from hisosom_cli.io.model_file import add_model
+from hisosom_cli.io.outputs import ENDINGS, add_arrays, check_ending, is_hdf5, result_writer
+from hisosom_cli.io.rows import StoredRows, read_ids
+from hisosom_cli.model import Model
+from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.progress import tracked
 from hisosom_cli.runs.resources import Resources
-from hisosom_cli.workers import Threads
-from hisosom_cli.io.artifact import creating, digest_of
-from hisosom_cli.io.codebook import write_codebook
-from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.io.model_file import Model, add_model
-from hisosom_cli.io.outputs import ENDINGS, add_arrays, check_ending, is_hdf5, result_writer
-from hisosom_cli.io.rows import PreparedRows, block_rows, read_ids
+from hisosom_cli.streams.rows import block_rows, stacked
+from hisosom_cli.streams.workers import Threads
 
 Arrays = dict[str, np.ndarray]
-
-
-def _derived(model: Model, tree: Tree, how: str) -> Model:
-    meta = model.meta | {"levels": model.meta["levels"][: tree.depth]}
-    meta |= {"input": digest_of(meta["input"], how), "derived": [*meta.get("derived", ()), how]}
-    return replace(model, tree=tree, meta=meta)
-
-
-def cut_at(model: Model, level: int | None) -> Model:
-    level = model.checked_level(level)
-    if level == model.tree.depth:
-        return model
-    tree = Tree.of([model.tree.level(at) for at in range(1, level + 1)])
-    return _derived(model, tree, f"cut at level {level}")
+NODE_FIELDS = ("node", "level", "parent", "hits", "example", "label", "share", "z", "x")
 
 
 def interpolated(model: Model, factor: int, resources: Resources) -> Model:
-    tree, codec = model.tree, Codec(model)
+    tree = model.tree
     count = len(tree.level(tree.depth).x) * factor**2
     resources.require(
         4.0 * count * sum(column[:1].nbytes for column in tree.nodes),
         f"Interpolating to about {count:,} nodes",
         "Lower --interpolate",
     )
-    last = model.meta["levels"][tree.depth - 1]
-    anchors = (codec.x, codec.y) if tree.depth == 1 and model.anchors else None
-    k = last["lli_neighbors"] if last["embedded"] else 0
-    return _derived(
-        model,
-        densified(tree, factor, last["hexagonal"], anchors, k),
-        f"interpolated {factor} times",
-    )
-
-
-def without_rows(model: Model) -> Model:
-    """Also without the folders that the training files were in."""
-    files = [Path(path).name for path in model.meta["files"]]
-    settings = model.meta["settings"]
-    settings = settings | {"data": settings["data"] | {"path": files}}
-    return replace(model, anchors=None, meta=model.meta | {"files": files, "settings": settings})
+    return model.interpolated(factor)
 
 
 def _node_blocks(model: Model, all_levels: bool) -> Iterator[Arrays]:
-    tree, step = model.tree, block_rows(len(model.schema.names))
-    chosen = np.arange(len(tree.nodes.x)) if all_levels else tree.at_level(tree.depth)
+    chosen, step = model.nodes(all_levels=all_levels).node, block_rows(len(model.columns))
     for ids in np.split(chosen, range(step, len(chosen), step)):
-        arrays = {"node": ids, "level": tree.level_of(ids)}
-        arrays |= {name: getattr(tree.nodes, name)[ids] for name in ("parent", "hits", "example")}
-        if model.labels:
-            arrays |= {"label": model.label_names(ids), "share": tree.nodes.share[ids]}
-        yield arrays | {"z": tree.nodes.z[ids], "x": model.vectors(ids)}
+        yield model.describe(ids).fields(*NODE_FIELDS)
 
 
 def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -> None:
@@ -92,12 +57,14 @@ def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -
                 write(arrays)
 
 
-def model_data(folder: RunFolder, model: Model) -> list[PreparedRows] | None:
+def model_data(folder: RunFolder, model: Model) -> list[StoredRows] | None:
     """The training and held-out rows, if the folder still has those that `model` was made from."""
     meta = folder.meta("data")
-    if meta is None or meta["digest"] != model.meta["data_digest"]:
+    if meta is None or meta["digest"] != model.origin.data_digest:
         return None
-    return [PreparedRows.of(folder.artifact("data"), meta, split) for split in ("train", "holdout")]
+    return [
+        StoredRows(folder.artifact("data"), model.data, split) for split in ("train", "holdout")
+    ]
 
 
 def export_rows(model: Model, folder: RunFolder, output: Path, embedding: bool, jobs: int) -> None:
@@ -142,13 +109,13 @@ def _routed(model: Model) -> Callable[[np.ndarray, np.ndarray], Arrays]:
 
 
 def _embedded(model: Model) -> Callable[[np.ndarray, np.ndarray], Arrays]:
-    codec, anchors = Codec(model), model.anchors
+    codec, anchors = model.codec, model.anchors
 
     def describe(x: np.ndarray, row: np.ndarray) -> Arrays:
         y = codec.embed(x)
         if anchors:  # the sample's own rows have Isomap's coordinates, not LLI's
             _, here, there = np.intersect1d(row, anchors.row, True, return_indices=True)
             y[here] = anchors.y[there]
-        return {"y": y, "z": codec.place(y)}
+        return model.placed(y)._asdict()
 
     return describe

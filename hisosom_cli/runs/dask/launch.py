@@ -21,10 +21,10 @@ from distributed import Scheduler, Security, SpecCluster
 from distributed.core import Status
 from distributed.deploy import ProcessInterface
 
-from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 from hisosom_cli.errors import HisosomError, InputError
 from hisosom_cli.runs.dask.remote import OwnWorker
 from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 60  # a worker that starts after its scheduler has gone gives up then

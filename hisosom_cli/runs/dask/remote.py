@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 from distributed import Worker
 
-from hisosom_cli import __version__
 from hisosom_cli.errors import InputError
+from hisosom_cli.version import __version__
 
 
 class _Sealer(pickle.Pickler):

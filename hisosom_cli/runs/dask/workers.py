@@ -5,7 +5,7 @@ import logging
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,15 +15,15 @@ import dask
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
-from hisosom_cli import __version__
-from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
-from hisosom_cli.runs.dask.launch import Launcher
-from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.dask.remote import perform, sealed
-from hisosom_cli.workers import Item, Result
 from hisosom_cli.io.atomic import even_if_stopped
+from hisosom_cli.runs.dask.launch import Launcher
+from hisosom_cli.runs.dask.remote import perform, sealed
 from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.progress import log
+from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
+from hisosom_cli.streams.workers import Item, Result
+from hisosom_cli.version import __version__
 
 POLL_SECONDS = 0.25
 CHECK_SECONDS = 1.0
@@ -114,7 +114,9 @@ class Cluster:
             else:
                 raise self._explained(error)
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map(
+        self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
+    ) -> Generator[Result, None, None]:
         shared = __version__, self._folder, sealed(task)
         running: deque[Future] = deque()
         for item in items:

@@ -1,46 +1,38 @@
 """`refine`: add levels until the stop rule holds (Algorithm 3), then publish the model."""
 
 import shutil
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from functools import partial
-from itertools import count, pairwise
-
-import numpy as np
+from collections.abc import Iterator
 
 from hisosom_cli.errors import DamagedError
-from hisosom_cli.hierarchy.patches import Patches
-from hisosom_cli.hierarchy.refine import choose_patches, target_is_met
-from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.hierarchy import sizes
-from hisosom_cli.runs import steps
+from hisosom_cli.hierarchy.facts import LevelFacts
+from hisosom_cli.hierarchy.fit import plan_level
+from hisosom_cli.hierarchy.level import fit_level
+from hisosom_cli.hierarchy.patches import Patches
+from hisosom_cli.hierarchy.stop_rule import target_is_met
+from hisosom_cli.hierarchy.tree import Nodes
+from hisosom_cli.io.artifact import Meta, Writer, reading
+from hisosom_cli.io.facts import as_json, level_facts
+from hisosom_cli.io.model_file import Packing, add_nodes
+from hisosom_cli.model import Model
+from hisosom_cli.runs import memory, steps
+from hisosom_cli.runs.checkpoints import FolderCheckpoints
 from hisosom_cli.runs.experiment import Experiment
-from hisosom_cli.runs.stages.growth import RECORDED, store_level, summary
-from hisosom_cli.runs.progress import log, tracked
+from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.steps import Step
-from hisosom_cli.runs.stages.tasks import Done, LevelJob, Work, fit_batch, resumed, sort_shard
-from hisosom_cli.io.artifact import Meta, reading
-from hisosom_cli.io.model_file import Model, Packing
-from hisosom_cli.io.scratch import Shards, Stash
 
-BATCH_ROWS = 1 << 15
-BATCH_CELLS = 1 << 21
-MOST_BATCHES = 1024  # unless their rows would not fit in memory
-MOST_SLICES = 2048  # batches times shards; fewer, larger shards keep it down
+WRITTEN_AT_ONCE = 1 << 16  # whole chunks, so that HDF5 never has to read one back
 
 
 def wanted_levels(run: Experiment) -> Iterator[tuple[Step, Patches]]:
     """Each further level that the settings call for. The next is known once it is current."""
-    power, root = run.need("data")["content"]["power"], run.need("level-1")
-    for level in count(2):
-        tree, before = run.tree(level - 1), run.current[f"level-{level - 1}"]["digest"]
-        if level > (run.settings.refine.last_level or level) or tree.depth < level - 1:
-            return
-        rule = sizes.rule(run.settings, level, power, root["content"]["spread"])
-        patches = choose_patches(tree, rule)
-        if not len(patches.parent):
-            return
-        yield steps.level_step(level, run.settings, patches, before), patches
+    last = run.need("level-1")
+    levels = [level_facts(last["content"])]
+    while patches := plan_level(run.tree(len(levels)), levels, run.settings, run.data.power):
+        step = steps.level_step(len(levels) + 1, run.settings, patches, last["digest"])
+        yield step, patches
+        last = run.current[step.name]
+        levels.append(level_facts(last["content"]))
 
 
 def refine(run: Experiment) -> None:
@@ -63,7 +55,7 @@ def _current_levels(run: Experiment) -> list[Meta]:
 def _explain_stop(run: Experiment) -> None:
     """Say so if the hierarchy ends short of what the settings ask for."""
     refine, tree = run.settings.refine, run.tree(len(_current_levels(run)))
-    noise = sizes.target_noise(refine, run.need("data")["content"]["power"])
+    noise = sizes.target_noise(refine, run.data.power)
     targeted = noise is not None or refine.target_mqe is not None
     if targeted and not target_is_met(tree, noise, refine.target_mqe):
         log.warning("the target is not met: the levels, the budget or the patches' rows ran out")
@@ -87,9 +79,7 @@ def finished_levels(run: Experiment) -> bool:
 
 def current_model(run: Experiment) -> Model:
     levels = _current_levels(run)
-    model = run.folder.assemble(run.tree(len(levels)), levels)
-    model.meta["settings"] = run.recorded_settings()
-    return model
+    return run.folder.assemble(run.tree(len(levels)), levels, run.settings.recorded())
 
 
 def publish(run: Experiment) -> None:
@@ -99,9 +89,9 @@ def publish(run: Experiment) -> None:
         if old := run.folder.meta("model"):
             with reading(run.folder.model) as reader:
                 reader.verify()
-            if old["input"] == model.meta["input"]:
+            sound = old["input"] != model.origin.digest  # and so worth keeping
+            if not sound and old["data"]["schema"]["image_shape"] == model.schema.image_shape:
                 return
-            sound = True
     except DamagedError:
         log.warning("%s was damaged, and is written again from the levels", run.folder.model)
     run.folder.publish(model, keep_old=sound)
@@ -124,74 +114,37 @@ def _remove_orphans(run: Experiment) -> None:
         shutil.rmtree(checkpoints, ignore_errors=True)
 
 
-def _batches(run: Experiment, step: Step, patches: Patches) -> list[Work]:
-    """The cuts depend on the patches alone, so a run can resume with other jobs or memory."""
-    ends = np.cumsum(patches.used)
-    size = min(max(BATCH_ROWS, ends[-1] // MOST_BATCHES), max(1, BATCH_CELLS // run.rows().width))
-    cuts = [*np.unique((ends - patches.used) // size, return_index=True)[1].tolist(), len(ends)]
-    folder = run.folder.scratch / f"{step.name}-{step.fingerprint[:16]}"
-    return [Work(a, patches.part(a, b), folder / f"{a}-{b}.npz") for a, b in pairwise(cuts)]
+class _LevelWriter:
+    """Stores a level's nodes while the rest of its maps are being fitted."""
 
+    def __init__(self, writer: Writer, packing: Packing) -> None:
+        self._writer, self._packing, self._written = writer, packing, 0
 
-def _job(run: Experiment, tree: Tree, n_patches: int, todo: list[Work]) -> LevelJob:
-    rows, workers, folder = run.rows(), run.workers(), run.folder.work_folder()
-    in_memory = run.can_hold(rows) and not workers.remote
-    if in_memory:
-        rows.hold()
-    patch = np.full(len(tree.nodes.x) + 1, -1)
-    for first, patches, _ in todo:
-        patch[patches.parent] = first + np.arange(len(patches.parent))
-    arrays = {"x": tree.nodes.x, "maps": tree.maps, "starts": tree.starts, "patch": patch}
-    # A shard is in memory about three times while it is sorted.
-    fitting = run.resources.room // (6 * run.resources.jobs * rows.step * rows.row_bytes)
-    wanted = rows.n_blocks * len(todo) // MOST_SLICES
-    fit = run.settings.below_root()[2]
-    return LevelJob(
-        rows=rows,
-        tree=Stash(arrays, folder / "tree.npz" if workers.remote else None),
-        n_patches=n_patches,
-        shards=Shards(None if in_memory else folder, rows.gather(np.zeros(1, int)), n_patches),
-        blocks_per_shard=max(1, min(wanted, fitting, 32, rows.n_blocks // (2 * workers.count))),
-        recipe=sizes.recipe(run.settings),
-        tau1=fit.tau1 if fit.algorithm == "ghsom" else None,
-        seed=run.settings.seed,
-        packing=Packing.of(run.need("data")["content"]),
-    )
+    def take(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        if (whole := len(nodes.x) // WRITTEN_AT_ONCE * WRITTEN_AT_ONCE) > self._written:
+            self.flush(whole)
 
-
-def _fitted(
-    run: Experiment, tree: Tree, step: Step, patches: Patches
-) -> Generator[Done, None, None]:
-    """Each batch in turn, from its checkpoint or from the workers."""
-    batches = _batches(run, step, patches)
-    done = {work.first: found for work in batches if (found := resumed(work))}
-    if done:
-        log.info("%s: resuming after %d of %d batches", step.name, len(done), len(batches))
-    if not (todo := [work for work in batches if work.first not in done]):
-        yield from done.values()
-        return
-    job, workers = _job(run, tree, len(patches.parent), todo), run.workers()
-    shards = workers.map(partial(sort_shard, job), range(job.n_shards))
-    for _ in tracked(shards, f"{step.name}: sorting rows", job.n_shards):
-        pass
-    fits = tracked(workers.map(partial(fit_batch, job), todo), f"{step.name}: maps", len(todo))
-    with closing(fits):
-        for work in batches:
-            yield done.pop(work.first) if work.first in done else next(fits)
-    job.shards.close()
+    def flush(self, end: int) -> None:
+        add_nodes(self._writer, self._nodes.span(self._written, end), self._packing)
+        self._written = end
 
 
 def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> None:
-    tree, recipe = run.tree(level - 1), sizes.recipe(run.settings)
-    sizes.check_level(tree, patches, recipe, run.resources)
+    tree, packing = run.tree(level - 1), Packing.of(run.data)
+    memory.check_level(tree, patches, sizes.map_options(run.settings), run.resources)
     run.accept()
-    facts = {name: getattr(recipe.training, name) for name in RECORDED} | {"bridges": 0}
+    checkpoints = FolderCheckpoints(run.folder.scratch, step, packing)
+    with run.making(step) as (writer, meta):
+        stored = _LevelWriter(writer, packing)
+        tree, facts = fit_level(run.training(), tree, patches, checkpoints, stored.take)
+        stored.flush(facts.nodes)
+        run.trees, meta["content"] = {level: tree}, as_json(facts)
+    run.report(step.name, summary(facts))
 
-    def counted(done: Done) -> Nodes:
-        facts["bridges"] += done.bridges
-        return done.nodes
 
-    with run.making(step) as (writer, meta), closing(_fitted(run, tree, step, patches)) as fitted:
-        stored = store_level(run, level, map(counted, fitted), int(patches.nodes.sum()), writer)
-        meta["content"] = stored | facts
-    run.report(step.name, summary(meta["content"]))
+def summary(facts: LevelFacts) -> str:
+    maps, snr, bridges = facts.maps, facts.routed_snr_db, facts.bridges
+    text = f"{facts.nodes:,} new nodes in {maps:,} map{'s' * (maps != 1)}"
+    text += "" if snr is None else f", {snr:.1f} dB on the routed rows"
+    return text + (f"; gaps bridged in their graphs: {bridges:,}" if bridges else "")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.settings.grid import Entry
 from hisosom_cli.analysis.evaluate import Line
 from hisosom_cli.io.artifact import Meta, digest_of
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.io.tables import Columns
+from hisosom_cli.settings.grid import Entry
 
 OUTCOME = ".hisosom-outcome.json"
 Outcome = dict[str, Any]

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.runs import steps
-from hisosom_cli.runs.experiment import Experiment
-from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.steps import Step
 from hisosom_cli.io.artifact import Meta, Writer, reading
 from hisosom_cli.io.atomic import replacing
+from hisosom_cli.runs import steps
+from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.folder import RunFolder, link_or_copy
 from hisosom_cli.runs.lock import holding
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.steps import Step
 
 REGISTER = ".hisosom-stages"
 
@@ -56,13 +56,13 @@ class SharingExperiment(Experiment):
     def _borrowed(self, step: Step, other: RunFolder) -> bool:
         # The other run may have been deleted, damaged or redone, even this moment.
         with suppress(InputError, FileNotFoundError, LookupError):
-            if steps.state_of(step, other, verify=True).kind != "current":
+            if (found := steps.state_of(step, other, verify=True)).kind != "current":
                 return False
             with replacing(self.folder.artifact(step.name)) as partial:
                 link_or_copy(other.artifact(step.name), partial)
                 with reading(partial) as reader:
                     meta = reader.meta
-                if meta["fingerprint"] != step.fingerprint:
+                if meta["digest"] != (found.meta or {})["digest"]:
                     raise LookupError(step.fingerprint)
             self.current[step.name] = meta
         return step.name in self.current

@@ -5,25 +5,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hisosom_cli.settings.grid import Entry
-from hisosom_cli.settings.schema import Settings
+from hisosom_cli.analysis.searcher import Method
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
-from hisosom_cli.runs.sweep import comparison
-from hisosom_cli.runs.answers import evaluate as scores
-from hisosom_cli.runs import steps
-from hisosom_cli.runs.sweep.comparison import Outcome
+from hisosom_cli.io.outputs import check_ending
+from hisosom_cli.io.provenance import forget_peak_memory
+from hisosom_cli.io.source import source_files
+from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, table_writer
+from hisosom_cli.runs.answers import evaluate as evaluation
 from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.failures import EXPLAINED, explained
-from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import forget_peak_memory
-from hisosom_cli.analysis.retrieval import Trial
-from hisosom_cli.analysis.searcher import Method
-from hisosom_cli.runs.session import TRAINING, Session
-from hisosom_cli.runs.sweep.sharing import REGISTER, SharingExperiment
-from hisosom_cli.workers import check_workers
 from hisosom_cli.runs.lock import holding
-from hisosom_cli.io.outputs import check_ending
-from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, table_writer
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.session import TRAINING, Session
+from hisosom_cli.runs.sweep import comparison
+from hisosom_cli.runs.sweep.comparison import Outcome
+from hisosom_cli.runs.sweep.sharing import REGISTER, SharingExperiment
+from hisosom_cli.runs.workers import check_workers
+from hisosom_cli.settings.grid import Entry
+from hisosom_cli.settings.schema import Settings
 
 
 class _EntrySession(Session):
@@ -55,7 +54,7 @@ class Sweep:
         self.failures: list[HisosomError] = []
         check_ending(output, TABLE_ENDINGS)
         sources = {entry.settings.data.path: entry.settings.data for entry in self.entries}
-        session.inputs += [path for data in sources.values() for path in steps.source_files(data)]
+        session.inputs += [path for data in sources.values() for path in source_files(data)]
         session.check_output(self._output)
 
     def _check(self, entry: Entry) -> None:
@@ -63,7 +62,7 @@ class Sweep:
         if not (data.path or data.generate):
             raise InputError(f"{entry.name}: no data is named. Give -d FILE, or set data.path.")
         if not (self._folder / entry.name / "data.h5").exists():
-            for path in steps.source_files(data):
+            for path in source_files(data):
                 if not path.exists():
                     raise InputError(f"{entry.name}: {path} does not exist. Correct data.path.")
         check_workers(entry.settings.dask)
@@ -110,7 +109,9 @@ class Sweep:
             for stage in TRAINING:
                 session.train(stage)
             stages = list(run.current.values())
-            lines = scores.of_run(run, session.stages_now(), Trial(), Method())["levels"]
+            lines = evaluation.of_run(run, session.stages_now(), evaluation.Asked(), Method())[
+                "levels"
+            ]
             comparison.record(self._folder, entry, comparison.finished(lines, stages))
 
     def _outcome_on_disk(self, entry: Entry) -> str | None:

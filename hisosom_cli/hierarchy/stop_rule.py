@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.hierarchy.patches import Fitted, Patches
-from hisosom_cli.hierarchy.routing import Tally
+from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.neighbors.nearest import bmus, tile
 
 AUTO_MOST = 256
 AUTO_ROWS_PER_NODE = 8
@@ -16,7 +14,7 @@ AUTO_DEEP_ROWS = 128  # a third or later level is not worth it for fewer
 FEWEST_USED = 256
 
 
-class Rule(NamedTuple):
+class StopRule(NamedTuple):
     nodes: int | None  # the most in one map; None chooses from the patch's rows
     budget: int | None  # the most in the model at the new level
     min_samples: int | None
@@ -33,7 +31,7 @@ def auto_nodes(rows: np.ndarray) -> np.ndarray:
     return np.minimum(most, np.round(1.5 * np.sqrt(rows)).astype(np.int64))
 
 
-def _map_is_short(level: Nodes, rule: Rule) -> np.ndarray:
+def _map_is_short(level: Nodes, rule: StopRule) -> np.ndarray:
     """For each node, whether the map that holds it has met none of the targets."""
     which = level.parent - level.parent[0]
     mass = np.bincount(which, level.mass)[which]
@@ -73,7 +71,7 @@ def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> 
     return shares
 
 
-def choose_patches(tree: Tree, rule: Rule) -> Patches:
+def choose_patches(tree: Tree, rule: StopRule) -> Patches:
     """The last level's nodes that are to be refined."""
     level, first = tree.level(tree.depth), tree.starts[-2]
     targeted = rule.target_noise is not None or rule.target_mqe is not None
@@ -103,22 +101,3 @@ def choose_patches(tree: Tree, rule: Rule) -> Patches:
     rows = level.hits[chosen]
     used = np.minimum(rows, np.maximum(FEWEST_USED, rule.rows_per_node * nodes))
     return Patches(first + chosen, rows, used, nodes, level.x[chosen])
-
-
-def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
-    """Give nodes without rows the label and example of the nearest other node of their map."""
-    for p in np.unique(np.searchsorted(maps, heirs, side="right") - 1):
-        members = np.arange(maps[p], maps[p + 1])
-        empty = heirs[np.searchsorted(heirs, maps[p]) : np.searchsorted(heirs, maps[p + 1])]
-        donors = np.setdiff1d(members, empty)
-        nearest = donors[bmus(tile(nodes.x[empty]), nodes.x[donors])[0]]
-        for column in nodes.example, nodes.label, nodes.share:
-            column[empty] = column[nearest]
-
-
-def described(fitted: Fitted, parents: np.ndarray, tally: Tally) -> Nodes:
-    """Fitted maps, with what their rows say about each node."""
-    parent = np.repeat(parents, np.diff(fitted.maps))
-    nodes = Nodes(fitted.x, fitted.y, fitted.z, parent, **tally.columns(fitted.x.dtype))
-    inherit(nodes, np.flatnonzero(nodes.hits == 0), fitted.maps)
-    return nodes

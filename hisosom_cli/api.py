@@ -1,0 +1,126 @@
+"""The Python API: `fit` and `load`, and a model that also takes data frames and can be saved."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hisosom_cli import model
+from hisosom_cli.errors import InputError
+from hisosom_cli.io.artifact import creating, digest_of
+from hisosom_cli.io.model_file import add_model, read_model
+from hisosom_cli.io.readers import Block, open_training
+from hisosom_cli.io.readers.types import memory_source
+from hisosom_cli.runs.answers.inputs import Input, model_rows
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.resources import allowed_cores
+from hisosom_cli.streams.rows import InputBlock
+from hisosom_cli.streams.workers import Threads
+
+PathLike = str | os.PathLike[str]
+
+
+class Model(model.Model):
+    """A trained model. Rows are arrays or data frames, matched to its columns as a file's are."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file, which `load` and the commands read."""
+        with creating(Path(path)) as writer:
+            add_model(writer, self)
+
+    def _blocks(self, rows: Any, mask: np.ndarray | None) -> Iterator[InputBlock]:
+        given = Input(memory_source(rows, "The rows"))
+        return (numbered.block for numbered in model_rows(self, given, mask))
+
+
+def _threads(jobs: int | None) -> int:
+    if jobs is not None and not (isinstance(jobs, int | np.integer) and jobs >= 1):
+        raise InputError(f"jobs is {jobs!r}. Give a number of threads, or None for every core.")
+    return jobs or allowed_cores()
+
+
+def load(path: PathLike, *, jobs: int | None = None) -> Model:
+    """The model of a run folder, or in a model file. Its methods use `jobs` threads."""
+    path = Path(path)
+    found = RunFolder(path).load_model() if path.is_dir() else read_model(path)
+    parts = {part.name: getattr(found, part.name) for part in fields(found) if part.init}
+    return replace(Model(**parts), jobs=_threads(jobs))
+
+
+def fit(
+    x: Any,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    labels: Any = None,
+    weights: Any = None,
+    jobs: int | None = None,
+) -> Model:
+    """Train H-ISOSOM on an array or a data frame, in which NaN is an unknown cell.
+
+    `settings` has the keys of a config, dotted or nested. No rows are held out unless it asks.
+    `labels` and `weights` have one value for each row; a frame's own columns can serve too.
+    """
+    from threadpoolctl import threadpool_limits
+
+    from hisosom_cli.io.provenance import provenance
+    from hisosom_cli.io.source import roles_of
+    from hisosom_cli.settings.python import settings_of
+    from hisosom_cli.training import WHERE, train
+
+    started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), _threads(jobs)
+    source = replace(memory_source(x, WHERE), transpose=chosen.data.transpose)
+    schema, blocks = open_training(source, roles_of(chosen.data))
+    if labels is not None or weights is not None:
+        blocks = _with_columns(blocks, _label_texts(labels), _checked_weights(weights))
+        schema = replace(schema, weight=schema.weight if weights is None else "weight")
+    with threadpool_limits(1):  # BLAS's own threads would sum in another order
+        prepared, (tree, anchors, embedding, levels) = train(schema, blocks, chosen, Threads(jobs))
+    if labels is None and schema.label and schema.named and hasattr(x, "columns"):
+        labels = x[schema.label]
+    data = replace(prepared.facts, label_type=_label_type(labels))
+    made = provenance(time.perf_counter() - started, jobs)
+    origin = model.Origin(digest_of(*tree.nodes), "", [], chosen.recorded(), made)
+    return Model(tree, prepared.transforms, anchors, data, embedding, levels, origin, jobs)
+
+
+def _label_type(labels: Any) -> str | None:
+    kind = np.asarray(labels).dtype
+    return kind.name if kind.kind in "biuf" else None
+
+
+def _label_texts(labels: Any) -> np.ndarray | None:
+    from hisosom_cli.io.readers.cells import as_text
+
+    if labels is None:
+        return None
+    if (given := np.asarray(labels)).ndim != 1:
+        raise InputError(f"labels has the shape {given.shape}. Give one label for each row.")
+    return np.array([as_text(value) for value in given.tolist()], object)
+
+
+def _checked_weights(weights: Any) -> np.ndarray | None:
+    if weights is None:
+        return None
+    given = np.array(weights, float)
+    if given.ndim != 1 or not (np.isfinite(given) & (given >= 0)).all():
+        raise InputError("weights must hold one finite number of 0 or more for each row.")
+    return given
+
+
+def _with_columns(
+    blocks: Iterable[Block], labels: np.ndarray | None, weights: np.ndarray | None
+) -> Iterator[Block]:
+    given = {"label": labels, "weight": weights}
+    columns = {name: column for name, column in given.items() if column is not None}
+    stop = 0
+    for block in blocks:
+        start, stop = stop, stop + len(block.x)
+        if all(len(column) >= stop for column in columns.values()):
+            yield block._replace(**{name: column[start:stop] for name, column in columns.items()})
+    for name, column in columns.items():
+        if len(column) != stop:
+            raise InputError(f"There are {len(column):,} {name}s for {stop:,} rows. Give one each.")

@@ -1,0 +1,42 @@
+"""What is recorded about the embedding and each level, beside their arrays."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Anchors(NamedTuple):
+    """The root's sample in both spaces, for LLI between them. These are training rows."""
+
+    x: np.ndarray
+    y: np.ndarray
+    row: np.ndarray  # their source numbers
+
+
+@dataclass(frozen=True)
+class EmbeddingFacts:
+    method: str  # isomap or none
+    dim: int
+    landmarks: int
+    eigenvalues: list[float]
+    residual_variance: list[float]
+
+
+@dataclass(frozen=True)
+class LevelFacts:
+    level: int
+    nodes: int
+    dim: int  # the most axes that one of its maps uses
+    maps: int
+    routed_snr_db: float | None
+    embedded: bool
+    hexagonal: bool
+    lli_neighbors: int
+    spread: float | None = None  # at the root: the rows' mean distance from their centre
+    bridges: int | None = None  # below it: the edges added to connect the patches' graphs
+
+
+def snr_db(signal: float, noise: float) -> float | None:
+    """Eq. 4; None where it is not a finite number."""
+    return float(10 * np.log10(signal / noise)) if signal > 0 and noise > 0 else None

@@ -1,0 +1,1 @@
+"""The commands that stream a file through a model."""

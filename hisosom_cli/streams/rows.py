@@ -1,0 +1,122 @@
+"""Rows in blocks. Their size depends only on the width, so no sum depends on where they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+BLOCK_CELLS = 1 << 20
+
+
+def rows_within(room: int, row: int) -> int:
+    """How many rows of that size fit in `room`: a power of two, so that such blocks nest."""
+    return 1 << max(0, (room // max(1, row)).bit_length() - 1)
+
+
+def block_rows(width: int) -> int:
+    return max(16, min(1 << 17, rows_within(BLOCK_CELLS, width)))
+
+
+class InputBlock(Protocol):
+    """Consecutive rows as the user gave them."""
+
+    @property
+    def x(self) -> np.ndarray:
+        """(n, d) in the user's units, NaN where unknown."""
+
+    @property
+    def label(self) -> np.ndarray | None:
+        """(n,) text, empty where a row has none."""
+
+    @property
+    def id(self) -> np.ndarray | None: ...
+
+    @property
+    def weight(self) -> np.ndarray | None: ...
+
+
+class NumberedRows(NamedTuple):
+    """Training rows with all that travels with them."""
+
+    x: np.ndarray  # (n, d), scaled
+    row: np.ndarray  # (n,), the source numbers
+    weight: np.ndarray  # (n,), or empty when all are 1
+    label: np.ndarray  # (n,), or empty when there are none
+
+    def take(self, order: np.ndarray) -> "NumberedRows":
+        return NumberedRows(
+            *(column.take(order, axis=0) if len(column) else column for column in self)
+        )
+
+    def part(self, start: int, stop: int) -> "NumberedRows":
+        return NumberedRows(*(column[start:stop] for column in self))
+
+    def weights(self) -> np.ndarray:
+        return self.weight if len(self.weight) else np.ones(len(self.x))
+
+
+def stacked(parts: list[NumberedRows]) -> NumberedRows:
+    if len(parts) == 1:
+        return parts[0]
+    return NumberedRows(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def in_blocks(parts: Iterable[NumberedRows], step: int) -> Iterator[NumberedRows]:
+    """The rows of `parts`, in blocks of `step` rows."""
+    waiting: list[NumberedRows] = []
+    count = 0
+    for part in parts:
+        while len(part.x) >= step - count:
+            yield stacked([*waiting, part.part(0, step - count)])
+            part, waiting, count = part.part(step - count, len(part.x)), [], 0
+        if len(part.x):
+            waiting.append(part)
+            count += len(part.x)
+    if waiting:
+        yield stacked(waiting)
+
+
+class RowSource(ABC):
+    """Scaled rows that can be read block by block, in any order and by any worker."""
+
+    count: int
+    width: int
+    row_bytes: int
+
+    @abstractmethod
+    def block(self, index: int) -> NumberedRows: ...
+
+    @property
+    def step(self) -> int:
+        return block_rows(self.width)
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-self.count // self.step)
+
+    def blocks(self) -> Iterator[NumberedRows]:
+        return map(self.block, range(self.n_blocks))
+
+    def gather(self, picks: np.ndarray) -> NumberedRows:
+        """The rows at ascending positions."""
+        indices, starts = np.unique(picks // self.step, return_index=True)
+        parts = zip(indices.tolist(), np.split(picks % self.step, starts[1:]), strict=True)
+        return stacked([self.block(index).take(inside) for index, inside in parts])
+
+
+def bytes_a_row(width: int, dtype: np.typing.DTypeLike) -> int:
+    """With its number, weight and label."""
+    return width * np.dtype(dtype).itemsize + 20
+
+
+class ArrayRows(RowSource):
+    """Rows in memory. All blocks but the last have `block_rows` rows."""
+
+    def __init__(self, blocks: Sequence[NumberedRows]) -> None:
+        self._blocks = blocks
+        self.count, self.width = sum(len(rows.x) for rows in blocks), blocks[0].x.shape[1]
+        self.row_bytes = bytes_a_row(self.width, blocks[0].x.dtype)
+
+    def block(self, index: int) -> NumberedRows:
+        return self._blocks[index]
