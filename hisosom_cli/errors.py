@@ -14,7 +14,7 @@ class HisosomError(Exception):
     exit_code = 1
 
 
-class InputError(HisosomError, ValueError):
+class InputError(HisosomError):
     """Bad usage, config or data. The message names the file, the place and the remedy."""
 
     exit_code = 2

@@ -46,6 +46,7 @@ def test_fit_and_every_answer_equal_the_commands(cli):
     np.testing.assert_array_equal(place.y, coded["y"])
     np.testing.assert_array_equal(place.z, coded["z"])
     np.testing.assert_array_equal(model.decode(place.y), run.answer("decode", place.y)["x"])
+    np.save("asked.npy", asked)
     assert model.evaluate(asked)["levels"] == run.scores("-i", "asked.npy")
 
 

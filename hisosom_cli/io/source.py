@@ -1,5 +1,6 @@
 """The rows that the `data` settings name: files, a generated surface, or Python's own."""
 
+from dataclasses import replace
 import glob
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def source_files(data: Data) -> list[Path]:
 
 
 def roles_of(data: Data) -> Roles:
-    return Roles(data.columns or None, data.exclude, data.label, data.id, data.weight)
+    return Roles(data.columns or None, data.exclude, data.label, data.id, data.weight, data.categorical)
 
 
 def open_source(data: Data) -> Rows:
@@ -30,4 +31,5 @@ def open_source(data: Data) -> Rows:
     header = None if data.header == "auto" else data.header
     paths = tuple(source_files(data))
     source = Source(paths, data.key, header, data.transpose, data.delimiter, data.decimal)
+    source = replace(source, compensate=data.compensate, latitude_weight=data.latitude_weight)
     return open_training(source, roles_of(data))

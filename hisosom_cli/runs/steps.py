@@ -13,7 +13,7 @@ from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
 from hisosom_cli.io.readers.files import check_file, explained
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.settings.schema import Settings
+from hisosom_cli.settings.schema import Group, Settings
 
 ROOT_STEPS = ("data", "graph", "embedding", "level-1")
 NO_EFFECT = ("path", "image_shape")  # settings that no artifact depends on
@@ -82,7 +82,7 @@ def level_step(level: int, settings: Settings, patches: Patches, before: str) ->
     """
     graph, embed, fit = settings.below_root()
     how = {"seed": settings.seed} | _flat("refine.graph", graph) | _flat("refine.embed", embed)
-    how |= _flat("refine.train", fit, "nodes", "tau2")
+    how |= _flat("refine.train", fit, "nodes", "shape", "start", "tau2")
     nodes, budget = level_sizes(settings, level)
     rule = _flat("refine", settings.refine, "graph", "embed", "train")
     rule |= {"refine.nodes": nodes or "auto", "refine.budget": budget}
@@ -98,6 +98,9 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     setting's default must mean what was done before it existed.
     """
     before = {key: old.get(key, _default(key)) for key in new}
+    if "data.groups" in before:
+        blank = Group.model_construct().model_dump(mode="json")
+        before["data.groups"] = {name: blank | g for name, g in before["data.groups"].items()}
     return "; ".join(
         f"{key} has changed"
         if key == CONTENT

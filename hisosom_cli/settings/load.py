@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.settings.fields import Section
-from hisosom_cli.settings.schema import Settings
+from hisosom_cli.settings.schema import PREVIOUS, Settings
 from hisosom_cli.settings.text import Key, Parsed, parse_yaml, read_yaml, repeated
 
 # Choosing one source of data replaces the other.
@@ -62,6 +62,8 @@ def from_tree(parsed: Parsed, base: Path, source: str) -> list[Change]:
             raise repeated(key, place)
         if key in (("run_dir",), ("data", "path")):
             value = _anchored(value, base)
+        elif key == ("train", "start"):
+            value = PREVIOUS if str(value).strip().lower() == PREVIOUS else _anchored(value, base)
         changes[key] = Change(key, value, place)
     path, generated = changes.get(("data", "path")), ("data", "generate", "name") in changes
     if path and path.value and generated:

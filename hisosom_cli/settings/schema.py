@@ -9,6 +9,7 @@ from hisosom_cli.settings.fields import (
     Auto,
     Column,
     Count,
+    GridShape,
     Positive,
     Scale,
     Section,
@@ -18,6 +19,7 @@ from hisosom_cli.settings.fields import (
     WordOrNone,
 )
 
+PREVIOUS = "previous"  # as train.start: the run folder's own model
 Surface = Literal["roll_a", "roll_b", "roll_c", "open_box", "fish_bowl"]
 
 
@@ -31,6 +33,8 @@ class Group(Section):
     columns: Annotated[Several[Column], Field(min_length=1)]
     scale: Word[Literal["none", "standard", "whiten"]] | None = None  # None: as data.scale
     weight: Annotated[float, Field(ge=1e-12, le=1e12)] = 1.0
+    transform: Word[Literal["none", "log1p", "arcsinh"]] | None = None  # None: as data.transform
+    cofactor: Positive | None = None
 
 
 class Data(Section):
@@ -46,6 +50,14 @@ class Data(Section):
     label: Column | None = "auto"
     id: Column | None = "auto"
     weight: Column | None = None
+    missing: Auto | Several[float] = "auto"
+    categorical: Several[Column] = ()
+    compensate: bool = False
+    latitude_weight: bool = False
+    transform: WordOrNone[Literal["none", "log1p", "arcsinh"]] = "none"
+    cofactor: Positive = 5.0
+    metric: Word[Literal["euclidean", "cosine"]] = "euclidean"
+    reduce: Auto | Count | None = "auto"
     scale: Scale = "none"
     groups: dict[str, Group] = Field(default_factory=dict)
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -86,6 +98,14 @@ class MapTraining(Section):
 
 class Train(MapTraining):
     nodes: Auto | Count = "auto"
+    shape: GridShape | None = None
+    start: str | None = None  # a model file or run folder, or `previous`
+
+    @model_validator(mode="after")
+    def _shape_fits(self) -> Self:
+        if self.shape and self.algorithm == "ghsom":
+            raise ValueError("has a shape, but a GHSOM chooses its own. Remove one")
+        return self
 
 
 class Refine(Section):
@@ -113,6 +133,11 @@ class Refine(Section):
         return 1 + len(self.nodes)
 
 
+class Cluster(Section):
+    k: Auto | Count | None = None
+    method: Word[Literal["ward", "average", "complete", "single"]] = "ward"
+
+
 class Settings(Section):
     run_dir: str | None = None
     seed: Seed = 0
@@ -121,6 +146,7 @@ class Settings(Section):
     embed: Embed = Field(default_factory=Embed)
     train: Train = Field(default_factory=Train)
     refine: Refine = Field(default_factory=Refine)
+    cluster: Cluster = Field(default_factory=Cluster)
     dask: Dask = Field(default_factory=Dask)
 
     def below_root(self) -> tuple[Graph, Embed, MapTraining]:
