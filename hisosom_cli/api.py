@@ -84,7 +84,7 @@ def fit(
     data = replace(prepared.facts, label_type=_label_type(labels))
     made = provenance(time.perf_counter() - started, jobs)
     origin = model.Origin(digest_of(*tree.nodes), "", [], chosen.recorded(), made)
-    return Model(tree, prepared.transforms, anchors, data, embedding, levels, origin, jobs)
+    return Model(tree, prepared.transforms, anchors, data, embedding, levels, origin, jobs=jobs)
 
 
 def _label_type(labels: Any) -> str | None:
@@ -120,7 +120,7 @@ def _with_columns(
     for block in blocks:
         start, stop = stop, stop + len(block.x)
         if all(len(column) >= stop for column in columns.values()):
-            yield block._replace(**{name: column[start:stop] for name, column in columns.items()})
+            yield replace(block, **{name: column[start:stop] for name, column in columns.items()})
     for name, column in columns.items():
         if len(column) != stop:
             raise InputError(f"There are {len(column):,} {name}s for {stop:,} rows. Give one each.")

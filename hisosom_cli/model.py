@@ -22,7 +22,7 @@ from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, rows_from
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 from hisosom_cli.streams.workers import Threads
@@ -74,6 +74,8 @@ class Model:
     embedding: EmbeddingFacts
     levels: list[LevelFacts]
     origin: Origin
+    reference: Reference | None = None
+    clusters: np.ndarray | None = None  # each root node's cluster, from 0
     jobs: int = 1  # the threads that share out a call's rows
     _searchers: dict[Method, Searcher | None] = field(default_factory=dict, init=False)
 
@@ -205,7 +207,7 @@ class Model:
         )
         settings = settings | {"data": settings["data"] | {"path": files}}
         origin = replace(self.origin, files=files, settings=settings)
-        return replace(self, anchors=None, origin=origin)
+        return replace(self, anchors=None, reference=None, origin=origin)
 
     def with_images(self, shape: Sequence[int]) -> Self:
         return replace(self, data=replace(self.data, schema=with_images(self.schema, shape)))

@@ -85,7 +85,7 @@ def ended(accident, *arguments, code):
     return log
 
 
-def until(condition, seconds=300):
+def until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline

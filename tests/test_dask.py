@@ -137,7 +137,7 @@ def test_a_scheduler_that_is_not_there(cli, call, tmp_path):
 
 
 def test_local_workers_do_not_outlive_a_kill(call):
-    pause = at_write("tree.npz", "open('now', 'w'); time.sleep(600)")
+    pause = at_write("scratch/work", "open('now', 'w'); time.sleep(600)")
     with started(pause, *LOCAL, *call) as process:
         until(Path("now").exists)
         (worker,) = own_workers(process.pid)

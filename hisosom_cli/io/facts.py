@@ -8,16 +8,16 @@ from hisosom_cli.hierarchy.facts import LevelFacts
 from hisosom_cli.io.artifact import Meta
 from hisosom_cli.preprocess.facts import DataFacts, RowCounts
 
-# Other optional facts are left out at their defaults, so that older releases can read the file.
-_ALWAYS_WRITTEN = ("label", "id", "weight", "left_out", "image_shape")
-
 
 def as_json(facts: Any) -> Meta:
+    """Optional facts are left out at their defaults, so that older releases can read the file."""
+    if isinstance(facts, Schema):
+        return facts.stored()
     written = {}
     for field in fields(facts):
         value = getattr(facts, field.name)
         default = field.default if field.default_factory is MISSING else field.default_factory()
-        if value != default or field.name in _ALWAYS_WRITTEN:
+        if value != default:
             written[field.name] = as_json(value) if is_dataclass(value) else value
     return written
 

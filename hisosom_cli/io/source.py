@@ -1,7 +1,7 @@
 """The rows that the `data` settings name: files, a generated surface, or Python's own."""
 
-from dataclasses import replace
 import glob
+from dataclasses import replace
 from pathlib import Path
 
 from hisosom_cli.columns.schema import Schema
@@ -19,7 +19,9 @@ def source_files(data: Data) -> list[Path]:
 
 
 def roles_of(data: Data) -> Roles:
-    return Roles(data.columns or None, data.exclude, data.label, data.id, data.weight, data.categorical)
+    return Roles(
+        data.columns or None, data.exclude, data.label, data.id, data.weight, data.categorical
+    )
 
 
 def open_source(data: Data) -> Rows:

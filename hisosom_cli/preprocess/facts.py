@@ -1,6 +1,9 @@
 """What is recorded about the training data, beside its rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 
@@ -28,3 +31,11 @@ class DataFacts:
     def width(self) -> int:
         """Of the scaled rows."""
         return len(self.schema.names)
+
+
+class Reference(NamedTuple):
+    """A bounded sample of the scaled rows, gaps and all. Scores and fills are calibrated on it."""
+
+    x: np.ndarray
+    weight: np.ndarray
+    held_out: np.ndarray  # true for the rows that training did not see

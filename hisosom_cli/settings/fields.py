@@ -1,11 +1,11 @@
 """The kinds of value in a config. YAML's scalars arrive as text and take these types."""
 
 import re
-from pydantic_core import PydanticCustomError
 from decimal import Decimal, DecimalException
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
 
 T = TypeVar("T")
 LARGEST = 1 << 53
@@ -34,7 +34,11 @@ def _none_as_word(value: Any) -> Any:
 
 def _grid(value: Any) -> Any:
     """Let 3x4 be 3 rows and 4 columns."""
-    found = re.fullmatch(r"\s*(\d+)\s*[xX\u00d7*,]\s*(\d+)\s*", value) if isinstance(value, str) else None
+    found = (
+        re.fullmatch(r"\s*(\d+)\s*[xX\u00d7*,]\s*(\d+)\s*", value)
+        if isinstance(value, str)
+        else None
+    )
     if not (found or (isinstance(value, list | tuple) and len(value) == 2)):
         raise PydanticCustomError("grid", "Input should be rows x columns, such as 3x4")
     return found.groups() if found else value

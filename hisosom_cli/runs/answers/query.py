@@ -1,5 +1,6 @@
 """`query`: each row's best nodes, and its unknown cells."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,7 +75,7 @@ def query(
 
     def answer(rows: Numbered) -> tuple[Arrays, np.ndarray]:
         x, completed = masked(rows.block.x, mask), None
-        rows = rows._replace(block=rows.block._replace(x=x))
+        rows = rows._replace(block=replace(rows.block, x=x))
         with rows_from(rows.start, given.where):
             found = model.query(x, k, **method._asdict())
             if question.complete:
