@@ -1,30 +1,24 @@
-"""NumPy, HDF5, MATLAB, JSON and Parquet files."""
+"""Arrays in NumPy, HDF5, MATLAB and JSON files, and files that are none of ours."""
 
+import errno
 import gzip
 import json
+import struct
+import tempfile
 import tracemalloc
 
 import h5py
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.io import savemat
+from reading import query, read
+from scipy.io import loadmat, savemat
 
-from hisosom_cli.errors import InputError
+from hisosom_cli.errors import HisosomError, InputError
 from hisosom_cli.io.readers import Roles, Source, open_training
 
 nan = np.nan
 X = np.arange(35.0).reshape(7, 5) ** 2
-
-
-def read(path, roles=None, **options):
-    schema, blocks = open_training(Source((path,), **options), roles or Roles(), 12)
-    blocks = list(blocks)
-    assert all(block.x.flags.c_contiguous for block in blocks)
-    columns = zip(*blocks, strict=True)
-    return schema, *(None if parts[0] is None else np.concatenate(parts) for parts in columns)
 
 
 def save(folder, kind, **arrays):
@@ -101,6 +95,12 @@ def test_joined_arrays_and_those_beside_them(tmp_path, kind):
         read(path, key=("Q",))
 
 
+def test_the_only_matrix_needs_no_key(tmp_path):
+    assert_array_equal(read(save(tmp_path, "npz", y=np.ones(7), X=X))[1], X)
+    with pytest.raises(InputError, match="several arrays"):
+        read(save(tmp_path, "npz", series=np.ones(100), X=X))
+
+
 def test_plain_arrays_keep_counters_but_not_empty_columns(tmp_path):
     array = np.column_stack([np.arange(7), np.full(7, nan), X[:, 0]])
     schema, *_ = read(save(tmp_path, "npy", x=array))
@@ -125,22 +125,6 @@ def test_large_arrays_are_streamed(tmp_path, kind):
     assert peak < 4e6
 
 
-def test_anndata(tmp_path):
-    path = tmp_path / "t.h5ad"
-    with h5py.File(path, "w") as file:
-        file["X"] = X[:3, :2]
-        file["obs/cell"], file["var/gene"] = ["p", "q", "r"], ["HES4", "SSU72"]
-        file["obs"].attrs["_index"], file["var"].attrs["_index"] = "cell", "gene"
-        file["obs/kind/codes"], file["obs/kind/categories"] = [1, -1, 0], ["B", "T"]
-        file["layers/raw/indptr"] = [0]
-    schema, x, label, ids, _ = read(path, Roles(label="kind"))
-    assert schema.names == ["HES4", "SSU72"]
-    assert (label.tolist(), ids.tolist()) == (["T", "", "B"], ["p", "q", "r"])
-    assert_array_equal(x, X[:3, :2])
-    with pytest.raises(InputError, match="sparse"):
-        read(path, key=("layers/raw",))
-
-
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -156,21 +140,6 @@ def test_anndata(tmp_path):
 def test_json(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     assert_array_equal(read(tmp_path / name)[1], [[1.5, nan], [3, 4]])
-
-
-def test_parquet(tmp_path):
-    columns = {
-        "id": [2**60 + i for i in range(7)],
-        "a": pa.array([1, None, 3, 4, 5, 6, 9], pa.int16()),
-        "v": pa.array(X[:, :2].tolist(), pa.list_(pa.float32())),
-        "day": pa.array(range(7), pa.timestamp("s")),
-        "label": pa.array(list("xyxyxyx")).dictionary_encode(),
-    }
-    pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=3)
-    schema, x, label, ids, _ = read(tmp_path / "t.parquet")
-    assert (schema.names, schema.left_out) == (["a", "v0", "v1"], {"id": "id", "day": "dates"})
-    assert (x.dtype, "".join(label), ids[1]) == ("f4", "xyxyxyx", str(2**60 + 1))
-    assert_array_equal(x, np.column_stack([[1, nan, 3, 4, 5, 6, 9], X[:, :2]]))
 
 
 @pytest.mark.parametrize(
@@ -193,7 +162,7 @@ def test_refused_arrays(tmp_path, array, message):
         ("t.json", "[[1, 2], [3]]", "row 2"),
         ("t.json", '[[1, 2], [3, "x"], [5, 6]]', "row 2, column 'c1': 'x'"),
         ("t.json", "[[1, 2],\n]", "line 2"),
-        ("t.xlsx", "PK", "CSV"),
+        ("t.pkl", "x", "pickle"),
         *((f"t.{end}", "junk " * 200, "damaged") for end in ("npy", "npz", "h5", "mat", "parquet")),
     ],
 )
@@ -216,3 +185,104 @@ def test_no_file(tmp_path):
         read(tmp_path / "t.csv")
     with pytest.raises(InputError, match="is a folder"):
         read(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+@pytest.mark.parametrize("names", [["größe", "重さ"], [f"pixel{i}" for i in range(784)]])
+def test_records_with_long_or_utf8_headers(tmp_path, names):
+    values = np.random.default_rng(0).random((3, len(names)))
+    path = save(tmp_path, "npy", x=values.view([(name, "f8") for name in names])[:, 0])
+    schema, x, *_ = read(path)
+    assert schema.names == names
+    assert_array_equal(x, values)
+
+
+def test_ids_and_kept_columns_of_records(tmp_path):
+    kinds = [("a", "f4"), ("n", "i8"), ("id", "M8[ms]"), ("label", "S2")]
+    rows = [(0.1, 2**60 + 1, "2020-01-02", b"\xff"), (2, 5, "2020-01-02T03:04:05.5", b"\xfe")]
+    path = save(tmp_path, "npy", x=np.array(rows, kinds))
+    schema, _, label, ids, _ = read(path)
+    assert ids.tolist() == ["2020-01-02T00:00:00", "2020-01-02T03:04:05.5"]
+    assert len(set(label)) == 2
+    kept = query(path, schema, keep="all").kept
+    assert (kept["n"].tolist(), kept["a"].dtype, kept["id"].dtype) == (
+        [2**60 + 1, 5],
+        "f4",
+        "M8[ms]",
+    )
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1", "u2", "i8", "?"])
+def test_mat_values_are_scipys(tmp_path, compressed, dtype):
+    path, values = tmp_path / "t.mat", (np.random.default_rng(0).random((3000, 3)) * 2).round()
+    arrays = {"a_longer_name": values.astype(dtype), "s": {"one": 1, "X": values[:9] + 1}}
+    savemat(path, arrays, do_compression=compressed)
+    x = read(path, cells=2000, key=("a_longer_name",))[1]
+    assert_array_equal(x, loadmat(path)["a_longer_name"])
+    assert_array_equal(read(path, key=("s/X",))[1], values[:9] + 1)
+
+
+@pytest.mark.parametrize("version", "45")
+def test_mat_text_labels(tmp_path, version):
+    words = ["a", "bb", "a", "NA", "a", "1.10", "1.1"]
+    cells = {"id": np.array(words, object)} if version == "5" else {"id": words}
+    savemat(tmp_path / "t.mat", {"X": X, "label": words} | cells, format=version)
+    _, x, label, ids, _ = read(tmp_path / "t.mat")
+    assert_array_equal(x, X)
+    assert label.tolist() == ids.tolist() == words
+
+
+def test_mat_73_text_labels(tmp_path):
+    path = save(tmp_path, "mat73", X=X[:2])
+    with h5py.File(path, "a") as file:
+        file["label"] = np.array([[ord(c) for c in word] for word in ("é ", "no")], "u2").T
+        for name in "pq":
+            file[f"#refs#/{name}"] = np.array([[ord(name)]], "u2")
+        file["id"] = np.array([[file[f"#refs#/{name}"].ref for name in "pq"]], h5py.ref_dtype)
+        for name in ("label", "#refs#/p", "#refs#/q", "id"):
+            file[name].attrs["MATLAB_class"] = b"cell" if name == "id" else b"char"
+    _, _, label, ids, _ = read(path)
+    assert (label.tolist(), ids.tolist()) == (["é", "no"], ["p", "q"])
+
+
+def test_mat_beside_a_matlab_object(tmp_path):
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    path = save(tmp_path, "mat", X=X, label=list("abababa"))
+    names = b"".join(element(1, name) for name in (b"T", b"MCOS", b"table"))
+    opaque = element(14, element(6, struct.pack("<II", 17, 0)) + names + element(14, b""))
+    content = path.read_bytes()
+    path.write_bytes(content[:128] + opaque + content[128:])
+    _, x, label, *_ = read(path)
+    assert_array_equal(x, X)
+    assert "".join(label) == "abababa"
+    with pytest.raises(InputError, match=r"'T' is a MATLAB table.*table2array"):
+        read(path, key=("T",))
+
+
+def test_a_binary_file_is_known_by_its_first_bytes_or_refused(tmp_path):
+    assert_array_equal(read(save(tmp_path, "npy", x=X).rename(tmp_path / "t.bin"))[1], X)
+    (tmp_path / "t.sav").write_bytes(np.random.default_rng(0).bytes(3000))
+    with pytest.raises(InputError, match=r"t\.sav is a binary file.*\.parquet"):
+        read(tmp_path / "t.sav")
+
+
+def test_a_full_temporary_folder_is_not_the_files_fault(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "t.h5.gz"
+    path.write_bytes(gzip.compress(save(tmp_path, "h5", x=X).read_bytes()))
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", full)
+    monkeypatch.setattr(tempfile, "tempdir", "/scratch")
+    with pytest.raises(HisosomError, match=r"folder /scratch .*No space.*TMPDIR") as caught:
+        read(path)
+    assert caught.value.exit_code == 1
+
+
+@pytest.mark.parametrize("setting", ["compensate", "latitude_weight"])
+def test_settings_of_other_formats_are_refused(tmp_path, setting):
+    with pytest.raises(InputError, match=f"Remove data.{setting}"):
+        read(save(tmp_path, "npy", x=X), **{setting: True})

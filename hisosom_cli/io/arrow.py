@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+ARROW_TYPE = "arrow"  # the key, in a dtype's metadata, of the type that a column had in its file
+_ISO_EDITS = (
+    (" ", "T"),
+    (r"(?:\.0+|(\.\d*[1-9])0+)($|[-+Z])", r"\1\2"),
+    (r"(T.*[-+]\d\d)(\d\d)$", r"\1:\2"),
+)
+
 
 def is_number(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
-def _tensor(batch: Any, null_to_nan: bool) -> np.ndarray:
-    # Arrow fills a tensor twice as fast by columns.
-    return batch.to_tensor(null_to_nan=null_to_nan, row_major=False).to_numpy()
 
 
 def as_matrix(table: Any, dtype: Any = float) -> np.ndarray:
@@ -25,7 +27,9 @@ def as_matrix(table: Any, dtype: Any = float) -> np.ndarray:
     matrix, start = np.empty(table.shape, dtype), 0
     for batch in table.to_batches() if isinstance(table, pa.Table) else [table]:
         if batch.num_rows and batch.num_columns:
-            matrix[start : start + batch.num_rows] = _tensor(batch, True)
+            # Arrow fills a tensor twice as fast by columns.
+            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
+            matrix[start : start + batch.num_rows] = tensor.to_numpy()
         start += batch.num_rows
     return matrix
 
@@ -71,3 +75,13 @@ def from_texts(texts: Iterable[str | None]) -> Any:
     builder = pa.lib.StringBuilder()
     builder.append_values(texts)
     return builder.finish()
+
+
+def iso_times(array: Any) -> Any:
+    """Dates or times as ISO 8601 text, with a fraction of a second only where there is one."""
+    from pyarrow import compute
+
+    texts = array.cast(pa.string())
+    for pattern, replacement in _ISO_EDITS:
+        texts = compute.replace_substring_regex(texts, pattern, replacement, max_replacements=1)
+    return texts

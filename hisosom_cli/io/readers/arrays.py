@@ -1,15 +1,28 @@
 """Arrays in any container, as a table: choose them, flatten them, join them side by side."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.io.readers.cells import as_text
+from hisosom_cli.io.readers.stored import (
+    DATES,
+    TEXT,
+    Stored,
+    as_floats,
+    as_kept,
+    as_texts,
+    fields,
+    fits_float32,
+    in_memory,
+    refused,
+)
 from hisosom_cli.io.readers.table import (
+    INDEX,
     LABEL_NAMES,
     Chunk,
     Hints,
@@ -20,58 +33,10 @@ from hisosom_cli.io.readers.table import (
 )
 from hisosom_cli.io.readers.types import Source
 
+__all__ = ["Stored", "array_table", "choose_keys", "column_table", "in_memory", "refused"]
 
-@dataclass(frozen=True)
-class Stored:
-    """An array not yet read. `take(last, start, stop)` cuts its first or last axis."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    take: Callable[[bool, int, int], np.ndarray]
-    refusal: str = ""  # why it cannot be read, and what to do
-    fault: str = ""  # the bad cell that keeps a column of numbers from being numeric
-
-    @property
-    def numeric(self) -> bool:
-        return self.dtype.kind in "fiub" and not self.refusal
-
-    @property
-    def is_vector(self) -> bool:
-        return bool(self.shape) and math.prod(self.shape) in (self.shape[0], self.shape[-1])
-
-
-def cut(array: np.ndarray, last: bool, start: int, stop: int) -> np.ndarray:
-    return array[..., start:stop] if last else array[start:stop]
-
-
-def in_memory(array: np.ndarray) -> Stored:
-    return Stored(array.shape, array.dtype, partial(cut, array))
-
-
-def refused(shape: Sequence[int], why: str) -> Stored:
-    return replace(in_memory(np.empty(0, object)), shape=tuple(shape), refusal=why)
-
-
-def reversed_axes(stored: Stored) -> Stored:
-    """Fortran and MATLAB files hold an array with its axes in the opposite order."""
-    return replace(
-        stored, shape=stored.shape[::-1], take=lambda last, a, b: stored.take(not last, a, b).T
-    )
-
-
-def fields(stored: Stored) -> dict[str, Stored]:
-    """The fields of a 1-D array of records, which share each read."""
-    take = lru_cache(maxsize=1)(partial(stored.take, False))
-
-    def field(name: str) -> Stored:
-        kind = stored.dtype[name]
-        return Stored(stored.shape + kind.shape, kind.base, lambda _, a, b: take(a, b)[name])
-
-    return {name: field(name) for name in stored.dtype.names or ()}
-
-
-def fits_float32(dtype: np.dtype) -> bool:
-    return dtype.kind in "fiub" and np.can_cast(dtype, np.float32)
+_MOST_SPARSE_ROWS = 1 << 16  # in a block, since work on a row costs something however empty it is
+_MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -93,8 +58,16 @@ class _Part:
     def width(self) -> int:
         return math.prod(self.row_shape)
 
-    def rows(self, start: int, stop: int) -> np.ndarray:
+    @property
+    def cells(self) -> float:
+        """The values that are stored for a row, on average."""
+        nonzeros = self.stored.nonzeros
+        return self.width if nonzeros is None else nonzeros / max(1, self.length)
+
+    def rows(self, start: int, stop: int) -> Any:
         block = self.stored.take(self.last, start, stop)
+        if self.stored.nonzeros is not None:
+            return (block.T if self.last else block).tocsr()
         return (np.moveaxis(block, -1, 0) if self.last else block).reshape(stop - start, -1)
 
 
@@ -107,7 +80,8 @@ def _listing(arrays: Mapping[str, Stored]) -> str:
         f"{shown(name)} ({' x '.join(map(str, array.shape)) or 'one value'})"
         for name, array in arrays.items()
     ]
-    return ", ".join(items[:30]) + (f" and {len(items) - 30} more" if len(items) > 30 else "")
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def choose_keys(
@@ -122,15 +96,29 @@ def choose_keys(
     keys = keys or [key.lstrip("/") for key in hints.keys if key.lstrip("/") in arrays]
     if keys or len(arrays) == 1:
         return keys or list(arrays)
-    data = [
-        name
+    # A link gives one array several names.
+    aside = {
+        id(array)
         for name, array in arrays.items()
-        if (array.numeric or array.dtype.names) and math.prod(array.shape) > 1
-        if name not in hints.beside and name.lower() not in (*LABEL_NAMES, "id")
-    ]
+        if name in hints.beside or name.lower() in (*LABEL_NAMES, "id") or array.role
+    }
+    data = {
+        id(array): name
+        for name, array in arrays.items()
+        if (array.numeric or array.is_table) and math.prod(array.shape) > 1
+        if id(array) not in aside
+    }
     if len(data) == 1:
-        return data
+        return list(data.values())
+    matrices = [name for name in data.values() if not arrays[name].is_vector]
+    if len(matrices) == 1:  # such as X, beside a y that has one value for each sample
+        samples = arrays[matrices[0]].shape[-1 if source.transpose else 0]
+        if all(math.prod(arrays[n].shape) == samples for n in data.values() if n not in matrices):
+            return matrices
     if not data:
+        for name, array in arrays.items():
+            if array.refusal:
+                raise InputError(f"{where}: {shown(name)} {array.refusal}")
         holds = f"; it holds {_listing(arrays)}" if arrays else ""
         raise InputError(f"{where} has no numeric array{holds}. Save the data as a plain matrix.")
     raise InputError(f"{where} holds several arrays. Name one with data.key: {_listing(arrays)}.")
@@ -144,7 +132,7 @@ def _check(where: str, key: str, stored: Stored) -> None:
         raise InputError(f"{what} {stored.refusal}")
     if not stored.shape or not math.prod(stored.shape):
         raise InputError(f"{what} has the shape {stored.shape}. Give an array with rows.")
-    if not stored.numeric and not (stored.dtype.names and len(stored.shape) == 1):
+    if not stored.numeric and not stored.is_table:
         raise InputError(f"{what} holds {stored.dtype} values. Save it as real numbers.")
 
 
@@ -154,13 +142,17 @@ def array_table(where: str, arrays: Mapping[str, Stored], source: Source, hints:
         _check(where, key, arrays[key])
     first = arrays[keys[0]]
     others = {name: array for name, array in arrays.items() if name not in keys}
-    if first.dtype.names and len(keys) == 1:
+    if any(arrays[key].is_table for key in keys):
+        if len(keys) > 1 or source.transpose:
+            raise InputError(
+                f"{where}: a table with named columns cannot be turned, or joined to other "
+                "arrays. Name it alone in data.key, and remove data.transpose."
+            )
         return column_table(where, fields(first), others)
     parts = {key: _Part(arrays[key], source.transpose) for key in keys}
     if len(keys) == 1 and len(first.shape) == 1 and source.transpose:
         check_width(where, first.shape[0])
-        whole = first.take(False, 0, first.shape[0])
-        parts = {keys[0]: _Part(in_memory(whole[None]), False)}
+        parts = {keys[0]: _Part(in_memory(first.whole()[None]), False)}
     length = max(part.length for part in parts.values())
     for key, part in parts.items():
         if part.length != length and part.stored.is_vector and part.width == length:
@@ -198,75 +190,110 @@ def _joined(
     for key, part in parts.items():
         span = spans[key] = range(len(names), len(names) + part.width)
         names += [key] if named and not part.row_shape else [f"{key}{i}" for i in range(len(span))]
-        if not part.stored.numeric and not part.stored.fault:
-            unusable |= dict.fromkeys(span, "dates" if part.stored.dtype.kind in "Mm" else "text")
+        if named and part.stored.role:
+            unusable |= dict.fromkeys(span, part.stored.role)
+        elif not part.stored.numeric and not part.stored.fault:
+            unusable |= dict.fromkeys(span, DATES if part.stored.dtype.kind in "Mm" else TEXT)
         if fits_float32(part.stored.dtype):
             narrow.update(span)
     beside = {
         name: _as_column(array)
         for name, array in others.items()
         if array.is_vector and math.prod(array.shape) == length
-        if not array.refusal and not array.dtype.names
+        if not array.refusal and not array.is_table
     }
-    read = partial(_read, where, [*parts.items(), *beside.items()], len(names))
-    return Table(
-        where, unique_names(names), named, read, unusable, frozenset(narrow), list(beside), spans
-    )
+    sparse = any(part.stored.nonzeros is not None for part in parts.values())
+    cells = max(1.0, sum(part.cells for part in parts.values()))
+    read = partial(_read, where, [*parts.items(), *beside.items()], cells, sparse)
+    table = Table(where, unique_names(names), named, read, unusable, frozenset(narrow))
+    table.beside, table.parts, table.sparse = list(beside), spans, sparse
+    table.id = next((position for position, why in unusable.items() if why == INDEX), None)
+    return table
 
 
-def _texts(values: np.ndarray) -> list[str]:
-    if values.dtype.kind in "Mm":
-        values = values.astype(str)
-    elif values.dtype.kind == "f" and values.itemsize < 8:
-        values = values.astype(str).astype(float)  # 0.1, not 0.10000000149
-    return [as_text(value) for value in values.tolist()]
+class _Pick(NamedTuple):
+    """Some columns of one part, and where they go in a block."""
+
+    part: int
+    columns: np.ndarray
+    targets: np.ndarray
 
 
-def _read(
-    where: str, parts: list[tuple[str, _Part]], width: int, request: Request
-) -> Iterator[Chunk]:
-    edges = np.cumsum([0] + [part.width for _, part in parts])
+def _picks(edges: np.ndarray, positions: Sequence[int]) -> list[_Pick]:
+    wanted = np.asarray(positions, int)
+    owners = np.searchsorted(edges, wanted, "right") - 1
+    order = np.argsort(owners, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1) if len(wanted) else []
+    return [_Pick(int(owners[at[0]]), wanted[at] - edges[owners[at[0]]], at) for at in groups]
 
-    def locate(positions: Sequence[int]) -> list[tuple[int, np.ndarray, np.ndarray]]:
-        """For each part that is needed: its index, its columns, and where those go."""
-        wanted = np.asarray(positions, int)
-        owners = np.searchsorted(edges, wanted, "right") - 1
-        return [
-            (owner, wanted[owners == owner] - edges[owner], np.flatnonzero(owners == owner))
-            for owner in sorted(set(owners.tolist()))
-        ]
 
-    numbers = locate(request.numbers)
-    weights = locate([] if request.weight is None else [request.weight])
-    texts = [locate([position])[0] for position in request.texts]
-    for owner, _, _ in numbers + weights:
-        if fault := parts[owner][1].stored.fault:
-            raise InputError(f"{where}, {fault}")
-        if not parts[owner][1].stored.numeric:
-            raise InputError(
-                f"{where}: {shown(parts[owner][0])} does not hold numbers. Store it as numbers, "
-                "or choose other columns."
-            )
-    needed = {owner for owner, _, _ in numbers + weights + texts}
-    length, step = parts[0][1].length, max(1, request.block_cells // width)
-    for start in range(0, length, step):
-        stop = min(start + step, length)
-        blocks = {owner: parts[owner][1].rows(start, stop) for owner in needed}
-        words = [_texts(blocks[owner][:, columns[0]]) for owner, columns, _ in texts]
-        weight = _gather(blocks, weights, stop - start)[:, 0].astype(float) if weights else None
-        yield Chunk(
-            _gather(blocks, numbers, stop - start), words, weight, range(start + 1, stop + 1)
+def _check_numeric(where: str, name: str, stored: Stored) -> None:
+    if stored.fault:
+        raise InputError(f"{where}, {stored.fault}")
+    if not stored.numeric:
+        raise InputError(
+            f"{where}: {shown(name)} does not hold numbers. Store it as numbers, "
+            "or choose other columns."
         )
 
 
-def _gather(
-    blocks: dict[int, np.ndarray], plan: list[tuple[int, np.ndarray, np.ndarray]], length: int
-) -> np.ndarray:
-    if len(plan) == 1:
-        owner, columns, _ = plan[0]
-        whole = np.array_equal(columns, np.arange(blocks[owner].shape[1]))
-        return blocks[owner] if whole else blocks[owner].take(columns, axis=1)
-    x = np.empty((length, sum(len(columns) for _, columns, _ in plan)))
-    for owner, columns, targets in plan:
-        x[:, targets] = blocks[owner][:, columns]
+def _read(
+    where: str, parts: list[tuple[str, _Part]], cells: float, sparse: bool, request: Request
+) -> Iterator[Chunk]:
+    edges = np.cumsum([0] + [part.width for _, part in parts])
+    numbers = _picks(edges, request.numbers)
+    weights = _picks(edges, [] if request.weight is None else [request.weight])
+    texts, kept = ([_picks(edges, [i])[0] for i in some] for some in (request.texts, request.kept))
+    for pick in numbers + weights:
+        _check_numeric(where, parts[pick.part][0], parts[pick.part][1].stored)
+    needed = {pick.part for pick in numbers + weights + texts + kept}
+    length = parts[0][1].length
+    step = max(1, int(request.block_cells / (cells + len(kept) * sparse)))
+    step = min(step, _MOST_SPARSE_ROWS) if sparse else step
+    for start in range(0, length, step):
+        stop = min(start + step, length)
+        blocks = {part: parts[part][1].rows(start, stop) for part in needed}
+        yield Chunk(
+            (_gather_sparse if sparse else _gather)(blocks, numbers, stop - start),
+            [as_texts(_column(blocks, pick)) for pick in texts],
+            as_floats(_column(blocks, weights[0])).astype(float) if weights else None,
+            range(start + 1, stop + 1),
+            kept=[as_kept(_column(blocks, pick)) for pick in kept],
+        )
+
+
+def _column(blocks: dict[int, Any], pick: _Pick) -> np.ndarray:
+    block = blocks[pick.part]
+    if isinstance(block, np.ndarray):
+        return block[:, pick.columns[0]]
+    return block[:, pick.columns].toarray()[:, 0]
+
+
+def _chosen(blocks: dict[int, Any], pick: _Pick) -> Any:
+    block = blocks[pick.part]
+    if not np.array_equal(pick.columns, np.arange(block.shape[1])):
+        dense = isinstance(block, np.ndarray)
+        block = block.take(pick.columns, axis=1) if dense else block[:, pick.columns]
+    return as_floats(block)
+
+
+def _gather(blocks: dict[int, Any], picks: list[_Pick], length: int) -> np.ndarray:
+    if len(picks) == 1:
+        return _chosen(blocks, picks[0])
+    x = np.empty((length, sum(len(pick.columns) for pick in picks)))
+    for pick in picks:
+        x[:, pick.targets] = _chosen(blocks, pick)
+    return x
+
+
+def _gather_sparse(blocks: dict[int, Any], picks: list[_Pick], length: int) -> Any:
+    from scipy import sparse
+
+    pieces = [sparse.csr_array(_chosen(blocks, pick)) for pick in picks]
+    if len(pieces) > 1:
+        x = sparse.hstack(pieces, format="csr")
+        x = x[:, np.argsort(np.concatenate([pick.targets for pick in picks]))]
+    else:
+        x = pieces[0] if pieces else sparse.csr_array((length, 0))
+    x.sum_duplicates()  # which also puts each row's columns in order
     return x

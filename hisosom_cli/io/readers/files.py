@@ -100,6 +100,14 @@ def open_seekable(path: Path, stack: ExitStack) -> IO[bytes]:
     return spooled(stream, stack) if is_gzip(path) else stream
 
 
+def named_file(path: Path, stack: ExitStack) -> Path:
+    """For a library that opens files by name: `path`, or an unpacked copy if it is gzipped."""
+    if not is_gzip(path):
+        return path
+    with open_bytes(path) as stream:
+        return Path(spooled(stream, stack, named=True).name)
+
+
 def needs(module: str, extra: str, where: str) -> Any:
     """Import the library of an optional extra, or say how to install it."""
     try:

@@ -14,7 +14,13 @@ from hisosom_cli.io.readers.types import STDIN, Source
 
 # Each format is a module below this package with a function `open_table`.
 _TEXT = "text"
-_PARQUET, _HDF5, _NETCDF, _FCS = "typed.parquet", "typed.hdf5", "typed.netcdf", "typed.fcs"
+_PARQUET, _HDF5, _NETCDF, _FCS = (
+    "typed.frames.parquet",
+    "typed.hdf5.plain",
+    "typed.netcdf.file",
+    "typed.fcs",
+)
+_ANNDATA, _MEMORY = "typed.hdf5.anndata", "typed.memory"
 _FORMATS = {
     ".json": "jsonfile",
     ".jsonl": "jsonfile",
@@ -22,14 +28,14 @@ _FORMATS = {
     # Self-describing formats:
     ".npy": "typed.npy",
     ".npz": "typed.npz",
-    ".h5ad": "typed.anndata",
-    ".mat": "typed.matlab",
+    ".h5ad": _ANNDATA,
+    ".mat": "typed.matlab.file",
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), _HDF5),
     **dict.fromkeys((".parquet", ".pq"), _PARQUET),
     **dict.fromkeys((".nc", ".nc4"), _NETCDF),
     **dict.fromkeys((".fcs", ".lmd"), _FCS),
 }
-_WITHOUT_KEYS = (_TEXT, "typed.npy", _PARQUET)
+_WITHOUT_KEYS = (_TEXT, "typed.npy", _PARQUET, _MEMORY)
 _REFUSED = {
     **dict.fromkeys(
         (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"),
@@ -135,8 +141,8 @@ def source_files(paths: Iterable[Path]) -> list[Path]:
     files: list[Path] = []
     for path in _expanded(paths):
         files.append(path)
-        if format_of(path) in (_HDF5, "typed.anndata"):
-            files += _reader("typed.hdf5_links").linked_files(path)
+        if format_of(path) in (_HDF5, _ANNDATA):
+            files += _reader("typed.hdf5.links").linked_files(path)
     return files
 
 
@@ -152,22 +158,35 @@ def _check_kind(path: Path, kind: str) -> None:
         )
 
 
+def _check_settings(where: str, kind: str, source: Source, hints: Hints) -> None:
+    """A setting that the format has no use for is a mistake, and not to be passed over."""
+    if source.key and kind in _WITHOUT_KEYS:
+        raise InputError(
+            f"{where} holds a single table, so data.key does not apply. "
+            "Remove it; data.columns chooses columns."
+        )
+    if source.compensate and kind != _FCS and not hints.query:
+        raise InputError(
+            f"{where} has no spillover matrix, as FCS files do. Remove data.compensate."
+        )
+    if source.latitude_weight and kind != _NETCDF and not hints.query:
+        raise InputError(
+            f"{where} has no latitudes, as netCDF files (.nc) do. Remove data.latitude_weight."
+        )
+
+
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
     """Open one file of `source`. It can be read until `stack` is closed."""
     where = describe(path)
     if source.in_memory is not None:
-        table: Table = _reader("typed.memory").open_table(path, source, hints)
-        check_width(where, len(table.names))
-        return table
-    with explained(where):
-        check_file(path)
-        kind = format_of(path)
-        _check_kind(path, kind)
-        if source.key and kind in _WITHOUT_KEYS:
-            raise InputError(
-                f"{where} holds a single table, so data.key does not apply. "
-                "Remove it; data.columns chooses columns."
-            )
-        table = _reader(kind).open_table(path, source, hints, stack)
+        _check_settings(where, _MEMORY, source, hints)
+        table: Table = _reader(_MEMORY).open_table(path, source, hints)
+    else:
+        with explained(where):
+            check_file(path)
+            kind = format_of(path)
+            _check_kind(path, kind)
+            _check_settings(where, kind, source, hints)
+            table = _reader(kind).open_table(path, source, hints, stack)
     check_width(where, len(table.names))
     return table

@@ -1,35 +1,41 @@
 """NumPy's .npy format, read a block at a time and without pickle."""
 
-import math
+import io
+import struct
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
 
-from hisosom_cli.io.readers.arrays import Stored, array_table, refused, reversed_axes
+from hisosom_cli.io.readers.arrays import array_table
+from hisosom_cli.io.readers.bands import raw_array
 from hisosom_cli.io.readers.files import is_gzip, open_bytes, spooled
+from hisosom_cli.io.readers.stored import Stored, refused, reversed_axes
 from hisosom_cli.io.readers.table import Hints, Table
 from hisosom_cli.io.readers.types import Source
 
-
-def _fill(stream: Any, offset: int, out: np.ndarray) -> None:
-    if stream.tell() != offset:
-        stream.seek(offset)
-    if stream.readinto(out.reshape(-1).view(np.uint8)) != out.nbytes:
-        raise EOFError("the array ends early")
+_LONGEST_HEADER = 16 << 20  # bytes, for the most columns that we read; NumPy's own limit is 10,000
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     try:
-        if npy_format.read_magic(stream) == (1, 0):
-            return npy_format.read_array_header_1_0(stream)
-        return npy_format.read_array_header_2_0(stream)
-    except (TokenError, SyntaxError, TypeError) as error:
+        version = npy_format.read_magic(stream)
+        if version == (1, 0):
+            return npy_format.read_array_header_1_0(stream, _LONGEST_HEADER)
+        if version == (3, 0):
+            # Version 3 is version 2 in UTF-8, and NumPy has no public reader for it. The header
+            # is a Python literal, so it means the same with its other characters escaped.
+            (size,) = struct.unpack("<I", stream.read(4))
+            text = stream.read(min(size, _LONGEST_HEADER)).decode()
+            escaped = text.encode("ascii", "backslashreplace")
+            stream = io.BytesIO(struct.pack("<I", len(escaped)) + escaped)
+        return npy_format.read_array_header_2_0(stream, _LONGEST_HEADER)
+    except (TokenError, SyntaxError, TypeError, UnicodeError, struct.error) as error:
         raise ValueError("the array's header cannot be parsed") from error
 
 
@@ -39,19 +45,12 @@ def stored_npy(stream: IO[bytes], seekable: Callable[[], IO[bytes]]) -> Stored:
     if dtype.hasobject:
         why = "holds pickled objects, which could run code. Save it with a numeric or string dtype."
         return refused(shape, why)
-    shape, offset = shape[::-1] if fortran else shape, stream.tell()
-
-    def take(last: bool, start: int, stop: int) -> np.ndarray:
-        if not last or len(shape) == 1:
-            block = np.empty((stop - start, *shape[1:]), dtype)
-            _fill(stream, offset + start * math.prod(shape[1:]) * dtype.itemsize, block)
-            return block
-        block = np.empty((*shape[:-1], stop - start), dtype)
-        for index, run in enumerate(block.reshape(-1, stop - start)):
-            _fill(seekable(), offset + (index * shape[-1] + start) * dtype.itemsize, run)
-        return block
-
-    stored = Stored(shape, dtype, take)
+    stored = raw_array(
+        lambda jumping: seekable() if jumping else stream,
+        stream.tell(),
+        shape[::-1] if fortran else shape,
+        dtype,
+    )
     return reversed_axes(stored) if fortran else stored
 
 

@@ -15,7 +15,7 @@ from hisosom_cli.errors import InputError, shown
 def _located(name: str, holder: Path, variable: str) -> list[Path]:
     """The file that HDF5 opens for a `name` in `holder`, or the files of a numbered series."""
     prefixes = os.environ.get(variable, "").replace("${ORIGIN}", str(holder.parent))
-    folders = [
+    folders: list[str | Path] = [
         *filter(None, prefixes.split(os.pathsep)),
         holder.parent,
         "",

@@ -1,3 +1,0 @@
-from hisosom_cli.io.readers.typed.hdf5 import open_table
-
-__all__ = ["open_table"]

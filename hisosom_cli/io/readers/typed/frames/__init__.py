@@ -1,0 +1,1 @@
+"""Tables of Arrow columns: Parquet files, and the data frames of the Python API."""

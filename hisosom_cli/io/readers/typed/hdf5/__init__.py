@@ -1,0 +1,1 @@
+"""HDF5 files, and the layouts that AnnData and pandas give them."""

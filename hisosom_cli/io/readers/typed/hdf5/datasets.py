@@ -1,0 +1,144 @@
+"""HDF5 datasets with the values that their attributes declare, and sparse matrices in groups."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hisosom_cli.errors import InputError, shown
+from hisosom_cli.io.readers.bands import BAND_BYTES, Rows, chunked_rows
+from hisosom_cli.io.readers.files import is_gzip, needs, open_seekable
+from hisosom_cli.io.readers.stored import Stored, as_floats, as_texts, fits_float32, refused
+from hisosom_cli.io.readers.typed.hdf5.links import source_datasets
+
+_CACHE_SLOTS = 10007  # a prime, well above the number of chunks that fit in the cache
+
+
+def attribute(item: Any, name: str, default: str = "") -> str:
+    """An attribute as text, however it is stored."""
+    value = item.attrs.get(name)
+    if value is None or isinstance(value, h5py.Empty):
+        return default
+    return "".join(as_texts(np.ravel(value)[:1]))
+
+
+def _numbers(dataset: Any, *names: str) -> list[Any]:
+    values = [np.ravel(dataset.attrs[name]) for name in names if name in dataset.attrs]
+    return [value for some in values if some.dtype.kind in "fiu" for value in some]
+
+
+def _decoded(raw: Stored, dataset: Any) -> Stored:
+    """Apply the attributes of the CF conventions, as netCDF and xarray do."""
+    if raw.dtype.kind not in "fiu":
+        return raw
+    with np.errstate(over="ignore", invalid="ignore"):
+        # In the data's type: float32 holds a double's 1e20 only roughly.
+        given = np.array(_numbers(dataset, "_FillValue", "missing_value"))
+        codes = given.astype(raw.dtype)
+        codes = codes[~np.isnan(codes)] if raw.dtype.kind == "f" else codes[codes == given]
+    scale, offset = _numbers(dataset, "scale_factor")[:1], _numbers(dataset, "add_offset")[:1]
+    unsigned = raw.dtype.kind == "i" and attribute(dataset, "_Unsigned").lower() == "true"
+    if not (len(codes) or scale or offset or unsigned):
+        return raw
+    plain = np.dtype(raw.dtype.str.replace("i", "u")) if unsigned else raw.dtype
+    narrow = all(fits_float32(each.dtype) for each in (raw, *scale, *offset))
+    dtype = np.dtype(np.float32 if narrow else np.float64) if scale or offset else plain
+
+    def decode(block: np.ndarray) -> np.ndarray:
+        values = block.view(plain).astype(dtype, copy=False)
+        gaps = np.isin(block, codes)
+        if scale:
+            values = values * dtype.type(scale[0])
+        if offset:
+            values = values + dtype.type(offset[0])
+        masked = np.ma.array(values, mask=gaps)
+        return as_floats(masked) if dtype.kind == "f" else masked
+
+    return raw.converted(decode, dtype)
+
+
+def _prefer_hdf5plugin() -> None:
+    # Importing netCDF4 puts its plugins on the search path, and they fail on others' files.
+    for index in reversed(range(h5py.h5pl.size())):
+        if b"netCDF4" in h5py.h5pl.get(index):
+            h5py.h5pl.remove(index)
+    with suppress(ImportError):
+        import_module("hdf5plugin")
+
+
+def load_filters(dataset: Any, where: str) -> None:
+    """Make the dataset's compression available, or say what to install."""
+    plist = dataset.id.get_create_plist()
+    for index in range(plist.get_nfilters()):
+        code, _, _, name = plist.get_filter(index)
+        if code >= h5py.h5z.FILTER_RESERVED and code != h5py.h5z.FILTER_LZF:
+            _prefer_hdf5plugin()
+        if not h5py.h5z.filter_avail(code):
+            needs("hdf5plugin", "hdf5", f"{where}, whose compression is a plugin,")
+            raise InputError(
+                f"{where}: {shown(dataset.name)} is compressed with the filter {code} "
+                f"({shown(name.decode(errors='replace'))}), which is not installed. Set "
+                "HDF5_PLUGIN_PATH to its folder, or repack the file with gzip."
+            )
+
+
+class Hdf5File:
+    """An open file, whose datasets can be read until `stack` is closed."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.where, self.stack = str(path), stack
+        # Chunks are often taller than a block; the cache saves unpacking them for each block.
+        target = open_seekable(path, stack) if is_gzip(path) else path
+        self.root = stack.enter_context(
+            h5py.File(target, "r", locking=False, rdcc_nbytes=BAND_BYTES, rdcc_nslots=_CACHE_SLOTS)
+        )
+
+    def raw(self, dataset: Any) -> Stored:
+        """The values as they are stored."""
+        shape = dataset.shape or ()
+
+        @cache
+        def rows(last: bool) -> Rows:
+            for each in source_datasets(dataset, self.where):
+                load_filters(each, self.where)
+            chunks = None if dataset.dtype.hasobject else dataset.chunks
+            axis = len(shape) - 1 if last else 0
+            size = dataset.dtype.itemsize
+            return chunked_rows(dataset.__getitem__, shape, chunks, size, axis, self.stack)
+
+        def take(last: bool, start: int, stop: int) -> np.ndarray:
+            block = rows(last)(start, stop)
+            return np.moveaxis(block, 0, -1) if last else block
+
+        try:
+            return Stored(shape, dataset.dtype, take)
+        except TypeError:
+            return refused(shape, "has a type that NumPy lacks. Save it as real numbers.")
+
+    def array(self, dataset: Any) -> Stored:
+        """The values as they are meant: unpacked, and with the fill values unknown."""
+        stored = self.raw(dataset)
+        if not len(dataset.attrs):
+            return stored
+        stored = _decoded(stored, dataset)
+        return replace(stored, role="coordinate") if dataset.is_scale else stored
+
+    def sparse(self, group: Any) -> Stored:
+        """A CSR or CSC matrix, as AnnData, h5sparse and Cell Ranger write one."""
+        from hisosom_cli.io.readers.typed.sparse import Compressed, compressed
+
+        stated = group.attrs.get("shape", group.attrs.get("h5sparse_shape", group.get("shape")))
+        shape = tuple(int(size) for size in (() if stated is None else stated))
+        if len(shape) != 2 or not {"data", "indices"} <= set(group):
+            return refused(shape, "is a sparse matrix without its shape or values. Save it again.")
+        parts = Compressed(*(self.raw(group[name]) for name in Compressed._fields))
+        layout = attribute(group, "encoding-type") or attribute(group, "h5sparse_format")
+        if "barcodes" in group:  # genes by cells, by columns; the cells are the samples
+            shape, layout = shape[::-1], "csr"
+        by_rows = layout.startswith("csr") if layout else parts.indptr.shape == (shape[0] + 1,)
+        return compressed(parts, (shape[0], shape[1]), self.stack, by_rows=by_rows)

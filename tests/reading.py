@@ -1,0 +1,41 @@
+"""Read a whole file, or rows in memory, through the readers' public functions."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from hisosom_cli.io.readers import Roles, Source, open_query, open_training
+from hisosom_cli.io.readers.types import memory_source
+
+
+def source_of(given, **options):
+    if isinstance(given, Path | tuple):
+        return Source(given if isinstance(given, tuple) else (given,), **options)
+    return replace(memory_source(given, "x"), **options)
+
+
+def _joined(parts):
+    if parts[0] is None:
+        return None
+    if sparse.issparse(parts[0]):
+        assert all(part.format == "csr" and part.has_canonical_format for part in parts)
+        return sparse.vstack(parts)
+    assert all(part.flags.c_contiguous for part in parts)
+    return np.concatenate(parts)
+
+
+def read(given, roles=None, cells=12, **options):
+    """The schema, rows, labels, ids and weights, from blocks of a few rows."""
+    schema, blocks = open_training(source_of(given, **options), roles or Roles(), cells)
+    blocks = list(blocks)
+    names = ("x", "label", "id", "weight")
+    return schema, *(_joined([getattr(block, name) for block in blocks]) for name in names)
+
+
+def query(given, schema, keep=(), fallback=None, **options):
+    """The one block of a small query."""
+    source = source_of(given, **options)
+    (block,) = open_query(source, schema, keep=keep, fallback=fallback).blocks
+    return block
