@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, Source, lines, open_training, table, textrows
+from hisosom_cli.io.readers import Roles, Source, open_training, table
+from hisosom_cli.io.readers.plain import lines, parse
 
 nan = np.nan
 VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
@@ -18,7 +19,7 @@ VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
 @pytest.fixture(params=["by cell", "by arrow"])
 def read(request, tmp_path, monkeypatch):
     """Every case runs through both parsers, which must agree."""
-    monkeypatch.setattr(textrows, "_WORTH_ARROW", 0 if request.param == "by arrow" else 1 << 60)
+    monkeypatch.setattr(parse, "_WORTH_ARROW", 0 if request.param == "by arrow" else 1 << 60)
 
     def read(text, name="t.csv", roles=None, block_cells=1 << 20, **options):
         path = tmp_path / name
@@ -129,9 +130,9 @@ def test_values(read, text, options, expected):
         ("a,b\n1,2\n3,-inf\n", "line 3, column 'b': the value is infinite"),
         ("a,b\n1,2\n3\n5,6\n", "line 3: 1 cells where the table has 2"),
         ("1,2\n3,4\n5,6,7\n8,9\n", "line 3: 3 cells"),
-        ("a,b,c\n1,5,2,5,3,5\n4,5,5,5,6,5\n", "the header has 3 cells"),
-        ("a,b\n1,5,2,5\n4,5,5,5\n", "the header has 2 cells"),
-        ("a,b\n1,5,2\n3,5,4\n", "the header has 2 cells"),
+        ("a,b,c\n1,5,2,5,3,5\n4,5,5,5,6,5\n", "the header has 3 names"),
+        ("a,b\n1,5,2,5\n4,5,5,5\n", "the header has 2 names"),
+        ("a,b\n1,5,2\n3,5,4\n", "the header has 2 names"),
         ("1,oops,3\n4,5,6\n7,8,9\n", "line 1: 'oops'.*data.header"),
         ("a;b\n1,234;3\n2,000;4\n", "'1,234'.*data.decimal"),
         ("a;b\n1.234;3\n2.000;4\n", "'1.234'.*data.decimal"),

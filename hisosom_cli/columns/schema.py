@@ -30,7 +30,7 @@ class Schema:
     decimal: str | None = None  # the decimal mark, if it was set or is a comma
     units: dict[str, str] = field(default_factory=dict)  # name -> unit, such as kg
     na_is_category: list[str] = field(default_factory=list)  # columns of codes like EU and NA
-    first_index: int = 1  # of a libsvm file
+    first_index: int | None = None  # of a libsvm file
 
     def extensions(self) -> dict[str, Any]:
         """The fields in use that version 1 of the file format does not have."""

@@ -97,10 +97,12 @@ def float_type(table: Table, schema: Schema, positions: Positions) -> np.dtype:
     return np.dtype(np.float32 if numbers and table.narrow.issuperset(numbers) else np.float64)
 
 
-def own_types(table: Table, positions: Sequence[int]) -> list[np.dtype] | None:
-    """The types in which the file holds these columns; None if it has no rows."""
-    chunk = next(chunks_of(table, Request([], block_cells=HEAD_CELLS, kept=positions)), None)
-    return chunk and [column.dtype for column in chunk.kept]
+def own_types(table: Table, schema: Schema, positions: Positions) -> list[np.dtype] | None:
+    """The types in which the file holds the kept columns; None if it has no rows."""
+    numbers = list(numeric_columns(schema, positions).values())
+    request = Request(numbers, block_cells=HEAD_CELLS, kept=positions.kept)
+    chunk = next(chunks_of(table, request), None)
+    return None if chunk is None else [column.dtype for column in chunk.kept]
 
 
 def _as_type(column: np.ndarray, kind: np.dtype) -> np.ndarray:
@@ -199,6 +201,11 @@ class _Reading:
             positions.kept,
             list((form.kept or {}).values()),
             positions.watched,
+            {
+                i: unit
+                for name, unit in form.schema.units.items()
+                if (i := trained[name]) is not None
+            },
         )
 
     def blocks(self, file: int) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from hisosom_cli.io.readers.table import Hints, Table, check_width
 from hisosom_cli.io.readers.types import STDIN, Source
 
 # Each format is a module below this package with a function `open_table`.
-_TEXT = "text"
+_TEXT = "plain.text"
 _PARQUET, _HDF5, _NETCDF, _FCS = (
     "typed.frames.parquet",
     "typed.hdf5.plain",
@@ -22,9 +22,8 @@ _PARQUET, _HDF5, _NETCDF, _FCS = (
 )
 _ANNDATA, _MEMORY = "typed.hdf5.anndata", "typed.memory"
 _FORMATS = {
-    ".json": "jsonfile",
-    ".jsonl": "jsonfile",
-    ".ndjson": "jsonfile",
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "documents.jsonfile"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "documents.sheets"),
     # Self-describing formats:
     ".npy": "typed.npy",
     ".npz": "typed.npz",
@@ -37,10 +36,7 @@ _FORMATS = {
 }
 _WITHOUT_KEYS = (_TEXT, "typed.npy", _PARQUET, _MEMORY)
 _REFUSED = {
-    **dict.fromkeys(
-        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"),
-        "is a spreadsheet, which is not read. Save the sheet as 'CSV UTF-8'.",
-    ),
+    ".numbers": "is a Numbers file, which is not read. Export it as Excel or CSV.",
     **dict.fromkeys(
         (".pkl", ".pickle", ".pt", ".joblib"),
         "is a pickle, which could run code and is not read. Save the data as NPY or Parquet.",

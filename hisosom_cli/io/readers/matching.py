@@ -43,7 +43,7 @@ def _id_position(table: Table, id_column: str) -> int:
 
 def _places(table: Table, schema: Schema, rules: Rules) -> dict[str, int]:
     """Where the file has each of the training file's columns."""
-    aside = {survey.auto_id(table), survey.auto_label(table)}
+    aside = {table.id, survey.auto_id(table), survey.auto_label(table)}
     aside.add(None if rules.id_column is None else _id_position(table, rules.id_column))
     if not table.named:
         return _by_array(table, schema) or _by_width(table, schema, rules, aside)

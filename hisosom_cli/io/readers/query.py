@@ -132,7 +132,7 @@ def plan_query(
         positions = opener.positions(0, table)
         single = len(paths) == 1
         dtype = float_type(table, schema, positions) if single else np.dtype(float)
-        kept = _kept_types(opener, table, _choose_kept(table, positions, keep)) if keep else None
+        kept = _kept_types(opener, table, positions, keep) if keep else None
         first = OpenShard(table, stack.pop_all())
     form = BlockForm(schema, dtype, block_cells, kept, max(1, block_cells // len(schema.names)))
     places = dict(zip(schema.names, positions.trained, strict=True))
@@ -219,13 +219,19 @@ def _find_kept(table: Table, names: list[str], first: str) -> list[int]:
     return found
 
 
-def _kept_types(opener: _Opener, first: Table, positions: list[int]) -> dict[str, np.dtype]:
+def _kept_types(
+    opener: _Opener, first: Table, positions: Positions, keep: Keep
+) -> dict[str, np.dtype]:
     """For each kept column, a type that holds its values in every shard."""
-    names, types = [first.name(i) for i in positions], own_types(first, positions)
+    positions = positions._replace(kept=_choose_kept(first, positions, keep))
+    names = [first.name(i) for i in positions.kept]
+    types = own_types(first, opener.model, positions)
     for index in range(1, len(opener.paths)):
         with ExitStack() as stack:
             shard = opener.table(index, stack)
-            others = own_types(shard, _find_kept(shard, names, first.where))
+            kept = _find_kept(shard, names, first.where)
+            there = opener.positions(index, shard)._replace(kept=kept)
+            others = own_types(shard, opener.model, there)
         types = list(map(_common_type, types, others)) if types and others else types or others
     if types is None:
         raise no_rows(first.where)

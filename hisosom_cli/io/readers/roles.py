@@ -10,7 +10,7 @@ from hisosom_cli.columns.select import Finder
 from hisosom_cli.errors import InputError, listed, shown
 from hisosom_cli.io.readers import survey
 from hisosom_cli.io.readers.blocks import Positions, no_rows
-from hisosom_cli.io.readers.table import EMPTY, KEY, Table
+from hisosom_cli.io.readers.table import EMPTY, INDEX, KEY, Table
 from hisosom_cli.io.readers.types import Roles
 
 _COUNTER = "row counter"
@@ -35,7 +35,8 @@ def assign(table: Table, roles: Roles, shards: EveryShard) -> tuple[Schema, Posi
     left_out = dict.fromkeys(set(everything) - set(wanted), "not in data.columns")
     left_out |= dict.fromkeys(excluded, "in data.exclude")
     judged = [i for i in wanted if i not in categorical] if categorical else wanted
-    unusable, ids = _judge(table, judged, bool(asked), roles.id is not None, shards)
+    units = table.units()
+    unusable, ids = _judge(table, judged, bool(asked), roles.id is not None, shards, units)
     if len(ids) + len(unusable) == len(wanted):
         ids = {}  # nothing else is left to train on
     left_out |= unusable | ids
@@ -50,7 +51,9 @@ def assign(table: Table, roles: Roles, shards: EveryShard) -> tuple[Schema, Posi
         raise _nothing_to_train_on(table, wanted, left_out)
     watched = [i for i, why in unusable.items() if "text" in why]
     positions = Positions(trained, label, id_, weight, watched=watched)
-    return _schema(table, trained, positions, left_out, set(categorical)), positions
+    schema = _schema(table, trained, positions, left_out, set(categorical))
+    numbers = [i for i in trained if i in units and i not in categorical]
+    return replace(schema, units={table.names[i]: units[i] for i in numbers}), positions
 
 
 def _special_columns(
@@ -115,7 +118,12 @@ def _nothing_to_train_on(table: Table, wanted: list[int], left_out: dict[int, st
 
 
 def _judge(
-    table: Table, wanted: list[int], asked: bool, find_ids: bool, shards: EveryShard
+    table: Table,
+    wanted: list[int],
+    asked: bool,
+    find_ids: bool,
+    shards: EveryShard,
+    units: dict[int, str],
 ) -> tuple[dict[int, str], dict[int, str]]:
     """The wanted columns that cannot be trained on, and those that look like ids.
 
@@ -125,17 +133,21 @@ def _judge(
     if asked:
         unusable = {i: why for i, why in unusable.items() if why == EMPTY}
     numeric = [i for i in wanted if i not in unusable]
-    ids: dict[int, str] = {}
+    find_ids = find_ids and not asked and not table.plain
+    ids = dict.fromkeys(survey.named_like_ids(table, numeric) if find_ids else (), "id")
+    if find_ids and table.id in numeric:
+        ids[table.id] = INDEX
+    numeric = [i for i in numeric if i not in ids]
     if numeric and not table.sparse:
         chunk = survey.first_chunk(table, numeric)
         head = chunk.x.astype(float) if chunk else np.full((1, len(numeric)), np.nan)
         unusable |= {numeric[i]: EMPTY for i in np.flatnonzero(np.isnan(head).all(axis=0))}
-        if find_ids and not asked and not table.plain:
-            whole = np.compress(~(head > np.floor(head)).any(axis=0), numeric).tolist()
-            ids = {i: "id" for i in whole if survey.is_id_name(table.names[i])}
+        if find_ids:
             suspects = np.compress(survey.counter_suspects(head), numeric).tolist()
             ids |= dict.fromkeys(_counters(suspects, shards), _COUNTER)
-    kinds = _later_kinds([i for i, why in unusable.items() if why == EMPTY], shards)
+    named = [i for i, why in ids.items() if why == "id"]
+    ids |= dict.fromkeys(_counters(survey.starting_to_count(table, named), shards), _COUNTER)
+    kinds = _later_kinds([i for i, why in unusable.items() if why == EMPTY], shards, units)
     unusable = {i: why for i, why in (unusable | kinds).items() if why}
     return unusable, {i: why for i, why in ids.items() if i not in unusable}
 
@@ -152,13 +164,17 @@ def _counters(suspects: list[int], shards: EveryShard) -> list[int]:
     return np.compress(alive, suspects).tolist() if total >= _FEWEST_COUNTED else []
 
 
-def _later_kinds(empty: list[int], shards: EveryShard) -> dict[int, str | None]:
-    """What the columns that start empty turn out to hold, in any shard."""
+def _later_kinds(
+    empty: list[int], shards: EveryShard, units: dict[int, str]
+) -> dict[int, str | None]:
+    """What the columns that start empty turn out to hold, in any shard. Adds to `units`."""
     kinds: dict[int, str | None] = dict.fromkeys(empty, EMPTY)
     for shard, there in shards(empty) if empty else ():
         pairs = zip(empty, there, strict=True)
         open_ = {i: at for i, at in pairs if at is not None and kinds[i] == EMPTY}
         kinds.update(zip(open_, survey.later_kinds(shard, list(open_.values())), strict=True))
+        found = shard.units()
+        units |= {i: found[at] for i, at in open_.items() if at in found}
         if EMPTY not in kinds.values():
             break
     return kinds
@@ -178,7 +194,6 @@ def _schema(
     categories = [i for i in trained if i in categorical]
     head = survey.first_chunk(table, [], categories) if categories else None
     coded = zip(categories, head.texts, strict=True) if head else ()
-    numbers = [i for i in trained if i not in categorical]
     schema = Schema(
         names=[table.names[i] for i in trained],
         file_names=table.names[:width],
@@ -191,7 +206,6 @@ def _schema(
         sparse=table.sparse,
         aliases=table.aliases,
         decimal=table.decimal or None,
-        units={table.names[i]: table.units[i] for i in numbers if i in table.units},
         na_is_category=[table.names[i] for i, texts in coded if survey.na_is_code(set(texts))],
         first_index=table.first_index,
     )

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.blocks import chunks_of
-from hisosom_cli.io.readers.cells import is_missing, why_not_numeric
+from hisosom_cli.io.readers.files import explained
 from hisosom_cli.io.readers.table import EMPTY, HEAD_CELLS, LABEL_NAMES, Chunk, Request, Table
 
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE]-\d+)?")
 _CODE = re.compile(r"[A-Z][A-Za-z]")
 _SHORT_WORDS = frozenset({"na", "no", "ok", "on", "up", "mr", "ms", "dr", "ja"})
 _ID_LIKE = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
@@ -50,22 +52,37 @@ def counter_suspects(head: np.ndarray) -> np.ndarray:
     return (head[1:] == head[:-1] + 1).all(axis=0) & ((head[0] == 0) | (head[0] == 1))
 
 
+def starting_to_count(table: Table, positions: Sequence[int]) -> list[int]:
+    """The same for columns that may hold text further down."""
+    head = first_chunk(table, [], positions) if positions else None
+    columns = zip(positions, head.texts, strict=True) if head else ()
+    return [
+        i
+        for i, texts in columns
+        if any(list(texts) == [str(start + n) for n in range(len(texts))] for start in (0, 1))
+    ]
+
+
 def still_counting(table: Table, positions: Sequence[int]) -> tuple[np.ndarray, int]:
     """Which columns rise by one to the end of the file, and the number of rows looked at."""
     alive, count, firsts = np.ones(len(positions), bool), 0, None
-    for chunk in chunks_of(table, Request(positions)):
-        firsts = chunk.x[0].astype(float) if firsts is None else firsts
-        alive &= (chunk.x == firsts + np.arange(count, count + len(chunk.x))[:, None]).all(axis=0)
-        count += len(chunk.x)
-        if not alive.any():
-            break
+    try:
+        for chunk in chunks_of(table, Request(positions)):
+            firsts = chunk.x[0].astype(float) if firsts is None else firsts
+            due = firsts + np.arange(count, count + len(chunk.x))[:, None]
+            alive, count = alive & (chunk.x == due).all(axis=0), count + len(chunk.x)
+            if not alive.any():
+                break
+    except InputError:  # if the cell is in a column that is trained on, reading reports it
+        alive[:] = False
     return alive, count
 
 
 def later_kinds(table: Table, positions: Sequence[int]) -> list[str | None]:
     """For columns that start empty: None if numbers follow, else why they are not numeric."""
-    if table.plain_text:
-        return _later_text_kinds(table, positions)
+    if table.later_kinds:
+        with explained(table.where):
+            return table.later_kinds(positions)
     kinds = {i: table.unusable.get(i) for i in positions}
     open_ = [i for i, why in kinds.items() if why in (None, EMPTY)]
     filled = np.zeros(len(open_), bool)
@@ -77,16 +94,12 @@ def later_kinds(table: Table, positions: Sequence[int]) -> list[str | None]:
     return list(kinds.values())
 
 
-def _later_text_kinds(table: Table, positions: Sequence[int]) -> list[str | None]:
-    kinds: list[str | None] = [EMPTY] * len(positions)
-    for chunk in chunks_of(table, Request([], positions)) if positions else ():
-        for index, column in enumerate(chunk.texts):
-            if kinds[index] == EMPTY:
-                texts = sorted(set(map(str.strip, set(column))))
-                kinds[index] = why_not_numeric([text for text in texts if not is_missing(text)])
-        if EMPTY not in kinds:
-            break
-    return kinds
+def named_like_ids(table: Table, positions: Sequence[int]) -> list[int]:
+    """The columns with a name like user_id whose first rows have no fractions."""
+    suspects = [i for i in positions if is_id_name(table.names[i])]
+    head = first_chunk(table, [], suspects) if suspects else None
+    columns = zip(suspects, head.texts, strict=True) if head else ()
+    return [i for i, texts in columns if any(texts) and not any(map(_FRACTION.fullmatch, texts))]
 
 
 def na_is_code(values: Iterable[str]) -> bool:

@@ -1,6 +1,6 @@
 """What every format offers to the column rules: one open file, seen as a table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ class Request(NamedTuple):
     kept: Sequence[int] = ()  # columns to hand on in their own type
     kept_types: Sequence[np.dtype] = ()  # those types, if known; spares plain text a survey
     watched: Sequence[int] = ()  # left out on a guess that they are text, which must hold
+    units: Mapping[int, str] | None = None  # those that the training file gave its numbers
 
 
 class Chunk(NamedTuple):
@@ -79,19 +80,32 @@ class Table:
 
     plain_text: bool = False  # the cells have no types, so `unusable` is a guess
     decimal: str | None = None  # the decimal mark; "" if other shards should be asked
-    units: dict[int, str] = field(default_factory=dict)  # position -> unit
-    first_index: int = 1  # of a libsvm file
+    units: Callable[[], dict[int, str]] = dict  # position -> unit, as far as the file has been read
+    # Judges columns that start empty, where reading them as numbers would not do.
+    later_kinds: Callable[[Sequence[int]], list[str | None]] | None = None
+    first_index: int | None = None  # of a libsvm file
 
     def name(self, position: int) -> str:
         width = len(self.names)
         return self.names[position] if position < width else self.beside[position - width]
 
 
-def check_width(where: str, width: int) -> None:
+def check_width(
+    where: str,
+    width: int,
+    remedy: str = "If each sample is a column of an array, set data.transpose",
+) -> None:
     if width > MAX_COLUMNS:
+        raise InputError(f"{where}: {width:,} columns, and the limit is {MAX_COLUMNS:,}. {remedy}.")
+
+
+def check_memory(where: str, need: float, memory: int | None, remedy: str) -> None:
+    """Refuse a file that has to be loaded whole and would not fit."""
+    if memory is not None and need > memory:
         raise InputError(
-            f"{where}: {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "If each sample is a column of an array, set data.transpose."
+            f"{where} has to be loaded whole, which needs at least {need / (1 << 20):,.0f} MiB, "
+            f"and the memory limit leaves {memory >> 20:,} MiB for reading. {remedy}, or raise "
+            "the limit."
         )
 
 

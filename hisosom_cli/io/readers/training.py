@@ -148,7 +148,13 @@ def plan_training(source: Source, roles: Roles, block_cells: int = BLOCK_CELLS) 
         heading = _Heading(
             table.where, table.names, table.beside, table.named, table.padding, table.aliases
         )
-        outline = Schema([], table.names, table.named, decimal=table.decimal or None)
+        outline = Schema(
+            [],
+            table.names,
+            table.named,
+            decimal=table.decimal or None,
+            first_index=table.first_index,
+        )
         schema, positions = assign(
             table, roles, partial(_each, table, heading, shards.like(outline))
         )

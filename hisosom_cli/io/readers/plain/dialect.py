@@ -5,10 +5,11 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.io.readers.cells import is_missing, is_number, split_unit
+from hisosom_cli.io.readers.cells import is_missing, is_number, is_plain, is_quantity, split_unit
 from hisosom_cli.io.readers.table import check_width
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
@@ -23,6 +24,7 @@ _SHEET_ERROR = re.compile(r"(?i:#N/A)|#DIV/0!|#(VALUE|REF|NUM|NULL|SPILL|CALC|ER
 class Record(NamedTuple):
     line: int
     cells: list[str]
+    line_text: str  # its first line as it is written, which shows what is quoted
 
 
 class _Fit(NamedTuple):
@@ -32,7 +34,7 @@ class _Fit(NamedTuple):
     glued: bool  # some cells hold several numbers
 
 
-def is_remark(text: str) -> bool:
+def starts_with_hash(text: str) -> bool:
     """A spreadsheet's error, such as #DIV/0!, is a cell: its row must not vanish as a comment."""
     return text.lstrip().startswith("#") and not _SHEET_ERROR.match(text.lstrip())
 
@@ -42,7 +44,7 @@ def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[
     if delimiter == SPACES or '"' not in text:
         for number, line in enumerate(text.split("\n"), first_line):
             if line.strip() or (delimiter != SPACES and delimiter in line):
-                yield Record(number, split_line(line, delimiter))
+                yield Record(number, split_line(line, delimiter), line)
         return
     # The strict parser, which notices unclosed quotes, would reject padding after a closed one.
     text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
@@ -61,7 +63,7 @@ def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[
         if cells is None:
             return
         if len(cells) > 1 or lines[done].strip():
-            yield Record(first_line + done, cells)
+            yield Record(first_line + done, cells, lines[done])
         done = reader.line_num
 
 
@@ -86,6 +88,8 @@ def usual_width(rows: list[list[str]]) -> int:
 
 
 def _fit(lines: list[str], delimiter: str, where: str) -> _Fit | None:
+    if delimiter != SPACES and not any(delimiter in line for line in lines):
+        return None
     rows = [split_line(line, delimiter) for line in lines]
     width = usual_width(rows)
     if width < 2:
@@ -95,7 +99,7 @@ def _fit(lines: list[str], delimiter: str, where: str) -> _Fit | None:
     usual = [row for row in rows if len(row) == width]
     cells = [cell.strip() for row in usual[len(usual) // 2 :] for cell in row[:50]]
     cells = [cell for cell in cells if not is_missing(cell)]
-    others = [cell for cell in cells if not is_number(split_unit(cell)[0])]
+    others = [] if is_plain(cells) else [cell for cell in cells if not is_quantity(cell)]
     glued = any(len(words := cell.split()) > 1 and all(map(is_number, words)) for cell in others)
     share = len(usual) / (len(rows) - start)
     return _Fit(share > 0.6, 1 - len(others) / max(len(cells), 1), share, glued)
@@ -104,9 +108,11 @@ def _fit(lines: list[str], delimiter: str, where: str) -> _Fit | None:
 def find_delimiter(sample: str, where: str) -> str:
     """The separator that cuts the lines into equally many cells, and the most into numbers."""
     lines = [line for line in sample.split("\n") if line.strip(" ")]
-    lines = ([line for line in lines if not is_remark(line)] or lines)[:_LINES_JUDGED]
+    others = (line for line in lines if not starts_with_hash(line))
+    lines = list(islice(others, _LINES_JUDGED)) or lines[:_LINES_JUDGED]
     fits = {mark: fit for mark in "\t;|," if (fit := _fit(lines, mark, where))}
-    spaces = _fit(lines, SPACES, where)
+    blanks = any(" " in line or "\t" in line for line in lines)
+    spaces = _fit(lines, SPACES, where) if blanks else None
     if not fits:
         # One column: its name may have several words, and its empty cells may be quoted.
         return SPACES if spaces and spaces.numeric > 0 and not _has_unit(lines[-1]) else "\t"

@@ -1,0 +1,1 @@
+"""Plain text, whose cells have no types: delimited tables, SOM_PAK, ESOM and libsvm."""
