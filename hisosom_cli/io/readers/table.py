@@ -28,6 +28,10 @@ class Hints(NamedTuple):
     like: Schema | None = None  # the training file, when this is a query or a later shard
     rereads: bool = False  # the rows will be read more than once, even from a pipe
 
+    @property
+    def decimal(self) -> str | None:
+        return self.like.decimal if self.like else None
+
 
 class Request(NamedTuple):
     """The columns to read, by position. A column may be in several of the lists."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers.arrays import Stored, array_table, in_memory, refused
+from hisosom_cli.io.readers.arrays import array_table
+from hisosom_cli.io.readers.stored import Stored, in_memory, refused
 from hisosom_cli.io.readers.documents.fields import EXACT_IN_FLOAT, Field, texts_of
 from hisosom_cli.io.readers.documents.jsonframes import columns_table, frame_table
 from hisosom_cli.io.readers.documents.jsonrows import (
@@ -130,5 +131,5 @@ def _object_table(where: str, value: Any, source: Source, hints: Hints) -> Table
     if flat and not source.key and len(lists) > 1 == len(set(map(len, lists.values()))):
         if source.transpose:
             raise _cannot_be_turned(where)
-        return columns_table(where, dict(lists), source, hints)
+        return columns_table(where, lists, source, hints)
     return array_table(where, {name: _stored(item) for name, item in lists.items()}, source, hints)

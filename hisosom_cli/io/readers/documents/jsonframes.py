@@ -1,6 +1,6 @@
 """The layouts in which pandas writes a data frame as one JSON object."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hisosom_cli.errors import InputError, listed
@@ -14,7 +14,7 @@ _OUTER_KEYS = ("columns", "rows")  # the values of data.key that say what an obj
 
 def columns_table(
     where: str,
-    columns: dict[Any, Sequence[Any]],
+    columns: Mapping[Any, Sequence[Any]],
     source: Source,
     hints: Hints,
     index: Sequence[Any] = (),
@@ -24,7 +24,7 @@ def columns_table(
     titles = {key: str(key) for key in columns}
     ids = [text_of(key) for key in index]
     if ids and ids != [str(row) for row in range(count)]:
-        columns = columns | {None: ids}
+        columns = {**columns, None: ids}
     table = values_in_memory(where, [Batch(range(1, count + 1), columns)], source, hints).table(
         titles
     )
@@ -70,7 +70,7 @@ def _with_schema(
             f"{where} has a schema, but not named fields and records. Export it again."
         )
     declared = {str(field["name"]): field for field in fields}
-    columns: dict[Any, Sequence[Any]] = {key: [row.get(key) for row in rows] for key in declared}
+    columns = {key: [row.get(key) for row in rows] for key in declared}
     table = columns_table(where, columns, source, hints)
     keys = schema.get("primaryKey") or []
     keys = [str(key) for key in (keys if isinstance(keys, list) else [keys])]
@@ -93,9 +93,9 @@ def _nested(where: str, value: dict[str, dict[str, Any]], source: Source, hints:
     inner = list(dict.fromkeys(key for item in value.values() for key in item))
     if _outer_keys(where, value, inner, source, hints) == "columns":
         columns = {name: [item.get(key) for key in inner] for name, item in value.items()}
-        return columns_table(where, dict(columns), source, hints, inner)
+        return columns_table(where, columns, source, hints, inner)
     columns = {name: [item.get(name) for item in value.values()] for name in inner}
-    return columns_table(where, dict(columns), source, hints, list(value))
+    return columns_table(where, columns, source, hints, list(value))
 
 
 def _mixes_types(groups: Iterable[Iterable[Any]]) -> bool:

@@ -169,7 +169,8 @@ def _arrow_type(field: Field) -> Any:
         return {"i": pa.int64(), "f": pa.float64()}.get(field.kept_type.kind)
     if len(kinds) > 1:
         return None
-    return {None: pa.null(), str: pa.string(), bool: pa.bool_()}.get(next(iter(kinds), None))
+    types: dict[type | None, Any] = {None: pa.null(), str: pa.string(), bool: pa.bool_()}
+    return types.get(next(iter(kinds), None))
 
 
 def _by_arrow(piece: Piece, fields: Fields) -> Any:

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -36,7 +37,7 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         stream = open_seekable(path, inner)
         check_memory(str(path), _memory_need(stream), source.memory, "Save the sheet as CSV")
         try:
-            book = calamine.CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+            book = calamine.CalamineWorkbook.from_filelike(stream)
         except calamine.PasswordError:
             raise InputError(f"{path} has a password. Save a copy without one.") from None
         sheet = _choose_sheet(str(path), inner.enter_context(book), calamine, source, hints)
@@ -66,16 +67,17 @@ def _choose_sheet(where: str, book: Any, calamine: Any, source: Source, hints: H
     """The sheet that data.key names, or else the only visible one with numbers."""
     sheets = [m for m in book.sheets_metadata if m.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
-    finder = Finder(names)
+    finder, load = Finder(names), partial(book.get_sheet_by_name, load_merged_cells=False)
     keys = source.key or [key for key in hints.keys if finder.named(key) is not None]
     if len(keys) == 1 and (found := finder.named(keys[0])) is not None:
-        return book.get_sheet_by_name(names[found])
+        return load(names[found])
     if keys or not names:
         raise InputError(
-            f"{where} has no sheet {shown(', '.join(keys))}. Set data.key to one of: {listed(names, 30)}."
+            f"{where} has no sheet {shown(', '.join(keys))}. "
+            f"Set data.key to one of: {listed(names, 30)}."
         )
     visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible] or names
-    loaded = map(book.get_sheet_by_name, visible)
+    loaded = map(load, visible)
     with_numbers = (
         list(islice(filter(_has_numbers, loaded), 2)) if len(visible) > 1 else list(loaded)
     )
@@ -98,7 +100,7 @@ def _rows(sheet: Any, transpose: bool) -> Iterator[Row]:
     return enumerate(zip(*rows, strict=True), left + 1) if transpose else enumerate(rows, top + 1)
 
 
-def _record(row: Row, error_type: type) -> Record:
+def _record(row: Row, error_type: type[Any]) -> Record:
     """The row as a line of text in which strings are quoted."""
     number, values = row
     cells = [text_of(v.value if type(v) is error_type else v) for v in values]
@@ -138,7 +140,7 @@ def _is_row(row: Row, top: Top, query: bool, error: type) -> bool:
     return query or any(cell is not None and str(cell).strip() for cell in row[1])
 
 
-def _compact(column: Sequence[Any], error: type) -> Any:
+def _compact(column: Sequence[Any], error: type[Any]) -> Any:
     """Numbers as an array. An error, such as #DIV/0!, becomes its text."""
     kinds = set(map(type, column))
     if kinds <= NUMBERS:

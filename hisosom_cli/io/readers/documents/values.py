@@ -65,9 +65,7 @@ class Values:
             if fields[key].strings and not whys[key] and not self.shapes[key]
         }
         head = {i: fields[key].strings for i, key in self._worded.items()}
-        self.spelling = Spelling(
-            head, self._search, source.decimal, hints.like and hints.like.decimal
-        )
+        self.spelling = Spelling(head, self._search, source.decimal, hints.decimal)
         self.names: list[str] = []
         self.unit = "row"
 
@@ -100,7 +98,7 @@ class Values:
         kinds |= {i: EMPTY for i, found in zip(items, filled, strict=True) if not found}
         return list(kinds.values())
 
-    def _search(self, commas_only: bool) -> Iterator[dict[int, Sequence[str]]]:
+    def _search(self, commas_only: bool) -> Iterator[Mapping[int, Sequence[str]]]:
         for batch in self.batches(()):
             strings = {
                 i: [value for value in batch.column(key) if type(value) is str]

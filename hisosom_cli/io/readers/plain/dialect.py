@@ -39,6 +39,17 @@ def starts_with_hash(text: str) -> bool:
     return text.lstrip().startswith("#") and not _SHEET_ERROR.match(text.lstrip())
 
 
+def _doubled_quotes(line: str, delimiter: str) -> str:
+    """R and Spark write a quote inside a cell as \\", where the standard doubles it."""
+    gap = r"\s" if delimiter == SPACES else re.escape(delimiter)
+
+    def fits(quote: str) -> bool:
+        cell = rf'(?:"(?:{quote}|[^"])*+"|[^"{gap}]*+)'
+        return re.fullmatch(rf"{cell}(?:{gap}{cell})*+", line) is not None
+
+    return line.replace('\\"', '""') if '\\"' in line and not fits('""') and fits(r'\\"') else line
+
+
 def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[Record]:
     """Split text into records, leaving out blank lines. Cells keep their padding."""
     if delimiter == SPACES or '"' not in text:
@@ -46,6 +57,8 @@ def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[
             if line.strip() or (delimiter != SPACES and delimiter in line):
                 yield Record(number, split_line(line, delimiter), line)
         return
+    if '\\"' in text:
+        text = "\n".join(_doubled_quotes(line, delimiter) for line in text.split("\n"))
     # The strict parser, which notices unclosed quotes, would reject padding after a closed one.
     text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.MULTILINE)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -70,6 +83,7 @@ def records(text: str, delimiter: str, first_line: int, where: str) -> Iterator[
 def split_line(line: str, delimiter: str) -> list[str]:
     if '"' not in line:
         return line.split() if delimiter == SPACES else line.split(delimiter)
+    line = _doubled_quotes(line, delimiter)
     if delimiter == SPACES:
         return [bare or quoted.replace('""', '"') for quoted, bare in _WORD.findall(line)]
     try:

@@ -20,7 +20,8 @@ class _Column:
 
     def __init__(self, trained: bool) -> None:
         self._trained = trained
-        self._kind, self._filled, self._worded = _INTEGER, False, False
+        self._kind: np.dtype = _INTEGER
+        self._filled = self._worded = False
         self._coded = False  # zero-padded, or too long for a float
         self._last_zero = False
         self._decimals: set[int] = set()

@@ -56,7 +56,7 @@ class Lines:
         raw = sys.stdin.buffer if path == STDIN else stack.enter_context(open_bytes(path))
         stream = io.TextIOWrapper(raw, encoding="utf-8-sig")
         stack.callback(stream.detach)  # or it would close standard input when collected
-        return cls(partial(nullcontext, stream), describe(path), once=True)
+        return cls(lambda: nullcontext(stream), describe(path), once=True)
 
     def save_pipe(self, stack: ExitStack) -> None:
         """Copy the rest of a pipe to a temporary file, so that it can be read again."""

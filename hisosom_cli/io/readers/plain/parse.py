@@ -111,6 +111,8 @@ class Parser:
         delimiter, quoted = self.layout.delimiter, '"' in text
         if "#" in text and _HASHED_LINE.search("\n" + text):
             return None
+        if quoted and "\\" in text and '\\"' in text:
+            return None
         if self.layout.tidy and "=" in text:
             return None  # SOM_PAK's weight= and fixed=
         if delimiter == SPACES:

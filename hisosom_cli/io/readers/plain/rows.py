@@ -64,7 +64,7 @@ class TextRows:
             {i: self.head[i] for i in layout.numeric},
             self._search,
             decimal,
-            hints.like and hints.like.decimal,
+            hints.decimal,
             layout.delimiter,
         )
         self._first_shard = hints.like is None or not hints.like.names
