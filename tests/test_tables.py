@@ -1,15 +1,21 @@
 """Result tables: exact values, and users' text that stays text."""
 
 import csv
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
+import h5py
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
+from reading import query, read
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.io.outputs import as_columns, result_writer
 from hisosom_cli.io.readers import Roles, Source, open_training
-from hisosom_cli.io.tables import TABLE_ENDINGS, table_writer
+from hisosom_cli.io.tables import TABLE_ENDINGS, delimited, table_writer
 
 
 @pytest.mark.parametrize("ending", TABLE_ENDINGS)
@@ -76,3 +82,81 @@ def test_printing(capsys):
         write({"label": np.array(["c"], object), "d": np.array([2.0])})
     lines = ["label        d", r"\x1b[2J  0.125", "b", "c            2"]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+KEPT = pa.table(
+    {
+        "a": [0.5, None, -0.0],
+        "f": pa.array([0.1, 2, None], pa.float32()),
+        "n": [2**60 + 1, None, -3],
+        "u": pa.array([1, 2, 255], pa.uint8()),
+        "ok": [True, None, False],
+        "text": ["=007", "", None],
+        "kind": pa.array(["x", None, "y"]).dictionary_encode(),
+        "money": [Decimal("-1.10"), None, Decimal("2.00")],
+        "day": pa.array([0, None, 19000], pa.date32()),
+        "time": pa.array([1500, None, 0], pa.timestamp("ms")),
+        "zoned": pa.array([1, 10**9, None], pa.timestamp("ns", "Asia/Kolkata")),
+        "took": pa.array([1500, None, 0], pa.duration("ms")),
+    }
+)
+
+
+@pytest.fixture
+def kept():
+    return query(KEPT, read(KEPT.select(["a"]))[0], keep="all").kept
+
+
+def test_kept_columns_come_back_in_parquet(tmp_path, kept):
+    with table_writer(tmp_path / "t.parquet") as write:
+        for rows in ([0], [1, 2]):
+            write({name: column[rows] for name, column in kept.items()})
+    table = pq.read_table(tmp_path / "t.parquet")
+    assert table.schema == KEPT.schema
+    assert table.to_pylist() == KEPT.to_pylist()
+
+
+def test_kept_columns_in_text(tmp_path, kept, capsys):
+    for path in (tmp_path / "t.csv", None):
+        with table_writer(path) as write:
+            write(kept)
+    assert (tmp_path / "t.csv").read_text().splitlines()[1:] == [
+        f'0.5,0.1,{2**60 + 1},1,true,"\'=007","x",-1.10,1970-01-01,1970-01-01T00:00:01.5,'
+        "1970-01-01T05:30:00.000000001+05:30,1.5",
+        ',2,,2,,"",,,,,1970-01-01T05:30:01+05:30,',
+        '-0,,-3,255,false,,"y",2.00,2022-01-08,1970-01-01T00:00:00,,0',
+    ]
+    assert "1970-01-01T00:00:01.5" in capsys.readouterr().out
+
+
+def test_kept_columns_in_hdf5(tmp_path, kept):
+    with result_writer(tmp_path / "t.h5") as write:
+        write({"node": np.arange(3)}, kept | {"l/d": kept["a"]})
+    with h5py.File(tmp_path / "t.h5") as file:
+        n = file["kept/n"]
+        assert n[:].tolist() == [2**60 + 1, n.attrs["_FillValue"], -3]
+        assert file["kept/day"].asstr()[:].tolist() == ["1970-01-01", "", "2022-01-08"]
+        assert file["kept/text"].asstr()[:].tolist() == ["=007", "", ""]
+        assert file["kept/l%2Fd"][0] == 0.5
+
+
+def test_names_that_clash():
+    one = np.zeros(1)
+    arrays = {"row": one, "node": one, "z": np.zeros((1, 2)), "x": np.zeros((1, 3))}
+    columns = as_columns(arrays, ["a", "node", "x_node"], {"node": one, "a": one})
+    assert " ".join(columns) == "row input_node a node z0 z1 x_a x_x_node x_node"
+
+
+@pytest.mark.parametrize("ending", [".csv", ".tsv.gz", ".parquet"])
+@pytest.mark.parametrize("room", [0, 1 << 20])
+def test_repeated_vectors_encoded_on_threads(tmp_path, monkeypatch, ending, room):
+    monkeypatch.setattr(delimited, "_REMEMBERED_BYTES", room)
+    rng, names = np.random.default_rng(0), list("abcdefghi")
+    nodes = np.where(rng.random((20, 9)) < 0.1, np.nan, rng.normal(size=(20, 9)))
+    picked = rng.integers(20, size=(8, 30))
+    blocks = [{"node": some, "x": nodes[some]} for some in picked]
+    with result_writer(tmp_path / f"t{ending}", names) as write, ThreadPoolExecutor(3) as pool:
+        for encoded in pool.map(write.encode, blocks):
+            write.write(encoded)
+    x = read(tmp_path / f"t{ending}", cells=1 << 20)[1]
+    assert_array_equal(x, np.c_[picked.ravel(), nodes[picked.ravel()]])

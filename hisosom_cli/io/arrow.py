@@ -53,7 +53,7 @@ def as_vector(array: Any) -> np.ndarray:
 
 
 def from_vector(values: np.ndarray, null: np.ndarray | None = None) -> Any:
-    """Numbers, booleans or times as an Arrow array, with no copy unless some are `null`."""
+    """Numbers or booleans as an Arrow array, with no copy unless some are `null`."""
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     if values.dtype.kind == "b":
         array = from_vector(values.view(np.uint8)).cast(pa.bool_())
@@ -71,17 +71,62 @@ def with_nulls(array: Any, null: np.ndarray) -> Any:
     return compute.if_else(from_vector(null), pa.nulls(len(array), array.type), array)
 
 
-def from_texts(texts: Iterable[str | None]) -> Any:
+def from_texts(texts: Iterable[str | bytes | None]) -> Any:
     builder = pa.lib.StringBuilder()
     builder.append_values(texts)
     return builder.finish()
 
 
+def _from_objects(values: list[Any]) -> Any:
+    try:
+        return from_texts(values)
+    except (TypeError, UnicodeError):  # not all are str, or a file's name is not UTF-8
+        return from_texts(None if v is None else str(v).encode(errors="replace") for v in values)
+
+
+def _from_times(times: np.ndarray, declared: Any) -> Any:
+    unit, is_date = np.datetime_data(times.dtype)[0], times.dtype.kind == "M"
+    if is_date and unit in ("Y", "M", "W", "D"):
+        ticks, kind = times.astype("M8[D]").view(np.int64).astype(np.int32), pa.date32()
+    else:
+        unit = unit if unit in ("ms", "us", "ns") else "s"
+        ticks = times.astype(f"{times.dtype.kind}8[{unit}]").view(np.int64)
+        kind = declared or (pa.timestamp(unit) if is_date else pa.duration(unit))
+    return from_vector(ticks, np.isnat(times)).view(kind)
+
+
+def from_column(column: np.ndarray) -> Any:
+    """A result's column, with null for NaN, NaT and what is masked.
+
+    A column that was kept from an Arrow table gets back the type that its dtype names.
+    """
+    values, masked = np.ma.getdata(column), np.ma.getmask(column)
+    declared = (values.dtype.metadata or {}).get(ARROW_TYPE)
+    if values.dtype.kind in "OU":
+        array = _from_objects(column.tolist())
+        if declared is not None and pa.types.is_dictionary(declared):
+            return array.dictionary_encode()
+        return array if declared in (None, array.type) else array.cast(declared)
+    if values.dtype.kind in "Mm":
+        array = _from_times(values, declared)
+    else:
+        values = np.ascontiguousarray(values)
+        array = from_vector(values, np.isnan(values) if values.dtype.kind == "f" else None)
+    return array if masked is np.ma.nomask else with_nulls(array, masked)
+
+
 def iso_times(array: Any) -> Any:
-    """Dates or times as ISO 8601 text, with a fraction of a second only where there is one."""
+    """Times in ISO 8601, with a fraction only where there is one; durations in seconds."""
     from pyarrow import compute
 
+    if pa.types.is_duration(array.type):
+        ticks = as_vector(array.view(pa.int64())).view(f"m8[{array.type.unit}]")
+        return from_vector(ticks / np.timedelta64(1, "s"), is_null(array)).cast(pa.string())
     texts = array.cast(pa.string())
     for pattern, replacement in _ISO_EDITS:
         texts = compute.replace_substring_regex(texts, pattern, replacement, max_replacements=1)
     return texts
+
+
+def time_texts(column: np.ndarray) -> list[str]:
+    return [text or "" for text in iso_times(from_column(column)).to_pylist()]

@@ -1,10 +1,10 @@
 """Results for other programs, in the format that the file's ending names."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,6 +16,10 @@ from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, table_writer
 
 HDF5_ENDINGS = (".h5", ".hdf5")
 ENDINGS = (*HDF5_ENDINGS, *TABLE_ENDINGS)
+KEPT = "kept"  # the group, in an HDF5 result, of the input's own columns
+_KEYS = ("row", "id")  # what joins a result back to its input
+
+Arrays = Mapping[str, Any]
 
 
 def check_ending(path: Path | None, endings: Sequence[str] = ENDINGS) -> None:
@@ -35,40 +39,102 @@ def add_arrays(file: h5py.File, arrays: Mapping[str, np.ndarray], **options: Any
         append(file, name, rows, **({} if text else options))
 
 
-def as_columns(arrays: Mapping[str, np.ndarray], names: Sequence[str]) -> Columns:
+def _add_kept(file: h5py.File, kept: Columns) -> None:
+    """Under /kept. Times become ISO 8601 text, and a gap among integers is their `_FillValue`."""
+    for name, column in kept.items():
+        path, fill = f"{KEPT}/{_as_dataset_name(name)}", None
+        if column.dtype.kind in "Mm":
+            from hisosom_cli.io.arrow import time_texts
+
+            column = np.array(time_texts(column), object)
+        elif column.dtype.kind in "iub":
+            column = column.astype(np.int8) if column.dtype.kind == "b" else column
+            limits = np.iinfo(column.dtype)
+            fill = column.dtype.type(limits.min or limits.max)
+        gaps = np.ma.is_masked(column)
+        add_arrays(file, {path: np.ma.filled(column, _gap(column) if fill is None else fill)})
+        if gaps and fill is not None:
+            file[path].attrs["_FillValue"] = fill
+
+
+def _gap(column: np.ndarray) -> Any:
+    return np.nan if column.dtype.kind == "f" else ""
+
+
+def _as_dataset_name(name: str) -> str:
+    """A slash would make a group, and a dot alone is the group itself."""
+    return "%2E" if name == "." else name.replace("/", "%2F")
+
+
+def as_columns(arrays: Arrays, names: Sequence[str], kept: Columns | None = None) -> Columns:
     """Spread matrices over columns: `z` as z0, z1, and `x` last, under the model's `names`.
 
-    A name that one of our own columns has gets `x_` in front.
+    The `kept` columns follow `row` and `id`. One whose name we use gets `input_` in front, and a
+    column of `x` whose name is in use gets `x_`.
     """
-    columns = {}
+    own = {}
     for name, array in arrays.items():
+        if name == "x" and (isinstance(array, Mapping) or array.ndim > 1):
+            continue
         if array.ndim == 1:
-            columns[name] = array
-        elif name != "x":
-            columns |= {f"{name}{axis}": array[:, axis] for axis in range(array.shape[1])}
-    taken = set(names)
-    for name, column in zip(names, arrays["x"].T, strict=True) if "x" in arrays else ():
-        while name in columns:
-            name = f"x_{name}"
-            name = f"x_{name}" if name in taken else name
-        columns[name] = column
-    return columns
+            own[name] = array
+        else:
+            own |= {f"{name}{axis}": array[:, axis] for axis in range(array.shape[1])}
+    columns = {name: own[name] for name in _KEYS if name in own and kept}
+    columns |= _renamed(kept or {}, own, "input_") | own
+    x = arrays.get("x", {})
+    if not isinstance(x, Mapping):
+        x = dict(zip(names, x.T, strict=True)) if x.ndim > 1 else {}
+    return columns | _renamed(x, columns, "x_")
+
+
+def _renamed(columns: Mapping[str, np.ndarray], used: Container[str], prefix: str) -> Columns:
+    result: Columns = {}
+    for given, column in columns.items():
+        name = given
+        while name in used or name in result or (name != given and name in columns):
+            name = prefix + name
+        result[name] = column
+    return result
+
+
+class ResultWriter(NamedTuple):
+    """Calling it writes a block. So does `write(encode(arrays))`, whose slow half, `encode`, may
+    run on any thread and in any order."""
+
+    encode: Callable[..., Any]  # (arrays, kept=None)
+    write: Callable[[Any], None]
+
+    def __call__(self, arrays: Arrays, kept: Columns | None = None) -> None:
+        self.write(self.encode(arrays, kept))
 
 
 @contextmanager
-def result_writer(
-    path: Path | None, names: Sequence[str] = ()
-) -> Iterator[Callable[[Mapping[str, np.ndarray]], None]]:
-    """Yield `write(arrays)`, to be called block by block. Without a path, results are printed."""
+def result_writer(path: Path | None, names: Sequence[str] = ()) -> Iterator[ResultWriter]:
+    """Yield `write(arrays, kept)`, to be called block by block. Without a path, it prints.
+
+    `kept` has the input's own columns. For a table, `arrays["x"]` may be a dict of columns.
+    """
     check_ending(path)
     if path and is_hdf5(path):
+
+        def add(block: tuple[Arrays, Columns]) -> None:
+            add_arrays(file, block[0])
+            _add_kept(file, block[1])
+
         with new_hdf5(path) as file:
             if names:
                 add_arrays(file, {"columns": np.array(names, object)})
-            yield lambda arrays: add_arrays(file, arrays)
-    else:
-        with table_writer(path) as write:
-            yield lambda arrays: write(as_columns(arrays, names))
+            yield ResultWriter(lambda arrays, kept=None: (arrays, kept or {}), add)
+        return
+
+    def encode(arrays: Arrays, kept: Columns | None = None) -> Any:
+        x = arrays.get("x")
+        is_matrix = type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f"
+        return table.encode(as_columns(arrays, names, kept), x if is_matrix else None)
+
+    with table_writer(path) as table:
+        yield ResultWriter(encode, table.write)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -102,27 +102,18 @@ def as_floats(block: np.ndarray) -> np.ndarray:
     return values
 
 
-def _iso_times(times: np.ndarray) -> list[str]:
-    coarse = np.datetime_data(times.dtype)[0] in ("Y", "M", "W", "D")
-    texts = np.datetime_as_string(times, unit=None if coarse else "s").astype(object)
-    if (fractional := times != times.astype("M8[s]")).any():
-        texts[fractional] = np.strings.rstrip(np.datetime_as_string(times[fractional]), "0")
-    texts[np.isnat(times)] = ""
-    return texts.tolist()
-
-
 def as_texts(values: np.ndarray) -> list[str]:
     """A column as labels or ids: 8.0 is "8", a time is in ISO 8601, and a gap is ""."""
     if isinstance(values, np.ma.MaskedArray):
         gaps = np.ma.getmaskarray(values).tolist()
         return ["" if gap else text for text, gap in zip(as_texts(values.data), gaps, strict=True)]
-    if values.dtype.kind == "M":
-        return _iso_times(values)
+    if values.dtype.kind in "Mm":
+        from hisosom_cli.io.arrow import time_texts
+
+        return time_texts(values)
     if values.dtype.kind in "iubU":
         return list(map(str, values.tolist()))
-    if values.dtype.kind == "m":
-        values = values.astype(str)
-    elif values.dtype.kind == "f" and values.itemsize < 8:
+    if values.dtype.kind == "f" and values.itemsize < 8:
         shortest = values.astype(str).astype(float)  # 0.1, not 0.10000000149
         values = np.where(values == np.round(values), values, shortest)
     return [

@@ -53,7 +53,7 @@ def _periods(array: Any, frequency: str) -> list[str]:
     if frequency == "Q-DEC":
         return ["" if n is None else f"{1970 + n // 4}Q{n % 4 + 1}" for n in counts.tolist()]
     unit = _PERIOD_UNITS.get(frequency)
-    return as_texts(counts.astype(f"M8[{unit}]") if unit else counts)
+    return as_texts(counts.astype(f"M8[{unit}]").astype(str) if unit else counts)
 
 
 def texts_of(array: Any, field: Any) -> list[str]:
@@ -62,8 +62,6 @@ def texts_of(array: Any, field: Any) -> list[str]:
     array = _decoded(array)
     if is_number(array.type) or pa.types.is_boolean(array.type):
         return as_texts(_masked(array))
-    if pa.types.is_duration(array.type):
-        return as_texts(_masked(array.view(pa.int64())).astype(f"m8[{array.type.unit}]"))
     values = (iso_times(array) if pa.types.is_temporal(array.type) else array).to_pylist()
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return [value or "" for value in values] if array.null_count else values

@@ -188,7 +188,7 @@ def arrays_in(
 
     def add(path: str, variable: _Variable) -> None:
         kind, shape = variable.kind, variable.shape
-        if kind in NUMERIC and math.prod(shape):
+        if kind in NUMERIC and 0 not in shape:
             arrays[path] = variable.dense()
         elif kind == "sparse" and (not wanted or path in wanted):
             arrays[path] = variable.sparse(stack)
