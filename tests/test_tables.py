@@ -140,6 +140,19 @@ def test_kept_columns_in_hdf5(tmp_path, kept):
         assert file["kept/l%2Fd"][0] == 0.5
 
 
+def test_a_result_names_its_model(tmp_path, capsys):
+    arrays = {"x": {"a": np.ones(1), "kind": np.array(["b"], object)}, "row": np.arange(1)}
+    for path in (tmp_path / "t.csv", None):
+        with result_writer(path, stamp={"model": 77}) as write:
+            write(arrays)
+    assert (tmp_path / "t.csv").read_text() == 'row,model,a,kind\n0,77,1,"b"\n'
+    assert "77" not in capsys.readouterr().out
+    with result_writer(tmp_path / "t.h5", stamp={"model": 77}):
+        pass
+    with h5py.File(tmp_path / "t.h5") as file:
+        assert file.attrs["model"] == 77
+
+
 def test_names_that_clash():
     one = np.zeros(1)
     arrays = {"row": one, "node": one, "z": np.zeros((1, 2)), "x": np.zeros((1, 3))}

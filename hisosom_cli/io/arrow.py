@@ -101,7 +101,8 @@ def from_column(column: np.ndarray) -> Any:
     A column that was kept from an Arrow table gets back the type that its dtype names.
     """
     values, masked = np.ma.getdata(column), np.ma.getmask(column)
-    declared = (values.dtype.metadata or {}).get(ARROW_TYPE)
+    metadata: Any = values.dtype.metadata or {}
+    declared = metadata.get(ARROW_TYPE)
     if values.dtype.kind in "OU":
         array = _from_objects(column.tolist())
         if declared is not None and pa.types.is_dictionary(declared):
@@ -112,7 +113,7 @@ def from_column(column: np.ndarray) -> Any:
     else:
         values = np.ascontiguousarray(values)
         array = from_vector(values, np.isnan(values) if values.dtype.kind == "f" else None)
-    return array if masked is np.ma.nomask else with_nulls(array, masked)
+    return with_nulls(array, np.asarray(masked))
 
 
 def iso_times(array: Any) -> Any:

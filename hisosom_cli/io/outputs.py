@@ -110,10 +110,13 @@ class ResultWriter(NamedTuple):
 
 
 @contextmanager
-def result_writer(path: Path | None, names: Sequence[str] = ()) -> Iterator[ResultWriter]:
+def result_writer(
+    path: Path | None, names: Sequence[str] = (), stamp: Mapping[str, int] | None = None
+) -> Iterator[ResultWriter]:
     """Yield `write(arrays, kept)`, to be called block by block. Without a path, it prints.
 
     `kept` has the input's own columns. For a table, `arrays["x"]` may be a dict of columns.
+    `stamp` says which model made the result: as attributes in HDF5, and as columns in a table.
     """
     check_ending(path)
     if path and is_hdf5(path):
@@ -123,6 +126,7 @@ def result_writer(path: Path | None, names: Sequence[str] = ()) -> Iterator[Resu
             _add_kept(file, block[1])
 
         with new_hdf5(path) as file:
+            file.attrs.update(stamp or {})
             if names:
                 add_arrays(file, {"columns": np.array(names, object)})
             yield ResultWriter(lambda arrays, kept=None: (arrays, kept or {}), add)
@@ -130,6 +134,10 @@ def result_writer(path: Path | None, names: Sequence[str] = ()) -> Iterator[Resu
 
     def encode(arrays: Arrays, kept: Columns | None = None) -> Any:
         x = arrays.get("x")
+        if path and stamp:
+            first = next(iter(arrays.values()))
+            count = len(next(iter(first.values())) if isinstance(first, Mapping) else first)
+            arrays = {**arrays} | {k: np.full(count, v, np.int64) for k, v in stamp.items()}
         is_matrix = type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f"
         return table.encode(as_columns(arrays, names, kept), x if is_matrix else None)
 
