@@ -4,8 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from references import brute_force, cloud, descend, sheet, squared_distances
+from references import brute_force, cloud, descend, sheet
 
 from hisosom_cli.hierarchy import ghsom
 from hisosom_cli.hierarchy.routing import route
@@ -14,8 +13,6 @@ from hisosom_cli.hierarchy.stop_rule import StopRule, choose_patches, share_budg
 from hisosom_cli.hierarchy.tally import Tally
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.som import points
-from hisosom_cli.neighbors import boxes
-from hisosom_cli.neighbors.search import exact
 from hisosom_cli.settings.schema import Embed, MapTraining
 from hisosom_cli.streams.rows import NumberedRows, in_blocks
 
@@ -147,38 +144,6 @@ def test_ghsom_covers_a_sheet_with_a_sheet_and_not_a_ribbon(radius):
         points(sheet(2000), np.ones(2000)), np.float32([1, 0.5]), 100, 0.01, how
     )
     assert min(lattice.rows, lattice.columns) >= 5
-
-
-SEARCHED = {
-    "one node": lambda n, seed: cloud(n if seed else 1, 3, seed),
-    "a sheet": sheet,
-    "ties": lambda n, seed: np.round(2 * cloud(n, 3, seed)),
-    "noise that no box prunes": lambda n, seed: cloud(n, 40, seed),
-    "far from the origin": lambda n, seed: cloud(n, 30, seed) + np.float32(1e5),
-}
-
-
-@pytest.mark.parametrize("split", [True, False])
-@pytest.mark.parametrize("name", SEARCHED)
-def test_exact_search_is_brute_force_under_any_mask(name, split):
-    x, rows = SEARCHED[name](2500, 0), SEARCHED[name](130, 1).astype(float)
-    rows[::3] += 1e-3 * cloud(*rows[::3].shape)  # between the values that float32 has
-    rows[60:, 1:][np.isnan(cloud(70, x.shape[1] - 1, holes=0.4))] = np.nan
-    ids = np.flatnonzero(np.arange(len(x)) % 5 != 1)
-    built, (wanted, distance) = boxes.build(x, ids, split=split), brute_force(rows, x[ids], 200)
-    for k in 1, 7, 200:
-        found = exact(built, rows, k)
-        assert_array_equal(found.node, ids[wanted[:, :k]])
-        assert_allclose(found.distance, distance[:, :k], rtol=1e-12)
-
-
-def test_exact_search_over_several_tiers_of_boxes():
-    x, rows = sheet(40_000), sheet(200, 1).astype(float)
-    rows[0] = np.nan
-    found = exact(boxes.build(x, np.arange(len(x))), rows, 1)
-    assert_array_equal(found.node[1:, 0], squared_distances(rows[1:], x).argmin(axis=1))
-    assert found.node[0, 0] == -1
-    assert np.isnan(found.distance[0, 0])
 
 
 def test_a_node_that_took_all_its_parents_rows_is_not_refined_without_end():

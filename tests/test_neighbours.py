@@ -11,7 +11,7 @@ from sklearn.manifold import Isomap
 from hisosom_cli.datasets.surfaces import surface
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import pick
 
 # Around the widths of the kernels' tiles and steps.
@@ -23,13 +23,13 @@ SHAPES = [(1, 1, 1), (15, 7, 2), (16, 8, 3), (17, 9, 17), (100, 33, 5), (65, 300
 def test_nearest_points_are_those_of_brute_force(n, m, d, holes):
     rows, points = cloud(n, d, 1, holes), cloud(m, d, 2)
     for k in 1, 2, 5, m + 3:
-        index, squared = k_nearest(tile(rows), points, k)
+        index, squared = k_nearest(prepare(rows), points, k)
         wanted = brute_force(rows, points, k)[1] ** 2
         assert_allclose(squared, wanted, rtol=1e-5)
         found = np.take_along_axis(squared_distances(rows, points), index, 1)
         assert_allclose(found, wanted, rtol=1e-5)
         assert (np.diff(np.sort(index)) > 0).all()
-    bmu, error = bmus(tile(rows), points)
+    bmu, error = bmus(prepare(rows), points)
     assert_array_equal(bmu, index[:, 0])
     assert_allclose(error, wanted[:, 0], rtol=1e-5)
 
@@ -37,8 +37,8 @@ def test_nearest_points_are_those_of_brute_force(n, m, d, holes):
 def test_ties_go_to_the_lower_index():
     rows, points = np.round(cloud(70, 2, 1)), np.round(cloud(50, 2, 2))
     wanted = brute_force(rows, points, 9)[0]
-    assert_array_equal(k_nearest(tile(rows), points, 9)[0], wanted)
-    assert_array_equal(bmus(tile(rows), points)[0], wanted[:, 0])
+    assert_array_equal(k_nearest(prepare(rows), points, 9)[0], wanted)
+    assert_array_equal(bmus(prepare(rows), points)[0], wanted[:, 0])
 
 
 def test_picks_are_distinct_even_and_seeded():

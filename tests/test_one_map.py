@@ -17,7 +17,7 @@ from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.polish.seating import anneal, find_ties
 from hisosom_cli.isosom.polish.tune import tune
 from hisosom_cli.isosom.som import Schedule, batch_som, points
-from hisosom_cli.neighbors.nearest import k_nearest, tile
+from hisosom_cli.neighbors.nearest import k_nearest, prepare
 from hisosom_cli.settings.schema import Embed, MapTraining
 
 GRIDS = [(11, 7), (7, 11), (1, 9)]
@@ -167,7 +167,7 @@ def test_seating_restores_the_order_of_a_shuffled_map(hexagonal):
     nodes = positions(grid(6, 6, hexagonal)).astype(np.float32)
     x = blobs(nodes, 40, spread=0.25)
     shuffled = Lattice(10, 10, hexagonal, np.random.default_rng(0).permutation(100)[:36])
-    ties = find_ties(*k_nearest(tile(x), nodes, 6), np.ones(len(x)), 36)
+    ties = find_ties(*k_nearest(prepare(x), nodes, 6), np.ones(len(x)), 36)
     seated = anneal(shuffled, ties, 0.3, 0.01, 5000, 0)
     assert topographic_error(x, nodes, positions(shuffled)) > 0.8
     assert topographic_error(x, nodes, positions(seated)) < 0.25

@@ -11,12 +11,12 @@ from hisosom_cli.isosom.eigen import leading_eigenpairs
 from hisosom_cli.isosom.som import compact_points
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.streams.rows import NumberedRows
 
 SHAPES = {
     "sheet": sheet,
-    "noise": lambda n, seed: cloud(n, 20, seed),
+    "noise": lambda n, seed: cloud(n, 12, seed),
     "ties": lambda n, seed: np.round(2 * cloud(n, 3, seed)),
     "far apart": lambda n, seed: blobs([[0, 0], [1e4, 0]], n // 2, seed, 0.01),
 }
@@ -26,11 +26,11 @@ SHAPES = {
 @pytest.mark.parametrize("count", [64, 150, 700])
 def test_ruling_points_out_changes_no_answer(shape, count):
     rows, points = compact_points(SHAPES[shape](1000, 1), np.ones(1000)), SHAPES[shape](count, 2)
-    assert len(rows.tiles.balls)
-    for quick, slow in zip(bmus(rows.tiles, points), bmus(tile(rows.x), points), strict=True):
+    assert len(rows.tiles.tiles.balls)
+    for quick, slow in zip(bmus(rows.tiles, points), bmus(prepare(rows.x), points), strict=True):
         assert_array_equal(quick, slow)
     for k in 2, 11, 16, 17:
-        answers = k_nearest(rows.tiles, points, k), k_nearest(tile(rows.x), points, k)
+        answers = k_nearest(rows.tiles, points, k), k_nearest(prepare(rows.x), points, k)
         for quick, slow in zip(*answers, strict=True):
             assert_array_equal(quick, slow)
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.search import Matches, offer
+from hisosom_cli.neighbors.matches import Matches, clear, new_best, no_matches, offer, write
 
 
 @kernel
@@ -16,26 +17,25 @@ def _descend(
     width: int,
     found: Matches,
 ) -> None:
-    parents = np.empty(width, np.int64)
-    best = Matches(np.empty((1, width), np.int64), np.empty((1, width)))
+    one = np.int64(1)
+    best, level = new_best(one, found.node.shape[1]), new_best(one, width)
+    beam = Matches(np.empty((1, width), np.int64), np.empty((1, width)))
     for i in range(len(rows)):
-        parents[0], count = -1, 1
+        clear(best, 0)
+        beam.node[0, 0], count = -1, 1  # the root's nodes are the children of node -1
         while count:
-            for rank in range(width):
-                best.node[0, rank], best.distance[0, rank] = -1, np.inf
-            for parent in parents[:count]:
+            clear(level, 0)
+            for parent in beam.node[0, :count]:
                 for node in range(maps[parent + 1], min(maps[parent + 2], len(eligible))):
-                    squared = 0.0
-                    for c in range(x.shape[1]):
-                        gap = rows[i, c] - x[node, c]
-                        squared += gap * gap if gap == gap else 0.0
-                    offer(best, np.int64(0), node, squared)
+                    squared = squared_distance(rows, i, x, node)
+                    offer(level, 0, node, squared)
                     if eligible[node]:
-                        offer(found, i, node, squared)
+                        offer(best, 0, node, squared)
+            write(level, 0, beam, 0)
             count = 0
-            while count < width and best.node[0, count] >= 0:
-                parents[count] = best.node[0, count]
+            while count < width and beam.node[0, count] >= 0:
                 count += 1
+        write(best, 0, found, i)
 
 
 def beam_search(tree: Tree, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
@@ -44,10 +44,10 @@ def beam_search(tree: Tree, rows: np.ndarray, k: int, width: int, eligible: np.n
     A row whose beam meets fewer than `k` is searched again with a wider one.
     """
     k, width = min(k, int(eligible.sum())), min(width, len(eligible))
-    found = Matches(np.full((len(rows), k), -1), np.full((len(rows), k), np.nan))
+    found = no_matches(len(rows), k)
     short = np.flatnonzero(~np.isnan(rows).all(axis=1))
     while len(short):
-        part = Matches(np.full((len(short), k), -1), np.full((len(short), k), np.inf))
+        part = no_matches(len(short), k)
         _descend(tree.nodes.x, tree.maps, eligible, rows[short].astype(np.float64), width, part)
         found.node[short], found.distance[short] = part.node, np.sqrt(part.distance)
         short, width = short[part.node[:, -1] < 0], 2 * width

@@ -6,7 +6,7 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.lattice import are_apart
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import k_nearest, tile
+from hisosom_cli.neighbors.nearest import k_nearest, prepare
 
 
 @kernel
@@ -16,7 +16,7 @@ def _runners_up(
     second = winner.copy()
     for p in range(len(offsets) - 1):
         if offsets[p] < offsets[p + 1] and maps[p + 1] - maps[p] > 1:
-            rows = tile(x[offsets[p] : offsets[p + 1]])
+            rows = prepare(x[offsets[p] : offsets[p + 1]])
             near = k_nearest(rows, nodes[maps[p] : maps[p + 1]], np.int64(2))[0]
             for i in range(rows.n):
                 first = maps[p] + near[i, 0] == winner[offsets[p] + i]

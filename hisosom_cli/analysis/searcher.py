@@ -10,8 +10,7 @@ import numpy as np
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.neighbors import boxes
-from hisosom_cli.neighbors.search import Matches, exact
+from hisosom_cli.neighbors.search import Matches, NodeIndex
 from hisosom_cli.preprocess.scaling import Transforms
 
 
@@ -39,7 +38,6 @@ class Searcher:
     def __init__(
         self, tree: Tree, transforms: Transforms, method: Method, *, few_rows: bool = False
     ) -> None:
-        """With `few_rows`, tight boxes would take longer to build than they save."""
         self.tree, self.transforms, self.method = tree, transforms, method
         self.level = tree.checked_level(method.level)
         self.ids = tree.at_level(self.level)
@@ -48,7 +46,7 @@ class Searcher:
             self._all, self._last = np.ones(visible, bool), np.zeros(visible, bool)
             self._last[self.ids] = True
         else:
-            self._boxes = boxes.build(tree.nodes.x, self.ids, split=not few_rows)
+            self._index = NodeIndex(tree.nodes.x, self.ids)
         if method.distinct is not None:
             from hisosom_cli.analysis.distinct import Answers
 
@@ -64,7 +62,7 @@ class Searcher:
         """Among the nodes of the model at this level."""
         if self.method.beam:
             return self._beam(rows, k, self.method.beam, self._last)
-        return exact(self._boxes, rows, k)
+        return self._index.nearest(rows, k)
 
     def _ranked(self, rows: np.ndarray, k: int) -> Matches:
         """As in the paper, the coarser nodes that a beam passes compete too."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import bmus, tile
+from hisosom_cli.neighbors.nearest import bmus, prepare
 from hisosom_cli.streams.rows import NumberedRows, stacked
 
 CHUNK = 2048  # rows tiled at a time, to stay in the cache
@@ -35,7 +35,7 @@ def assign(
                 bmu[i] = -1
             continue
         for start in range(offsets[p], offsets[p + 1], CHUNK):
-            rows = tile(x[start : min(start + CHUNK, offsets[p + 1])])
+            rows = prepare(x[start : min(start + CHUNK, offsets[p + 1])])
             found, squared = bmus(rows, nodes[maps[p] : maps[p + 1]])
             for i in range(rows.n):
                 bmu[start + i], error[start + i] = maps[p] + found[i], squared[i]

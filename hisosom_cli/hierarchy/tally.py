@@ -6,7 +6,7 @@ from hisosom_cli.hierarchy.patches import FittedMaps
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Nodes
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import bmus, tile
+from hisosom_cli.neighbors.nearest import bmus, prepare
 from hisosom_cli.streams.rows import NumberedRows
 
 
@@ -82,7 +82,7 @@ def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
         members = np.arange(maps[p], maps[p + 1])
         empty = heirs[np.searchsorted(heirs, maps[p]) : np.searchsorted(heirs, maps[p + 1])]
         donors = np.setdiff1d(members, empty)
-        nearest = donors[bmus(tile(nodes.x[empty]), nodes.x[donors])[0]]
+        nearest = donors[bmus(prepare(nodes.x[empty]), nodes.x[donors])[0]]
         for column in nodes.example, nodes.label, nodes.share:
             column[empty] = column[nearest]
 

@@ -7,7 +7,7 @@ import numpy as np
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.isosom.lattice import Lattice, cells_of, positions
 from hisosom_cli.model import Model
-from hisosom_cli.neighbors.nearest import bmus, tile
+from hisosom_cli.neighbors.nearest import bmus, prepare
 
 FILLER = "(copy)"
 
@@ -21,7 +21,7 @@ def write_codebook(path: Path, model: Model) -> None:
     z, hexagonal = model.tree.level(1).z.astype(np.float64), model.levels[0].hexagonal
     height, width = (int(axis.max()) + 1 for axis in cells_of(z, hexagonal))
     grid = Lattice(height, width, hexagonal, np.arange(height * width))
-    node, apart = bmus(tile(positions(grid)), z)
+    node, apart = bmus(prepare(positions(grid)), z)
     labels = np.where(apart < 0.01, model.describe(node).label_text, FILLER)
     names = model.schema.names
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as stream:

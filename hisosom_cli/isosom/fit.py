@@ -23,7 +23,7 @@ from hisosom_cli.isosom.som import (
     points,
 )
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import bmus, take, tile
+from hisosom_cli.neighbors.nearest import bmus, prepare, take
 from hisosom_cli.neighbors.random import pick
 
 SAMPLES_PER_NODE = 3  # a polished patch needs its graph only for the order
@@ -115,7 +115,7 @@ def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: Points, how: SomOpt
     x = take(x, chosen[:count])
     moved = x
     if how.embedded and len(rows.x) < CROWDED * count:  # most nodes are rows, whose y is known
-        for j, point in enumerate(bmus(tile(x), sample.x)[0]):
+        for j, point in enumerate(bmus(prepare(x), sample.x)[0]):
             chosen[j] = point
         moved = take(y, chosen[:count])
     elif how.embedded:

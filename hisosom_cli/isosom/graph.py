@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import k_nearest, take
+from hisosom_cli.neighbors.nearest import k_nearest, prepare, take, with_balls
 from hisosom_cli.neighbors.random import mix
 from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile, with_balls
+from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
 
 FILL_NEIGHBOURS = 8
 
@@ -66,7 +66,7 @@ def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
 @inner
 def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
     """Column means first, then twice the mean of the rows that are nearest in the known cells."""
-    rows = tile(x)
+    rows = prepare(x.copy())
     if not rows.holes:
         return
     n, d = x.shape
@@ -82,7 +82,7 @@ def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
         near = k_nearest(rows, x, min(n, FILL_NEIGHBOURS))[0]
         for i in range(n):
             for c in range(d):
-                if np.isnan(rows.cells[i // LANES, c, i % LANES]):
+                if np.isnan(rows.x[i, c]):
                     total = 0.0
                     for rank in range(near.shape[1]):
                         total += x[near[i, rank], c]
@@ -163,7 +163,7 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> Graph:
 
     It is quickest for points in `compact_order`.
     """
-    n, rows = len(x), with_balls(tile(x))
+    n, rows = len(x), with_balls(prepare(x))
     near, error = k_nearest(rows, x, n_neighbors + 1)
     k = near.shape[1]
     ends, squared = np.empty((n * (k + 1), 2), np.int32), np.empty(n * (k + 1), x.dtype)
@@ -182,7 +182,7 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> Graph:
             components -= _join(group, ends[e, 0], ends[e, 1])
     bridges = components - 1
     while components > 1:
-        exits = _shortest_exits(rows, x, group)
+        exits = _shortest_exits(tile(x), x, group)
         for g in range(n):
             if exits[g, 0] < np.inf and _join(group, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
                 ends[count, 0], ends[count, 1] = exits[g, 1], exits[g, 2]

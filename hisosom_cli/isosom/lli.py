@@ -4,7 +4,7 @@ import numpy as np
 
 from hisosom_cli.isosom.eigen import dot
 from hisosom_cli.neighbors.jit import kernel, leaf
-from hisosom_cli.neighbors.nearest import k_nearest, tile
+from hisosom_cli.neighbors.nearest import k_nearest, prepare
 
 RIDGE = 1e-3  # as a share of the trace
 
@@ -107,4 +107,4 @@ def blend(
 @kernel
 def interpolate(rows: np.ndarray, source: np.ndarray, target: np.ndarray, k: int) -> np.ndarray:
     """Carry `rows` from the space of `source` to that of `target` over `k` effective neighbours."""
-    return blend(rows, k_nearest(tile(rows), source, k)[0], source, target, RIDGE, 0.0)
+    return blend(rows, k_nearest(prepare(rows), source, k)[0], source, target, RIDGE, 0.0)

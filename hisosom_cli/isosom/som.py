@@ -7,10 +7,10 @@ import numpy as np
 from hisosom_cli.isosom.lattice import Lattice, blur, positions
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import bmus, take
+from hisosom_cli.neighbors.nearest import Prepared, prepare, take, winners, with_balls
 from hisosom_cli.neighbors.random import pick, uniform
 from hisosom_cli.neighbors.simd import LANES, load, load_wide, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import FEWEST_SIFTED, Tiles, tile, with_balls
+from hisosom_cli.neighbors.tiles import FEWEST_SIFTED
 
 
 class Points(NamedTuple):
@@ -18,7 +18,7 @@ class Points(NamedTuple):
 
     x: np.ndarray
     weight: np.ndarray
-    tiles: Tiles
+    tiles: Prepared
 
 
 class Map(NamedTuple):
@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
 
 @kernel
 def points(x: np.ndarray, weight: np.ndarray) -> Points:
-    return Points(x, weight, with_balls(tile(x)))
+    return Points(x, weight, with_balls(prepare(x)))
 
 
 @kernel
@@ -100,7 +100,7 @@ def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Sched
     for epoch in range(epochs):
         left = (epochs - 1 - epoch) / max(1, epochs - 1)
         radius = end * (start / end) ** left if end > 0 else 0.0
-        move_to_means(data, bmus(data.tiles, nodes)[0], nodes, lattice, radius)
+        move_to_means(data, winners(data.tiles, nodes), nodes, lattice, radius)
 
 
 @inner

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.jit import inner, kernel
+
+
+@inner
+def first_numbers(count: int) -> np.ndarray:
+    """`np.arange(count)`, which numba is slow to compile."""
+    numbers = np.empty(count, np.int64)
+    for i in range(count):
+        numbers[i] = i
+    return numbers
 
 
 @kernel

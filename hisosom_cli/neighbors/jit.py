@@ -70,18 +70,27 @@ def _package_folder(package: str) -> Path | None:
     return folder / target_name() / f"{package}-{source_digest(package)}"
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = compile_lazily(function, for_python=True, **_OPTIONS)
+def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    compiled = compile_lazily(function, **options, **_OPTIONS)
     package, _, module = function.__module__.removeprefix("hisosom_cli.").partition(".")
     if folder := _package_folder(package):
         cache_in(compiled, folder / f"{module}.{function.__qualname__}")
     return compiled
 
 
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    return _cached(function, for_python=True)
+
+
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels may call; having no Python wrapper halves the work."""
-    return compile_lazily(function, for_python=False, **_OPTIONS)
+    return _cached(function, for_python=False)
+
+
+def outlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `inner` function that allocates nothing, so that its calls count no references."""
+    return _cached(function, for_python=False, allocates=False)
 
 
 def leaf(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,120 +1,145 @@
-"""Each row's nearest points, exactly. Distances are squared, and ties go to the lower index."""
+"""Each row's nearest nodes, exactly, for kernels that search the same rows again and again.
 
-from typing import Any
+`prepare` the rows once, then search them against nodes that move. Distances are squared, in the
+rows' precision and over their known cells (Eq. 1); ties go to the lower index. Wide rows go through
+the 8-bit `screen`, and `narrow` ones are measured in floats. Only the numbers of columns and of
+nodes choose between the two, so an answer never depends on the other rows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.grouping import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, splat, store
-from hisosom_cli.neighbors.tiles import STEP, Sieve, Tiles, distances, listed, new_sieve, sift, tile
+from hisosom_cli.neighbors.matches import Matches
+from hisosom_cli.neighbors.narrow import tile_search
+from hisosom_cli.neighbors.screen.quantise import (
+    ROW_LEVELS,
+    RowCodes,
+    quantise,
+    quantise_nodes,
+    robust_centre,
+)
+from hisosom_cli.neighbors.screen.scan import Pair, scan
+from hisosom_cli.neighbors.simd import LANES, prefetch
+from hisosom_cli.neighbors.tiles import Tiles, measure_balls, tile
 
-__all__ = ["Tiles", "bmus", "k_nearest", "take", "tile", "two_nearest"]
+# The screen does the arithmetic five times as fast, but spends about 35 ns on each row. So it is
+# for rows of this many columns, and for those of at least 16 when the nodes have this many cells.
+WIDE = 64
+MANY_CELLS = 12_000
+PREFETCH_ROWS = 8
+
+
+class Screened(NamedTuple):
+    ids: np.ndarray
+    centre: np.ndarray
+    codes: RowCodes
+
+
+class Prepared(NamedTuple):
+    """Rows in the layout that their width calls for. The other is empty."""
+
+    x: np.ndarray  # holds the rows; after `prepare_some` it may hold others too
+    n: int
+    holes: bool  # some cell is unknown
+    tiles: Tiles
+    screened: Screened
 
 
 @inner
 def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`x[rows]`, which numba is slow to compile."""
-    out = np.empty((len(rows), x.shape[1]), x.dtype)
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        for c in range(x.shape[1]):
+    n, d = len(rows), x.shape[1]
+    out = np.empty((n, d), x.dtype)
+    for i in range(n):
+        row, ahead = np.uint64(rows[i]), rows[min(i + PREFETCH_ROWS, n - 1)] * d
+        for c in range(0, min(d, WIDE), LANES):
+            prefetch(x, ahead + c)
+        for c in range(d):
             out[i, c] = x[row, c]
     return out
 
 
-@kernel
-def bmus(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best matching unit and its distance."""
-    cells, sieve = rows.cells, new_sieve(rows, nodes, np.int64(1))
-    bmu, error = np.empty(rows.n, np.int32), np.empty(len(cells) * LANES, cells.dtype)
-    out, one = sieve.work, splat(cells, 1)
-    for t in range(len(cells)):
-        best, winner, place = splat(cells, np.inf), splat(cells, 0), splat(cells, 0)
-        for j in range(0, sift(sieve, rows, t, np.int64(1)), STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
-            for s in range(STEP):
-                found = load(out, s * LANES)
-                winner = if_less(found, best, place, winner)
-                best = if_less(found, best, found, best)
-                place = place + one
-        store(error, t * LANES, best)
-        store(out, 0, winner)
-        for lane in range(min(LANES, rows.n - t * LANES)):
-            bmu[np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[0, lane])]
-    return bmu, error[: rows.n]
-
-
-@leaf
-def _insert(found: Any, point: Any, best: np.ndarray, who: np.ndarray) -> None:
-    """Put a candidate into each lane's sorted list, without branches."""
-    current, current_who = load(best, best.size - LANES), load(who, best.size - LANES)
-    for at in range(best.size - LANES, 0, -LANES):
-        above, above_who = load(best, at - LANES), load(who, at - LANES)
-        store(best, at, if_less(found, above, above, if_less(found, current, found, current)))
-        kept = if_less(found, current, point, current_who)
-        store(who, at, if_less(found, above, above_who, kept))
-        current, current_who = above, above_who
-    store(best, 0, if_less(found, current, found, current))
-    store(who, 0, if_less(found, current, point, current_who))
-
-
-@leaf
-def _best_k(rows: Tiles, t: int, points: np.ndarray, sieve: Sieve, best: Any, who: Any) -> None:
-    cells, k = rows.cells, len(best)
-    for rank in range(k):
-        store(best, rank * LANES, splat(cells, np.inf))
-        store(who, rank * LANES, splat(cells, rank))
-    count = sift(sieve, rows, t, k)
-    for j in range(0, count, STEP):
-        distances(cells, t, points, listed(points, sieve.short, j), rows.holes, sieve.work)
-        for s in range(min(STEP, count - j)):
-            found = load(sieve.work, s * LANES)
-            if j < 4 * k or less_bits(found, load(best, (k - 1) * LANES)):
-                _insert(found, splat(cells, sieve.short[np.uint64(j + s)]), best, who)
+@inner
+def _screened(x: np.ndarray, ids: np.ndarray) -> Screened:
+    centre = robust_centre(x, ids)
+    return Screened(ids, centre, quantise(x, ids, centre, np.int64(ROW_LEVELS)))
 
 
 @kernel
-def k_nearest(rows: Tiles, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's `min(k, len(points))` nearest points, best first, and their distances."""
-    cells, k = rows.cells, min(k, len(points))
-    index, error = np.empty((rows.n, k), np.int32), np.empty((rows.n, k), cells.dtype)
-    best, who = np.empty((k, LANES), cells.dtype), np.empty((k, LANES), cells.dtype)
-    sieve = new_sieve(rows, points, k)
-    for t in range(len(cells)):
-        _best_k(rows, t, points, sieve, best, who)
-        for rank in range(k):
-            for lane in range(min(LANES, rows.n - t * LANES)):
-                error[np.uint64(t * LANES + lane), rank] = best[rank, lane]
-                index[np.uint64(t * LANES + lane), rank] = np.int32(who[rank, lane])
-    return index, error
+def prepare(x: np.ndarray) -> Prepared:
+    """The rows of `x`, which must not change while they are searched."""
+    wide = x.shape[1] >= WIDE
+    tiles, screened = tile(x[:0] if wide else x), _screened(x, first_numbers(len(x) if wide else 0))
+    return Prepared(x, len(x), tiles.holes or len(screened.codes.masks) > 0, tiles, screened)
+
+
+@kernel
+def prepare_some(x: np.ndarray, ids: np.ndarray) -> Prepared:
+    """As `prepare(x[ids])` for int64 `ids`, but wide rows are not copied."""
+    if x.shape[1] < WIDE:
+        return prepare(take(x, ids))
+    screened = _screened(x, ids)
+    return Prepared(x, len(ids), len(screened.codes.masks) > 0, tile(x[:0]), screened)
+
+
+@kernel
+def with_balls(rows: Prepared) -> Prepared:
+    """Quicker to search, if the rows are narrow and in `compact_order`. No answer changes."""
+    return Prepared(rows.x, rows.n, rows.holes, measure_balls(rows.tiles), rows.screened)
+
+
+@leaf
+def _in_floats(nodes: np.ndarray) -> bool:
+    return nodes.shape[1] < (LANES if nodes.size >= MANY_CELLS else WIDE)
 
 
 @inner
-def two_nearest(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `k_nearest` for two, but in registers, and as (2, n or more) arrays."""
-    cells, sieve = rows.cells, new_sieve(rows, nodes, np.int64(2))
-    width, out = len(cells) * LANES, sieve.work
-    index, error = np.empty((2, width), np.int32), np.empty((2, width), cells.dtype)
-    for t in range(len(cells)):
-        best = second = splat(cells, np.inf)
-        winner = runner = place = splat(cells, 0)
-        count = sift(sieve, rows, t, np.int64(2))
-        for j in range(0, count, STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
-            for s in range(min(STEP, count - j)):
-                found = load(out, s * LANES)
-                runner = if_less(found, best, winner, if_less(found, second, place, runner))
-                second = if_less(found, best, best, if_less(found, second, found, second))
-                winner, best = (
-                    if_less(found, best, place, winner),
-                    if_less(found, best, found, best),
-                )
-                place = place + splat(cells, 1)
-        store(error, t * LANES, best)
-        store(error, width + t * LANES, second if count > 1 else best)
-        store(out, 0, winner)
-        store(out, LANES, runner)
-        for rank in range(2):
-            for lane in range(LANES):
-                index[rank, np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[rank, lane])]
+def _screen(rows: Prepared, nodes: np.ndarray, k: int, measure: bool) -> Matches:
+    order, x = first_numbers(rows.n), rows.x
+    ids, centre, codes = rows.screened if x.shape[1] >= WIDE else _screened(x, order)
+    node_codes = quantise_nodes(nodes, first_numbers(len(nodes)), centre, rows.holes)
+    found = Matches(np.empty((rows.n, k), np.int32), np.empty((rows.n, k), x.dtype))
+    scan(Pair(x, ids, codes, nodes, node_codes), order, found, measure)
+    return found
+
+
+@kernel
+def winners(rows: Prepared, nodes: np.ndarray) -> np.ndarray:
+    """Each row's best matching unit. Of wide rows, only near-ties are read in floats."""
+    if _in_floats(nodes):
+        return tile_search.bmus(rows.tiles, nodes)[0]
+    return _screen(rows, nodes, np.int64(1), np.bool_(False)).node.reshape(rows.n)
+
+
+@kernel
+def bmus(rows: Prepared, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best matching unit and its distance."""
+    if _in_floats(nodes):
+        return tile_search.bmus(rows.tiles, nodes)
+    found = _screen(rows, nodes, np.int64(1), np.bool_(True))
+    return found.node.reshape(rows.n), found.distance.reshape(rows.n)
+
+
+@kernel
+def k_nearest(rows: Prepared, nodes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `min(k, len(nodes))` nearest nodes, best first, and their distances."""
+    if _in_floats(nodes):
+        return tile_search.k_nearest(rows.tiles, nodes, k)
+    found = _screen(rows, nodes, min(k, len(nodes)), np.bool_(True))
+    return found.node, found.distance
+
+
+@kernel
+def two_nearest(rows: Prepared, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `k_nearest` for two, but sooner, and as (2, n or more) arrays. A lone node is both."""
+    if _in_floats(nodes):
+        return tile_search.two_nearest(rows.tiles, nodes)
+    near, squared = _screen(rows, nodes, min(2, len(nodes)), np.bool_(True))
+    index, error = np.empty((2, rows.n), np.int32), np.empty((2, rows.n), squared.dtype)
+    for i in range(rows.n):
+        index[0, i], index[1, i] = near[i, 0], near[i, -1]
+        error[0, i], error[1, i] = squared[i, 0], squared[i, -1]
     return index, error

@@ -65,8 +65,8 @@ def tile(x: np.ndarray) -> Tiles:
     return Tiles(cells, n, holes, np.empty((0, d + 1), x.dtype))
 
 
-@kernel
-def with_balls(rows: Tiles) -> Tiles:
+@inner
+def measure_balls(rows: Tiles) -> Tiles:
     """For rows in `compact_order`. Any others give the same answers, only no sooner."""
     cells, d = rows.cells, rows.cells.shape[1]
     if rows.holes or rows.n < FEWEST_SIFTED:

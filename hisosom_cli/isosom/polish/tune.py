@@ -13,7 +13,7 @@ from hisosom_cli.isosom.polish.lloyd import relocate
 from hisosom_cli.isosom.polish.seating import SOFTNESS, anneal, find_ties, runner_up_shares
 from hisosom_cli.isosom.som import Map, Points, Schedule, batch_som
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import bmus, k_nearest, tile
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 
 MARGIN = 2  # empty cells on each side, so that seating has room; even, to keep the rows' parity
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
@@ -120,7 +120,7 @@ def _reframed(lattice: Lattice, margin: int) -> Lattice:
 
 def _along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
     """`nodes` in their order along a curve. On a lattice of one row that is the perfect seating."""
-    link = bmus(tile(nodes), chain)[0]
+    link = bmus(prepare(nodes), chain)[0]
     ahead = np.einsum("ij,ij->i", nodes - chain[link], np.gradient(chain, axis=0)[link])
     return nodes[np.lexsort((ahead, link))]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import tile
 from hisosom_cli.neighbors.simd import LANES
+from hisosom_cli.neighbors.tiles import tile
 
 
 class Boxes(NamedTuple):

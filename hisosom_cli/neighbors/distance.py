@@ -1,0 +1,37 @@
+"""The squared distance from one row to one node, over the row's known cells (Eq. 1)."""
+
+from typing import Any
+
+import numpy as np
+
+from hisosom_cli.neighbors.jit import leaf
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    convert,
+    lane_sum,
+    load,
+    load_first,
+    nan_to_zero,
+    splat,
+)
+
+
+@leaf
+def _square(gap: Any) -> Any:
+    known = nan_to_zero(gap)
+    return known * known
+
+
+@leaf
+def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
+    """From `x[i]` to `nodes[j]`, in the precision of `x`. It has the same bits on every CPU."""
+    d = x.shape[1]
+    row, node, paired = np.int64(i) * d, np.int64(j) * d, d - d % (2 * LANES)
+    even = odd = splat(x, 0)  # two sums, so that an addition need not wait for the last
+    for c in range(0, paired, 2 * LANES):
+        even = even + _square(load(x, row + c) - convert(x, load(nodes, node + c)))
+        odd = odd + _square(load(x, row + c + LANES) - convert(x, load(nodes, node + c + LANES)))
+    for c in range(paired, d, LANES):
+        cells = load_first(nodes, node + c, d - c)
+        even = even + _square(load_first(x, row + c, d - c) - convert(x, cells))
+    return lane_sum(even + odd)

@@ -1,0 +1,138 @@
+"""Exact top-k search through a tree of boxes, over the known cells of each row (Eq. 1).
+
+Distances are summed in float64, column by column, and have the same bits on every CPU.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.jit import kernel, leaf
+from hisosom_cli.neighbors.matches import Best, Matches, clear, new_best, offer, worst, write
+from hisosom_cli.neighbors.narrow.boxes import Boxes
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    if_less,
+    less_bits,
+    load,
+    load_one,
+    load_wide,
+    lowest_bit,
+    splat,
+    store,
+)
+
+CACHED_GROUPS = 64  # a tree with more groups of boxes than this does not stay in the cache
+
+
+class Probe(NamedTuple):
+    """Scratch space for one row."""
+
+    value: np.ndarray  # its known cells
+    offset: np.ndarray  # where their columns start in a tile
+    lanes: np.ndarray  # (tiers + 1, 16): the bounds at each tier, then a tile's distances
+
+
+@leaf
+def _load_row(rows: np.ndarray, i: int, probe: Probe) -> int:
+    known = 0
+    for c in range(rows.shape[1]):
+        probe.value[known], probe.offset[known] = rows[i, c], c * LANES
+        known += rows[i, c] == rows[i, c]
+    return known
+
+
+@leaf
+def _visit(boxes: Boxes, t: int, probe: Probe, known: int, best: Best) -> None:
+    base, total = t * boxes.cells.shape[1] * LANES, splat(probe.value, 0)
+    for c in range(known):
+        gap = load_wide(boxes.cells, base + probe.offset[c]) - load_one(probe.value, c)
+        total = total + gap * gap
+    limit = splat(probe.value, worst(best, 0))
+    bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
+    store(probe.lanes, 0, total)
+    while bits:
+        lane = lowest_bit(bits)
+        bits &= bits - 1
+        offer(best, 0, boxes.ids[t * LANES + lane], probe.lanes[0, lane])
+
+
+@leaf
+def _open(boxes: Boxes, tier: int, g: int, probe: Probe, known: int) -> int:
+    """Bound the 16 boxes of a group. Returns the lanes that hold one."""
+    base, zero = (boxes.first[tier] + g) * boxes.cells.shape[1] * LANES, splat(probe.value, 0)
+    total = zero
+    for c in range(known):
+        value = load_one(probe.value, c)
+        under = load_wide(boxes.low, base + probe.offset[c]) - value
+        over = value - load_wide(boxes.high, base + probe.offset[c])
+        gap = if_less(under, over, over, under)
+        gap = if_less(gap, zero, zero, gap)
+        total = total + gap * gap
+    store(probe.lanes, (tier + 1) * LANES, total)
+    return (1 << min(LANES, boxes.sizes[tier] - g * LANES)) - 1
+
+
+@leaf
+def _closest(probe: Probe, tier: int, bits: int) -> int:
+    lane = lowest_bit(bits)
+    least = probe.lanes[tier + 1, lane]
+    while bits:
+        other = lowest_bit(bits)
+        bits &= bits - 1
+        bound = probe.lanes[tier + 1, other]
+        lane, least = other if bound < least else lane, min(bound, least)
+    return lane
+
+
+@leaf
+def _descend(boxes: Boxes, probe: Probe, known: int, left: np.ndarray, best: Best) -> None:
+    """Depth first, nearest box first. `left` holds each tier's boxes that are still to be seen."""
+    tier, g = len(boxes.sizes) - 1, 0
+    left[tier] = _open(boxes, tier, g, probe, known)
+    while tier < len(boxes.sizes):
+        bounds = load(probe.lanes, (tier + 1) * LANES)
+        bits = left[tier] & ~less_bits(splat(probe.value, worst(best, 0)), bounds)
+        if not bits:
+            tier, g = tier + 1, g // LANES
+            continue
+        lane = _closest(probe, tier, bits)
+        left[tier] = bits & ~(1 << lane)
+        if tier == 0:
+            _visit(boxes, g * LANES + lane, probe, known, best)
+        else:
+            tier, g = tier - 1, g * LANES + lane
+            left[tier] = _open(boxes, tier, g, probe, known)
+
+
+@kernel
+def _walk(boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches) -> None:
+    left, best = np.empty(len(boxes.sizes), np.int64), new_best(np.int64(1), found.node.shape[1])
+    for i in order:
+        clear(best, 0)
+        known = _load_row(rows, i, probe)
+        if known:
+            _descend(boxes, probe, known, left, best)
+        write(best, 0, found, i)
+
+
+@kernel
+def _home_groups(boxes: Boxes, rows: np.ndarray, probe: Probe) -> np.ndarray:
+    home = np.zeros(len(rows), np.int64)
+    for i in range(len(rows)):
+        known = _load_row(rows, i, probe)
+        for tier in range(len(boxes.sizes) - 1, 0, -1):
+            bits = _open(boxes, tier, home[i], probe, known)
+            home[i] = home[i] * LANES + _closest(probe, tier, bits)
+    return home
+
+
+def search_boxes(boxes: Boxes, rows: np.ndarray, found: Matches) -> None:
+    """Fill `found` with squared distances for float64 `rows`; node -1 where nothing is known."""
+    n, d = rows.shape
+    probe = Probe(np.empty(d), np.empty(d, np.int64), np.empty((len(boxes.sizes) + 1, LANES)))
+    order = np.arange(n)
+    if n > len(boxes.low) > CACHED_GROUPS:  # near rows, taken together, find their boxes cached
+        order = group(_home_groups(boxes, rows, probe), len(boxes.low))[0]
+    _walk(boxes, rows, order, probe, found)

@@ -1,0 +1,124 @@
+"""Dot products of 8 rows with a panel of 32 nodes in bytes, by the CPU's best instruction.
+
+Rows are unsigned bytes, one after another. Nodes are signed bytes, interleaved so that each 32-bit
+word holds four columns of one node. One step multiplies four columns of a row by those of all 32.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+
+from hisosom_cli.neighbors.numba_internals import counted_loop, cpu_features, stack_variable
+from hisosom_cli.neighbors.simd import LANES, Lanes, Typed, address, broadcast, call, intrinsic
+
+ROWS = 8
+PANEL = 2 * LANES  # nodes that are multiplied, and ruled out, together
+_WORD = ir.IntType(32)
+
+
+def _as(builder: Any, words: Any, bits: int) -> Any:
+    return builder.bitcast(words, ir.VectorType(ir.IntType(bits), words.type.count * 32 // bits))
+
+
+def _vnni(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}"
+    return call(builder, name, total.type, total, _as(builder, row, 8), _as(builder, nodes, 8))
+
+
+def _avx2(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    shorts = ir.VectorType(ir.IntType(16), 16)
+    row, nodes = _as(builder, row, 8), _as(builder, nodes, 8)
+    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, row, nodes)
+    ones = ir.Constant(shorts, [1] * 16)
+    return builder.add(total, call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, ones))
+
+
+def _portable(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    """In 16 bits, which every CPU with SIMD can multiply: a word's even bytes, then its odd."""
+    row, nodes = _as(builder, row, 16), _as(builder, nodes, 16)
+    eight, half = (ir.Constant(a.type, [n] * a.type.count) for a, n in ((row, 8), (total, 16)))
+    products = [
+        builder.mul(builder.lshr(a, eight), builder.ashr(b, eight))
+        for a, b in ((builder.shl(row, eight), builder.shl(nodes, eight)), (row, nodes))
+    ]
+    pairs = builder.bitcast(builder.add(*products), total.type)
+    low, high = builder.ashr(builder.shl(pairs, half), half), builder.ashr(pairs, half)
+    return builder.add(total, builder.add(low, high))
+
+
+class _Instruction(NamedTuple):
+    step: Callable[..., Any]  # adds four products to each 32-bit sum
+    words: int  # in a register
+    rows: int  # at a time, so that all their sums stay in registers
+    node_levels: int  # the largest code of a node; 63 where two products must fit in 16 bits
+
+
+def _best_instruction() -> _Instruction:
+    features = cpu_features()
+    if "avx512vnni" in features:
+        return _Instruction(_vnni, 16, 8, 127)
+    if "avxvnni" in features:
+        return _Instruction(_vnni, 8, 2, 127)
+    if "avx2" in features:
+        return _Instruction(_avx2, 8, 2, 63)
+    return _Instruction(_portable, 4, 1, 63)
+
+
+_INSTRUCTION = _best_instruction()
+NODE_LEVELS = _INSTRUCTION.node_levels
+
+
+def _sums(builder: Any, rows: list[Any], nodes: Any, steps: Any) -> list[Any]:
+    """Emit the loop for a few rows. The nodes' first 32 words are what the sums start from."""
+    step, words = _INSTRUCTION.step, _INSTRUCTION.words
+    parts = PANEL // words
+    nodes = builder.bitcast(nodes, ir.VectorType(_WORD, words).as_pointer())
+
+    def node_words(first: Any) -> list[Any]:
+        places = (builder.add(first, first.type(part)) for part in range(parts))
+        return [builder.load(builder.gep(nodes, [place]), align=4) for place in places]
+
+    starts = node_words(steps.type(0))
+    sums = [[stack_variable(builder, start) for start in starts] for _ in rows]
+    with counted_loop(builder, steps) as loop:
+        columns = node_words(builder.mul(builder.add(loop.index, steps.type(1)), steps.type(parts)))
+        for row, totals in zip(rows, sums, strict=True):
+            word = broadcast(builder, builder.load(builder.gep(row, [loop.index]), align=4), words)
+            for total, part in zip(totals, columns, strict=True):
+                builder.store(step(builder, builder.load(total), word, part), total)
+    return [builder.load(total) for totals in sums for total in totals]
+
+
+def _joined(builder: Any, parts: list[Any]) -> list[Any]:
+    """Registers put end to end, 16 lanes at a time."""
+    while (count := 2 * parts[0].type.count) <= LANES:
+        both = ir.Constant(ir.VectorType(_WORD, count), list(range(count)))
+        parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+    return parts
+
+
+@intrinsic
+def byte_dots(_: Any, rows: Any, starts: Any, first: Any, nodes: Any, at: Any, steps: Any) -> Typed:
+    """The rows that begin at `starts[first:first + 8]` times the 32 nodes at word `at`.
+
+    Returns 16 float32 vectors: the two of the first row, then those of the second, ...
+    """
+    result = types.UniTuple(Lanes(types.float32), ROWS * PANEL // LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def pointer(which: int, offset: Any) -> Any:
+            return address(context, builder, signature.args[which], args[which], offset)
+
+        sums, group = [], _INSTRUCTION.rows
+        for r in range(0, ROWS, group):
+            places = [builder.add(args[2], args[2].type(r + more)) for more in range(group)]
+            some = [pointer(0, builder.load(pointer(1, place))) for place in places]
+            some = [builder.bitcast(row, _WORD.as_pointer()) for row in some]
+            sums += _sums(builder, some, pointer(3, args[4]), args[5])
+        floats = context.get_value_type(result.dtype)
+        vectors = [builder.sitofp(vector, floats) for vector in _joined(builder, sums)]
+        return context.make_tuple(builder, result, vectors)
+
+    return result(rows, starts, types.int64, nodes, types.int64, types.int64), emit
