@@ -24,7 +24,6 @@ from hisosom_cli.hierarchy import level
 from hisosom_cli.runs import workers
 from hisosom_cli.runs.dask import launch, remote
 from hisosom_cli.runs.dask import workers as cluster
-from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.settings import load
 from hisosom_cli.settings.dask import Dask
 
@@ -104,7 +103,7 @@ def test_an_existing_cluster(cli, call, unbroken, scheduler, tmp_path):
         try:
             cli("-s", f"dask.scheduler={file}", *call)
             assert_same_run(A, unbroken)
-            with cluster.opened(settings, RunFolder(A), 1) as theirs:
+            with cluster.opened(settings, workers.Places(A, A), 1) as theirs:
                 assert list(theirs.map(abs, range(-30, 0))) == list(range(30, 0, -1))
                 with pytest.raises(InputError, match="write KEY=VALUE"):
                     list(theirs.map(load.from_option, ["seed"]))

@@ -59,11 +59,12 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
     read = [path for call in calls for path in call.options.get("paths", ())]
     read += filter(None, (call.options.get("model") for call in calls))
     stages = [name for name in names if name in TRAINING]
-    with Session(**shared, stages=stages, inputs=read) as session:
+    written = [path for call in calls if (path := call.options.get("output"))]
+    with Session(**shared, stages=stages, inputs=read, outputs=written) as session:
         if session.config or session.overrides:
             session.check_settings()
-        for call in calls:
-            session.check_output(call.options.get("output"))
+        for path in written:
+            session.check_output(path)
         for call in calls:
             call.work(session, **call.options)
 

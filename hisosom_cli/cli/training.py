@@ -24,6 +24,7 @@ def run(session: "Session") -> None:
         session.train(stage)
     model = session.stages_now()
     print_scores(evaluation.of_run(session.run, model, evaluation.Asked(), Method()))
+    session.release_workers()
     report_after_run(session, model)
 
 

@@ -1,8 +1,11 @@
 """Our HDF5 files: versioned, checksummed, and never changed once published (docs/formats.md)."""
 
+import errno
 import json
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +13,13 @@ import h5py
 import numpy as np
 import xxhash
 
-from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.io.atomic import replacing
+from hisosom_cli.io.slabs import Receipt, Slab
 from hisosom_cli.streams.rows import rows_within
 
-VERSION = 1
+VERSION = 2  # the latest that we read. A file gets the lowest that describes it
+CHECKSUMS = "checksums"  # the group that holds those of each slab, under the slab's own name
 CHUNK_BYTES = 1 << 20
 # From 1.10 on, HDF5 checksums all of its own structures.
 _FORMAT = {"libver": ("v110", "v110"), "locking": False, "rdcc_nbytes": 0}
@@ -68,10 +73,16 @@ def append(file: h5py.File, name: str, rows: np.ndarray, **options: Any) -> None
         dataset[len(dataset) - len(rows) :] = rows
 
 
+def _slab(path: Path, name: str, dataset: h5py.Dataset) -> Slab:
+    return Slab(path.absolute(), name, dataset.id.get_offset() or 0, dataset.shape, dataset.dtype)
+
+
 class Writer:
     def __init__(self, file: h5py.File) -> None:
         self.file = file
+        self.version = 1  # raise it on writing what a reader of version 1 would get wrong
         self._hashers: dict[str, xxhash.xxh3_128] = {}
+        self._slabs: dict[str, tuple[Slab, list[Receipt]]] = {}
 
     def add(self, name: str, rows: np.ndarray) -> None:
         """Write an array, or more of its rows."""
@@ -85,8 +96,24 @@ class Writer:
         for name, array in arrays.items():
             self.add(prefix + name, array)
 
-    def seal(self, kind: str, meta: Meta) -> Meta:
+    def reserve(self, name: str, shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> Slab:
+        """Make room for an array that workers fill. Their receipts must go to `collect`."""
+        layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        dataset = self.file.create_dataset(name, shape, dtype, dcpl=layout, fill_time="never")
+        self.file.flush()  # the file takes its new length now, not under the workers' hands
+        slab = _slab(Path(self.file.filename), name, dataset)
+        self._slabs[name] = slab, []
+        return slab
+
+    def collect(self, receipts: Iterable[Receipt]) -> None:
+        for receipt in receipts:
+            self._slabs[receipt.name][1].append(receipt)
+
+    def seal(self, kind: str, meta: Meta, version: int = 1) -> Meta:
         """Finish with the description. Its digest covers the arrays, `input` and `content`."""
+        for name, (slab, receipts) in self._slabs.items():
+            self.add(f"{CHECKSUMS}/{name}", slab.checksums(receipts))
         arrays = {name: hasher.hexdigest() for name, hasher in self._hashers.items()}
         digest = digest_of(arrays, meta.get("input"), meta.get("content"))
         meta = meta | {"kind": kind, "digest": digest}
@@ -94,7 +121,8 @@ class Writer:
         text = json.dumps(meta, allow_nan=False)
         self.file.attrs["made"] = np.bytes_(json.dumps(made))
         self.file.create_dataset("meta", data=np.array([text.encode()]), fletcher32=True)
-        self.file.attrs.update(format=np.bytes_("hisosom"), kind=np.bytes_(kind), version=VERSION)
+        self.file.attrs.update(format=np.bytes_("hisosom"), kind=np.bytes_(kind))
+        self.file.attrs["version"] = max(version, self.version)
         return json.loads(text) | {"made": made}
 
 
@@ -102,6 +130,10 @@ class Writer:
 def creating(path: Path) -> Iterator[Writer]:
     with new_hdf5(path) as file:
         yield Writer(file)
+
+
+def _replaced(path: Path) -> TryAgainError:
+    return TryAgainError(f"{path} was replaced while it was read. Repeat the command.")
 
 
 @contextmanager
@@ -116,10 +148,18 @@ def _as_damage(path: Path) -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{path}: permission denied. Make the file readable.") from None
     except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.ESTALE:  # NFS keeps no replaced file open
+            raise _replaced(path) from None
         raise DamagedError(
             f"{path} is damaged: it fails its checksums, or is no HDF5 file. Restore it from a "
             "copy, or rebuild it in its run folder with `run` and overwrite=."
         ) from error
+
+
+def _datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    names: list[str] = []
+    group.visit(names.append)
+    return {name: item for name in names if isinstance(item := group[name], h5py.Dataset)}
 
 
 class Reader:
@@ -133,28 +173,84 @@ class Reader:
             return name in self._file
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        if name in self.slabs:
+            return Pinned(self).read(name, start, stop)
         with _as_damage(self.path):
             return self._file[name][start:stop]
 
+    @cached_property
+    def slabs(self) -> dict[str, tuple[Slab, np.ndarray]]:
+        """The arrays that workers wrote, each with its checksums."""
+        with _as_damage(self.path):
+            stored = _datasets(self._file[CHECKSUMS]) if CHECKSUMS in self._file else {}
+            return {
+                name: (_slab(self.path, name, self._file[name]), checksums[:])
+                for name, checksums in stored.items()
+            }
+
     def group(self, name: str) -> dict[str, np.ndarray]:
         with _as_damage(self.path):
-            return {key: dataset[:] for key, dataset in self._file[name].items()}
+            keys = list(self._file[name])
+        return {key: self.read(f"{name}/{key}") for key in keys}
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        names: list[str] = []
         with _as_damage(self.path):
-            self._file.visit(names.append)
-            found = {name: self._file[name] for name in names if name != "meta"}
-        return {name: item.shape for name, item in found.items() if isinstance(item, h5py.Dataset)}
+            found = _datasets(self._file)
+            return {
+                name: dataset.shape
+                for name, dataset in found.items()
+                if name != "meta" and not name.startswith(f"{CHECKSUMS}/")
+            }
 
     def verify(self) -> None:
         """Read everything, which checks every checksum."""
         for name, shape in self.shapes().items():
+            step = rows_within(CHUNK_BYTES, math.prod(shape[1:]))  # a few chunks
+            for start in range(0, shape[0], step):
+                self.read(name, start, start + step)
+
+
+class Pinned:
+    """One version of an artifact, for long reading without a lock. It can be sent to a worker.
+
+    Each read gives that version's bytes, or raises `TryAgainError` if the file has been replaced.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self.path, self.digest, self._slabs = reader.path, reader.meta["digest"], reader.slabs
+
+    def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
+        if name in self._slabs:
+            slab, checksums = self._slabs[name]
+            with suppress(OSError, ValueError):
+                return slab.read(checksums, start, stop)
+        # An equal file may have taken its place, with the array at another offset.
+        with reading_version(self.path, self.digest) as reader:
+            if name not in reader.slabs:
+                return reader.read(name, start, stop)
+            slab, checksums = reader.slabs[name]
+        try:
             with _as_damage(self.path):
-                dataset = self._file[name]
-                step = 16 * (dataset.chunks or (1 << 16,))[0]
-                for start in range(0, shape[0], step):
-                    dataset[start : start + step]
+                return slab.read(checksums, start, stop)
+        except InputError:
+            with reading_version(self.path, self.digest):
+                raise
+
+
+def pinned(path: Path, digest: str) -> Pinned:
+    with reading_version(path, digest) as reader:
+        return Pinned(reader)
+
+
+@contextmanager
+def reading_version(path: Path, digest: str) -> Iterator[Reader]:
+    """Open an artifact that had this digest when it was last seen."""
+    if not path.exists():
+        raise _replaced(path)
+    with reading(path) as reader:
+        if reader.meta["digest"] != digest:
+            raise _replaced(path)
+        yield reader
 
 
 @contextmanager

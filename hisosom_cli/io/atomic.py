@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import socket
 import threading
 import zlib
@@ -23,6 +24,27 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:48]}.{_HOST}-{os.getpid()}-{os.urandom(4).hex()}{PARTIAL}")
 
 
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
+
+
+@contextmanager
+def temporary_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that goes when the block ends; after a kill, the next writer removes it."""
+    folder = partial_name(parent.absolute() / "work")
+    with even_if_stopped(lambda: _remove(folder)):
+        remove_abandoned(parent)
+        folder.mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            _remove(folder)
+
+
 def remove_abandoned(folder: Path) -> None:
     """Remove the partial files of this machine's dead processes."""
     with suppress(OSError):
@@ -31,7 +53,7 @@ def remove_abandoned(folder: Path) -> None:
                 try:
                     os.kill(int(match[1]), 0)
                 except ProcessLookupError:
-                    partial.unlink(missing_ok=True)
+                    _remove(partial)
                 except PermissionError:  # another user's, and alive
                     continue
 

@@ -1,10 +1,8 @@
 """The prepared rows in data.h5, read in blocks whose size depends only on their width."""
 
-from pathlib import Path
-
 import numpy as np
 
-from hisosom_cli.io.artifact import Writer, reading
+from hisosom_cli.io.artifact import Pinned, Writer
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.streams.rows import NumberedRows, RowSource, bytes_a_row
 
@@ -22,27 +20,25 @@ def add_ids(writer: Writer, ids: np.ndarray) -> None:
     writer.add("ids/text", np.frombuffer(b"".join(encoded), np.uint8))
 
 
-def read_ids(path: Path, rows: np.ndarray) -> np.ndarray:
+def read_ids(file: Pinned, rows: np.ndarray) -> np.ndarray:
     """The ids of ascending source rows."""
-    with reading(path) as reader:
-        ends = reader.read("ids/end", max(0, rows[0] - 1), rows[-1] + 1)
-        ends = ends if rows[0] else np.append(0, ends)
-        text = reader.read("ids/text", ends[0], ends[-1]).tobytes()
+    ends = file.read("ids/end", max(0, rows[0] - 1), rows[-1] + 1)
+    ends = ends if rows[0] else np.append(0, ends)
+    text = file.read("ids/text", ends[0], ends[-1]).tobytes()
     bounds = (ends - ends[0]).tolist()
     return np.array([text[bounds[i] : bounds[i + 1]].decode() for i in rows - rows[0]], object)
 
 
 class StoredRows(RowSource):
-    """The `train` or `holdout` rows. Sent to another process, it is only a path."""
+    """The `train` or `holdout` rows. It can be sent to a worker."""
 
-    def __init__(self, path: Path, facts: DataFacts, split: str) -> None:
-        self.path, self.split = path, split
+    def __init__(self, file: Pinned, facts: DataFacts, split: str) -> None:
+        self.file, self.split = file, split
         self.count, self.width = getattr(facts.rows, split), facts.width
         self.row_bytes = bytes_a_row(self.width, facts.dtype)
 
     def block(self, index: int) -> NumberedRows:
-        with reading(self.path) as reader:
-            span = index * self.step, (index + 1) * self.step
-            columns = (reader.read(f"{self.split}/{name}", *span) for name in NumberedRows._fields)
-            rows = NumberedRows(*columns)
+        span = index * self.step, (index + 1) * self.step
+        columns = (self.file.read(f"{self.split}/{name}", *span) for name in NumberedRows._fields)
+        rows = NumberedRows(*columns)
         return rows._replace(row=rows.row.astype(np.int64))

@@ -26,7 +26,6 @@ from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources
 from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
-from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, RowSource, bytes_a_row
 from hisosom_cli.streams.workers import Workers
@@ -155,7 +154,7 @@ class Experiment:
         return data_facts(self.need("data")["content"])
 
     def stored_rows(self, split: str) -> StoredRows:
-        return StoredRows(self.folder.artifact("data"), self.data, split)
+        return self.folder.stored_rows(self.need("data")["digest"], self.data, split)
 
     def rows(self) -> RowSource:
         return self.held_rows or self.stored_rows("train")
@@ -170,7 +169,7 @@ class Experiment:
         return FolderScratch(self.folder.work_folder(), room, 0 if remote else room // 3)
 
     def training(self) -> Training:
-        workers = WithProgress(self.workers())
+        workers = self.workers()
         if not (workers.remote or self.held_rows) and self.can_hold(self.data):
             self.held_rows = ArrayRows(list(self.rows().blocks()))
         rows = self.stored_rows("train") if workers.remote else self.rows()

@@ -11,7 +11,7 @@ from pathlib import Path
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.hierarchy.facts import Anchors
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.io.artifact import Meta, creating, reading
+from hisosom_cli.io.artifact import Meta, Pinned, creating, pinned, reading
 from hisosom_cli.io.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
 from hisosom_cli.io.model_file import (
     add_model,
@@ -20,7 +20,9 @@ from hisosom_cli.io.model_file import (
     read_nodes,
     read_transforms,
 )
+from hisosom_cli.io.rows import StoredRows
 from hisosom_cli.model import Model
+from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.runs.lock import holding
 
 _OURS = re.compile(
@@ -35,7 +37,6 @@ class RunFolder:
         self.scratch = path / ".hisosom-scratch"
         self.model = self.artifact("model")
         self.report = path / "report.html"
-        self.worker_logs = path / "dask-logs"
 
     def artifact(self, name: str) -> Path:
         return self.path / f"{name}.h5"
@@ -97,6 +98,20 @@ class RunFolder:
         shutil.rmtree(self.scratch / "work", ignore_errors=True)
         with suppress(OSError):
             self.scratch.rmdir()
+
+    def pinned(self, name: str, digest: str) -> Pinned:
+        """The artifact with this digest, for as long as it is there; after that, exit 75."""
+        return pinned(self.artifact(name), digest)
+
+    def stored_rows(self, digest: str, facts: DataFacts, split: str) -> StoredRows:
+        return StoredRows(self.pinned("data", digest), facts, split)
+
+    def model_rows(self, model: Model) -> list[StoredRows] | None:
+        """The training and held-out rows, if the folder still has those of `model`."""
+        meta, digest = self.meta("data"), model.origin.data_digest
+        if meta is None or meta["digest"] != digest:
+            return None
+        return [self.stored_rows(digest, model.data, split) for split in ("train", "holdout")]
 
     def work_folder(self) -> Path:
         """A new name for files of no use to a later call. Stray workers cannot write into it."""

@@ -3,23 +3,28 @@
 Imports are late, so that a query loads neither the config's libraries nor the training kernels.
 """
 
+import os
+import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.io.atomic import temporary_folder
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources, allowed_cores, allowed_memory
-from hisosom_cli.runs.workers import check_workers
+from hisosom_cli.runs.workers import OnDemand, Places, WithProgress, check_workers
 from hisosom_cli.streams.workers import Threads, Workers
 
 if TYPE_CHECKING:
+    from hisosom_cli.io.scratch import FolderScratch
     from hisosom_cli.model import Model
     from hisosom_cli.runs.experiment import Experiment
     from hisosom_cli.runs.folder import RunFolder
+    from hisosom_cli.settings.dask import Dask
     from hisosom_cli.settings.grid import Entry, Grid
     from hisosom_cli.settings.load import Change
     from hisosom_cli.settings.schema import Settings
@@ -38,10 +43,11 @@ class Session(ExitStack):
     overwrite: bool = False
     stages: Sequence[str] = ()  # all of `TRAINING` that this call will run
     inputs: list[Path] = field(default_factory=list)  # files that its commands read
+    outputs: list[Path] = field(default_factory=list)  # and those that they write
 
     def __post_init__(self) -> None:
         super().__init__()
-        self._cluster = ExitStack()
+        self._clusters: dict[str, OnDemand] = {}  # by their settings
 
     @cached_property
     def resources(self) -> Resources:
@@ -122,9 +128,7 @@ class Session(ExitStack):
             )
         if self.config and folder.owns(self.config) and self.overrides:
             raise InputError(f"{self.config} is rewritten by the run. Leave out -c; it is implied.")
-        return self.new_experiment(
-            folder, settings, self.resources, self.overwrite, lambda: self._workers
-        )
+        return self.new_experiment(folder, settings, self.resources, self.overwrite, self.threads)
 
     def new_experiment(self, *parts: Any) -> "Experiment":
         from hisosom_cli.runs.experiment import Experiment
@@ -137,24 +141,70 @@ class Session(ExitStack):
         from threadpoolctl import threadpool_limits
 
         settings = self.viewed().settings  # bad ones are refused before the folder is made
-        if {"train", "refine"} & set(self.stages):
+        if self.stages:
             check_workers(settings.dask)
         self.enter_context(self.folder.locked())
         run = self.viewed()  # the last holder may have changed them since
         run.check_source = bool(self.stages)
+        run.workers = lambda: self._workers_for(run.settings.dask if self.stages else self._dask)
         self.enter_context(threadpool_limits(1))
         run.check_ahead(self.stages)
         return run
 
-    @cached_property
-    def _workers(self) -> Workers:
-        settings = self.run.settings.dask
-        if settings.scheduler == "threads":
-            return Threads(self.resources.jobs)
-        from hisosom_cli.runs.dask.workers import opened
+    def threads(self) -> Workers:
+        """For work that is too small for a cluster, or that only this process can read."""
+        return WithProgress(Threads(self.resources.jobs))
 
-        self.enter_context(self._cluster)
-        return self._cluster.enter_context(opened(settings, self.folder, self.resources.jobs))
+    def workers(self) -> Workers:
+        """Threads or Dask's workers, for any command. A cluster starts with its first task."""
+        return self.run.workers() if self.stages else self._workers_for(self._dask)
+
+    @cached_property
+    def _dask(self) -> "Dask | None":
+        """A call that trains nothing goes to a cluster only if it says so itself.
+
+        Otherwise a quick query would wait in the queue that the run's training once used.
+        """
+        if not (self.config or self.overrides) or all(c.key[0] != "dask" for c in self.given):
+            return None
+        from hisosom_cli.settings import load
+
+        return (self.settings() if self.run_dir else load.settings_from(self.given)).dask
+
+    def _workers_for(self, settings: "Dask | None") -> Workers:
+        if settings is None or settings.scheduler == "threads":
+            return self.threads()
+        if (key := repr(settings)) not in self._clusters:
+            self._clusters[key] = OnDemand(settings, self.resources.jobs, self._places)
+        return WithProgress(self._clusters[key])
+
+    def _places(self) -> Places:
+        work = self.work_folder
+        self.callback(self.release_workers)  # before their folder goes
+        return Places(work, work.parent / "dask-logs")
+
+    def release_workers(self) -> None:
+        """End the cluster, whose machines would idle through what follows."""
+        for cluster in self._clusters.values():
+            cluster.close()
+
+    @cached_property
+    def work_folder(self) -> Path:
+        """An empty folder that lasts for this call and that workers can write. It needs no lock.
+
+        It is in the run folder, or else beside the output, since workers must see those anyway.
+        """
+        named = [path.absolute().parent for path in self.outputs]
+        with suppress(InputError):
+            named.insert(0, self.folder.path)
+        usable = (path for path in (*named, Path.cwd()) if os.access(path, os.W_OK))
+        return self.enter_context(temporary_folder(next(usable, Path(tempfile.gettempdir()))))
+
+    def scratch(self) -> "FolderScratch":
+        """Files in `work_folder`, in which a task can leave arrays for another or the caller."""
+        from hisosom_cli.io.scratch import FolderScratch
+
+        return FolderScratch(self.work_folder, self.resources.room, 0)
 
     def train(self, stage: str) -> None:
         from hisosom_cli.runs.stages import levels, root
@@ -163,8 +213,6 @@ class Session(ExitStack):
         work = root.graph, root.embed, root.train, levels.refine
         work[TRAINING.index(stage)](run)
         if stage == self.stages[-1]:
-            self._cluster.close()  # its machines would idle through the commands that follow
-            vars(self).pop("_workers", None)
             run.accept()
             if stage == "train" and levels.finished_levels(run):
                 levels.publish(run)

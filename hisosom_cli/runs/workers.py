@@ -1,8 +1,10 @@
-"""The workers of a command: checked before the work, and showing their progress."""
+"""The workers of a call: checked before the work, started by it, and showing their progress."""
 
 from collections.abc import Callable, Generator, Iterable, Sized
+from contextlib import ExitStack
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.runs.progress import tracked
@@ -29,9 +31,50 @@ def check_workers(settings: "Dask") -> None:
         sample_job(settings)
 
 
+class Places(NamedTuple):
+    """Folders that the caller and its Dask workers see under the same path."""
+
+    work: Path  # exists, and lasts as long as the call
+    logs: Path
+
+
+class OnDemand(ExitStack):
+    """Dask workers that start with the first task. Closing ends them, until the next."""
+
+    remote = True
+
+    def __init__(self, settings: "Dask", jobs: int, places: Callable[[], Places]) -> None:
+        super().__init__()
+        self._settings, self._jobs, self._places = settings, jobs, places
+        self._cluster: Workers | None = None
+
+    def _started(self) -> Workers:
+        if self._cluster is None:
+            check_workers(self._settings)
+            from hisosom_cli.runs.dask.workers import opened
+
+            self._cluster = self.enter_context(opened(self._settings, self._places(), self._jobs))
+            self.callback(setattr, self, "_cluster", None)
+        return self._cluster
+
+    @property
+    def count(self) -> int:
+        return self._started().count
+
+    def map(
+        self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
+    ) -> Generator[Result, None, None]:
+        if not isinstance(items, Sized) or len(items):
+            yield from self._started().map(task, items)
+
+
 class WithProgress:
     def __init__(self, workers: Workers) -> None:
-        self._workers, self.count, self.remote = workers, workers.count, workers.remote
+        self._workers, self.remote = workers, workers.remote
+
+    @property
+    def count(self) -> int:
+        return self._workers.count
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""

@@ -10,13 +10,19 @@ Result = TypeVar("Result")
 
 
 class Workers(Protocol):
-    count: int
     remote: bool  # tasks are pickled, and see only the file system
+
+    @property
+    def count(self) -> int:
+        """How many tasks run at once."""
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
     ) -> Generator[Result, None, None]:
-        """The results, in the order of `items`. `what` names the work to whoever watches it."""
+        """The results, in the order of `items`. `what` names the work to whoever watches it.
+
+        A remote worker gets `task` once, so bind large arguments to it with `functools.partial`.
+        """
         ...
 
 

@@ -59,12 +59,7 @@ def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -
 
 def model_data(folder: RunFolder, model: Model) -> list[StoredRows] | None:
     """The training and held-out rows, if the folder still has those that `model` was made from."""
-    meta = folder.meta("data")
-    if meta is None or meta["digest"] != model.origin.data_digest:
-        return None
-    return [
-        StoredRows(folder.artifact("data"), model.data, split) for split in ("train", "holdout")
-    ]
+    return folder.model_rows(model)
 
 
 def export_rows(model: Model, folder: RunFolder, output: Path, embedding: bool, jobs: int) -> None:
@@ -91,7 +86,7 @@ def export_rows(model: Model, folder: RunFolder, output: Path, embedding: bool, 
 
     def lines(block: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Arrays:
         x, row, held_out = block
-        ids = {"id": read_ids(train.path, row)} if model.schema.id else {}
+        ids = {"id": read_ids(train.file, row)} if model.schema.id else {}
         split = np.array(["train", "holdout"], object)[held_out.astype(int)]
         return {"row": row} | ids | {"split": split} | describe(x, row)
 

@@ -23,7 +23,7 @@ from distributed.deploy import ProcessInterface
 
 from hisosom_cli.errors import HisosomError, InputError
 from hisosom_cli.runs.dask.remote import OwnWorker
-from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 
 LOOPBACK = "127.0.0.1"
@@ -109,14 +109,14 @@ def _new_key(folder: Path) -> tuple[Security, list[str]]:
 class Launcher:
     """Keeps `wanted` workers or jobs going. There are no nannies: a lost one is started anew."""
 
-    def __init__(self, settings: Dask, folder: RunFolder, jobs: int) -> None:
-        self._settings, self.logs = settings, folder.worker_logs.absolute()
+    def __init__(self, settings: Dask, places: Places, jobs: int) -> None:
+        self._settings, self.logs = settings, places.logs.absolute()
         self._queued = settings.scheduler in BATCH_SYSTEMS
         self._started: list[Any] = []
         auto = 1 if self._queued else jobs
         self.wanted = auto if settings.workers == "auto" else settings.workers
         self.threads = self.wanted * (sample_job(settings).worker_cores if self._queued else 1)
-        private = folder.work_folder().absolute()
+        private = places.work / f"dask-{os.urandom(4).hex()}"
         private.mkdir(0o700, parents=True)
         security, self._arguments = _new_key(private)
         self._arguments += ["--worker-class", f"{OwnWorker.__module__}.{OwnWorker.__name__}"]

@@ -6,8 +6,7 @@ import io
 import os
 import pickle
 import socket
-from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -23,10 +22,27 @@ class _Sealer(pickle.Pickler):
         return (Path, (str(value.absolute()),)) if isinstance(value, Path) else NotImplemented
 
 
-def sealed(value: Any) -> bytes:
+class Sealed:
+    """A value that neither the scheduler nor a worker's event loop unpickles."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return Sealed, (self.content,)
+
+    def __sizeof__(self) -> int:
+        return len(self.content)
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self.content)
+
+
+def sealed(value: Any) -> Sealed:
     stream = io.BytesIO()
     _Sealer(stream).dump(value)
-    return stream.getvalue()
+    return Sealed(stream.getvalue())
 
 
 @cache
@@ -38,18 +54,17 @@ def _one_blas_thread() -> None:
     threadpool_limits(1)
 
 
-def perform(version: str, folder: str, task: bytes, item: bytes) -> Any:
+def perform(version: str, folder: str, task: Sealed, item: Sealed) -> Any:
     worker = f"The Dask worker on {socket.gethostname()}"
     if version != __version__:
         raise InputError(f"{worker} has hisosom {__version__}. Install {version} there too.")
     if not os.access(folder, os.W_OK):
         raise InputError(
-            f"{worker} cannot write to {folder}. Put the run folder on a file system that all "
-            "workers have under the same path."
+            f"{worker} cannot write to {folder}. Put the run folder and the output on a file "
+            "system that all workers have under the same path."
         )
     _one_blas_thread()
-    function: Callable[[Any], Any] = pickle.loads(task)
-    return function(pickle.loads(item))
+    return task.value(item.value)
 
 
 class OwnWorker(Worker):

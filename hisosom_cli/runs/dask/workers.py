@@ -18,9 +18,9 @@ from distributed.comm import CommClosedError
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.atomic import even_if_stopped
 from hisosom_cli.runs.dask.launch import Launcher
-from hisosom_cli.runs.dask.remote import perform, sealed
-from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.dask.remote import Sealed, perform, sealed
 from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 from hisosom_cli.streams.workers import Item, Result
 from hisosom_cli.version import __version__
@@ -28,10 +28,12 @@ from hisosom_cli.version import __version__
 POLL_SECONDS = 0.25
 CHECK_SECONDS = 1.0
 AHEAD = 8  # tasks submitted for each thread; results wait on the workers until they are read
+SMALL_TASK_BYTES = 1 << 17  # these travel with each item, which leaves Dask free to place it
 RETRIES = 2  # for a shared file system's passing faults
 _OWN_CLUSTER = {
     "distributed.deploy.lost-worker-timeout": "1s",
     "distributed.scheduler.allowed-failures": 5,
+    "distributed.scheduler.work-stealing-interval": "100ms",
 }
 
 
@@ -114,10 +116,16 @@ class Cluster:
             else:
                 raise self._explained(error)
 
+    def _sent(self, task: Sealed) -> Sealed | Future:
+        """Dask copies a future to each worker once. Unlike scattered data, it survives a loss."""
+        if len(task.content) < SMALL_TASK_BYTES:
+            return task
+        return self._client.submit(Sealed, task.content, pure=False)
+
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
     ) -> Generator[Result, None, None]:
-        shared = __version__, self._folder, sealed(task)
+        shared = __version__, self._folder, self._sent(sealed(task))
         running: deque[Future] = deque()
         for item in items:
             if self._client.status != "running":
@@ -173,14 +181,14 @@ def _silence() -> None:
 
 
 @contextmanager
-def opened(settings: Dask, folder: RunFolder, jobs: int) -> Iterator[Cluster]:
+def opened(settings: Dask, places: Places, jobs: int) -> Iterator[Cluster]:
     """An existing cluster is left running; one that is started here ends with the block."""
     _silence()
     with ExitStack() as stack:
         launcher = None
         if settings.scheduler in ("local", *BATCH_SYSTEMS):
             stack.enter_context(dask.config.set(_OWN_CLUSTER))
-            launcher = Launcher(settings, folder, jobs)
+            launcher = Launcher(settings, places, jobs)
             stack.enter_context(even_if_stopped(launcher.cancel))
             stack.callback(launcher.close)
             log.info("starting %d Dask workers (%s)", launcher.wanted, settings.scheduler)
@@ -188,4 +196,4 @@ def opened(settings: Dask, folder: RunFolder, jobs: int) -> Iterator[Cluster]:
         else:
             client = _connected(settings)
         stack.callback(client.close)
-        yield Cluster(client, launcher, settings, folder.path)
+        yield Cluster(client, launcher, settings, places.work)
