@@ -45,9 +45,9 @@ def grid(rows, columns, hexagonal=True):
     return np.column_stack(z).astype(np.float32)
 
 
-def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=True):
+def tree_of(lattices, x=3, labels=()):
     """Each node of a level has the next lattice as its map. `x` is the vectors, or their width."""
-    model, rng = read_model(run / "model.h5"), np.random.default_rng(1)
+    rng = np.random.default_rng(1)
     z, parent, starts, above = [], [], [0], np.array([-1])
     for lattice in lattices:
         z.append(np.tile(lattice, (len(above), 1)))
@@ -70,11 +70,17 @@ def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=
         label=ids % len(labels) if labels else np.full(count, -1),
         share=ones,
     )
-    names = [f"c{column}" for column in range(x.shape[1])]
+    return Tree(nodes, np.array(starts))
+
+
+def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=True):
+    """A model around `tree_of`."""
+    model, tree = read_model(run / "model.h5"), tree_of(lattices, x, labels)
+    names = [f"c{column}" for column in range(tree.nodes.x.shape[1])]
     schema = Schema(names, names, False, image_shape=image_shape)
     return replace(
         model,
-        tree=Tree(nodes, np.array(starts)),
+        tree=tree,
         transforms=Transforms(np.zeros(len(names)), np.ones(len(names))),
         anchors=None,
         data=replace(model.data, schema=schema, labels=list(labels)),

@@ -1,0 +1,63 @@
+"""The shape of a lattice's cells, and which of them touch, for many maps at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hisosom_cli.isosom.lattice import cells_of
+
+# In whole steps along the lattice's two axes, which meet at 60 degrees on a hexagonal lattice.
+# They go round the cell, and side i of a cell lies between its corners i and i + 1.
+_HEX_STEPS = ((1, 0), (0, 1), (-1, 1), (-1, 0), (0, -1), (1, -1))
+_RECT_STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
+
+
+def _around(hexagonal: bool, start: float) -> np.ndarray:
+    sides = 6 if hexagonal else 4
+    angles = 2 * np.pi * (np.arange(sides) + start) / sides
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def directions(hexagonal: bool) -> np.ndarray:
+    """(sides, 2): the step in z to each neighbour."""
+    return _around(hexagonal, 0)
+
+
+def corners(hexagonal: bool) -> np.ndarray:
+    """(sides, 2): the corners of the cell at z = 0."""
+    return _around(hexagonal, -0.5) / np.sqrt(3 if hexagonal else 2)
+
+
+def axial(z: np.ndarray, hexagonal: bool) -> np.ndarray:
+    """(n, 2): each z in whole steps along the lattice's two axes."""
+    row, column = cells_of(z, hexagonal)
+    return np.column_stack([column - hexagonal * (row // 2), row])
+
+
+def cells_at(
+    z: np.ndarray,
+    hexagonal: bool,
+    steps: Sequence[tuple[int, int]],
+    owner: np.ndarray | None = None,
+) -> np.ndarray:
+    """(n, steps): the index of the node that is each axial step away from each node, or -1.
+
+    `owner` tells several maps apart, such as by their parents' ids.
+    """
+    whole = axial(z, hexagonal)
+    width, height = (np.ptp(whole[:, axis]) + 1 + np.abs(steps).max() for axis in (0, 1))
+    key = whole[:, 0] + width * whole[:, 1]
+    if owner is not None:
+        key += width * height * owner.astype(np.int64)
+    order = np.argsort(key, kind="stable")
+    key, found = key[order], np.empty((len(z), len(steps)), np.int32)
+    for side, (along, across) in enumerate(steps):
+        wanted = key + along + width * across
+        at = np.minimum(np.searchsorted(key, wanted), len(key) - 1)
+        found[order, side] = np.where(key[at] == wanted, order[at], -1)
+    return found
+
+
+def neighbours(z: np.ndarray, hexagonal: bool, owner: np.ndarray | None = None) -> np.ndarray:
+    """(n, sides): the index of each node's neighbour in each of the `directions`, or -1."""
+    return cells_at(z, hexagonal, _HEX_STEPS if hexagonal else _RECT_STEPS, owner)
