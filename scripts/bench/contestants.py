@@ -1,8 +1,9 @@
-"""One contestant a process: `contestants.py NAME OUTPUT.npz ARGUMENT...`.
+"""One contestant a process: `contestants.py NAME ARGUMENT...` leaves its result in NAME.npz.
 
 Each imports only what it needs. Those that are timed in process save `seconds` with their result.
 """
 
+import os
 import sys
 import time
 
@@ -10,14 +11,44 @@ import numpy as np
 
 TOP = 10
 SIDE, EPOCHS = 17, 20
+WARM_UP_ROWS = 10_000
+clock = time.process_time if "BENCH_CPU_TIME" in os.environ else time.perf_counter
 
 
-def timed(work):
-    """Once to load code and warm the caches, then once by the clock."""
-    work()
-    start = time.perf_counter()
-    result = work()
-    return result | {"seconds": time.perf_counter() - start}
+def timed(work, x):
+    """`work(x)` by the clock, after a run on some of the rows that loads its code."""
+    work(x[:WARM_UP_ROWS])
+    start = clock()
+    result = work(x)
+    return result | {"seconds": clock() - start}
+
+
+# Training.
+
+
+def our_fit(data, *sizes):
+    import hisosom_cli as hs
+
+    settings = {"train.nodes": int(sizes[0]), "refine.nodes": [*map(int, sizes[1:])]}
+    result = timed(lambda x: {"model": hs.fit(x, settings, jobs=1)}, np.load(data))
+    model = result.pop("model")
+    model.save("our_fit.h5")
+    return result | {"x": model.nodes().x}
+
+
+def _super_k_means(x, count, quantizer="f32"):
+    from superkmeans import SuperKMeans
+
+    means = SuperKMeans(int(count), x.shape[1], hierarchical=True, quantizer=quantizer, n_threads=1)
+    return {"x": means.train(x)}
+
+
+def superkmeans(data, count, quantizer="f32"):
+    return timed(lambda x: _super_k_means(x, count, quantizer), np.load(data))
+
+
+def superkmeans_script(data, count):
+    return _super_k_means(np.load(data), count)
 
 
 def faiss_tree(data, *sizes):
@@ -60,17 +91,6 @@ def python_som(data):
     return {"x": som.get_weights()}
 
 
-def torchsom(data):
-    import torch
-    from torchsom import SOM
-
-    x = torch.from_numpy(np.load(data))
-    som = SOM(SIDE, SIDE, 3, epochs=EPOCHS, batch_size=4096, sigma=1.5)
-    som.initialize_weights(x[:10_000], "pca")
-    som.fit(x, verbose=False)
-    return {"x": som.weights.detach().numpy()}
-
-
 def minisom(data):
     from minisom import MiniSom
 
@@ -81,80 +101,38 @@ def minisom(data):
     return {"x": som.get_weights()}
 
 
-def sklearn_isomap(data):
-    from sklearn.manifold import Isomap
-
-    x = np.load(data)
-    Isomap(n_neighbors=10).fit(x[:200])
-    start = time.perf_counter()
-    y = Isomap(n_neighbors=10).fit_transform(x)
-    return {"y": y, "seconds": time.perf_counter() - start}
+# Search.
 
 
-def our_isomap(data):
-    from hisosom_cli.hierarchy.sizes import ROOT_LANDMARKS
-    from hisosom_cli.isosom.embed import isomap
-    from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
-    from hisosom_cli.neighbors.kd_order import compact_order
+def our_query(model, queries, k=TOP):
+    """Each run has a model of its own, so that building the index is timed too."""
+    import hisosom_cli as hs
 
-    x = np.load(data)
-
-    def work():
-        order = compact_order(x, np.arange(len(x)))
-        sample = distinct_sample(x[order], np.ones(len(x)), x[0])
-        y = isomap(sample.x, neighbour_graph(sample.x, 10), 2, ROOT_LANDMARKS, 0).y
-        return {"y": y[np.argsort(order[sample.first])]}
-
-    return timed(work)
+    models = [hs.load(model, jobs=1) for _ in range(2)]
+    leaves = models[0].nodes().node
+    result = timed(lambda rows: {"node": models.pop().query(rows, int(k)).node}, np.load(queries))
+    return result | {"node": np.searchsorted(leaves, result["node"])}
 
 
-def kd_tree(nodes, queries):
-    from scipy.spatial import cKDTree
-
-    tree = cKDTree(np.load(nodes), balanced_tree=False, compact_nodes=False)  # its quickest build
-    distance, node = tree.query(np.load(queries), TOP)
-    return {"distance": distance, "node": node}
-
-
-def our_search(nodes, queries):
-    from hisosom_cli.neighbors import boxes, search
-
-    x, rows = np.load(nodes), np.load(queries)
-    index = boxes.build(x, np.arange(len(x)))
-    return timed(lambda: {"node": search.exact(index, rows, TOP).node})
-
-
-def faiss_ivf(nodes, queries):
-    """The quickest of several list counts, each with the fewest probes that reach 0.99 recall."""
-    import faiss
-
-    x, rows, results = np.load(nodes), np.load(queries), []
-    truth = faiss.knn(rows[:2000], x, TOP)[1]
-    for lists in 256, 512, 1024, 2048:
-        index = faiss.index_factory(x.shape[1], f"IVF{lists},Flat")
-        index.cp.niter, index.cp.max_points_per_centroid = 10, 64
-        index.train(x)
-        index.add(x)
-        while recall(index.search(rows[:2000], TOP)[1], truth) < 0.99:
-            index.nprobe += 1
-        results.append(timed(lambda index=index: {"node": index.search(rows, TOP)[1]}))
-    return min(results, key=lambda result: result["seconds"])
-
-
-def brute_force(nodes, queries):
-    """faiss's blocked search on BLAS. Under masks, the distance is one longer inner product."""
+def faiss_knn(nodes, queries, k=TOP):
+    """Blocked search on BLAS. Under masks, the distance is one longer inner product."""
     import faiss
 
     x, rows, metric = np.load(nodes), np.load(queries), faiss.METRIC_L2
     if np.isnan(rows).any():
         rows = np.hstack([2 * np.nan_to_num(rows), np.isnan(rows) - np.float32(1)])
         x, metric = np.hstack([x, x * x]), faiss.METRIC_INNER_PRODUCT
-    return timed(lambda: {"node": faiss.knn(rows, x, TOP, metric)[1]})
+    faiss.knn(rows[:500], x, int(k), metric)
+    start = clock()
+    return {"node": faiss.knn(rows, x, int(k), metric)[1], "seconds": clock() - start}
 
 
-def recall(found, truth):
-    return (found[: len(truth), :, None] == truth[:, None, :]).any(axis=1).mean()
+def pykdtree(nodes, queries, leaf_size):
+    from pykdtree.kdtree import KDTree
+
+    distance, node = KDTree(np.load(nodes), int(leaf_size)).query(np.load(queries), TOP)
+    return {"distance": distance, "node": node}
 
 
 if __name__ == "__main__":
-    np.savez(sys.argv[2], **globals()[sys.argv[1]](*sys.argv[3:]))
+    np.savez(sys.argv[1], **globals()[sys.argv[1]](*sys.argv[2:]))
