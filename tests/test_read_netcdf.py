@@ -12,6 +12,7 @@ from reading import query, read
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers import Roles, bands
+from hisosom_cli.io.readers.typed.netcdf import variables
 
 LAT, LON = [90.0, 60, 0], [10.0, 20, 30, 40]
 VALUES = np.random.default_rng(0).normal(280, 5, (5, 3, 4))
@@ -50,6 +51,7 @@ def test_a_packed_field_with_land(save, version):
 @pytest.mark.parametrize("order", [("lon", "z", "lat", "time"), ("z", "lat", "time", "lon")])
 def test_dimensions_in_any_order_and_tall_chunks(save, monkeypatch, order):
     monkeypatch.setattr(bands, "BAND_BYTES", 100)
+    monkeypatch.setattr(variables, "HEAD_CELLS", 0)
     chunks = [4 if name == "time" else 1 for name in order]
     path = save(
         SST.expand_dims(z=[500]).transpose(*order), encoding={"sst": {"chunksizes": chunks}}

@@ -113,8 +113,10 @@ def chunked_rows(
     if not chunks or len(shape) == 1 or height == 1 or band_bytes <= BAND_BYTES:
         return lambda start, stop: tile({axis: slice(start, stop)})
     across, files = 0 if axis else 1, stack.enter_context(ExitStack())
-    # Tiles of whole chunks, each a quarter of a band since decoding makes copies.
-    width = max(1, shape[across] * BAND_BYTES // 4 // band_bytes // chunks[across]) * chunks[across]
+    # Tiles of whole chunks, a small part of a band, since unpacking to floats multiplies them.
+    width = (
+        max(1, shape[across] * BAND_BYTES // 16 // band_bytes // chunks[across]) * chunks[across]
+    )
 
     def load(start: int, stop: int) -> Rows:
         files.close()

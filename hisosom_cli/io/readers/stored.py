@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -116,6 +117,9 @@ def as_texts(values: np.ndarray) -> list[str]:
     if values.dtype.kind == "f" and values.itemsize < 8:
         shortest = values.astype(str).astype(float)  # 0.1, not 0.10000000149
         values = np.where(values == np.round(values), values, shortest)
+    if values.dtype.kind in "OS":
+        with suppress(TypeError, UnicodeError):  # the usual case in HDF5, several times as fast
+            return list(map(bytes.decode, values.tolist()))
     return [
         # Bytes that are not UTF-8 must stay distinct, or ids would merge.
         value.decode(errors="backslashreplace") if type(value) is bytes else as_text(value)

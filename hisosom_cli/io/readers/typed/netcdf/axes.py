@@ -105,9 +105,10 @@ def position(variable: Any, axis: str) -> Any:
 
 def values_along(found: Any, dimension: str) -> np.ndarray:
     """A coordinate along one dimension; on a curved grid, its mean across the others."""
-    values = np.ma.masked_invalid(as_floats(found[...]).astype(float))
+    values = as_floats(found[...]).astype(float)
     others = tuple(axis for axis, name in enumerate(found.dimensions) if name != dimension)
-    return np.ma.filled(values.mean(others) if others else values, 0)
+    known = np.isfinite(values)
+    return np.where(known, values, 0).sum(others) / np.maximum(known.sum(others), 1)
 
 
 def spread(found: Any, dimensions: list[str], shape: list[int]) -> np.ndarray:

@@ -21,6 +21,7 @@ from hisosom_cli.io.readers.stored import (
     refused,
     with_meanings,
 )
+from hisosom_cli.io.readers.table import HEAD_CELLS
 from hisosom_cli.io.readers.typed.netcdf.axes import attribute, counts_time, is_numeric
 
 # The netCDF library is not thread-safe, and shards are read on several threads.
@@ -81,6 +82,7 @@ def field(variable: Any, along: str | None, dimensions: Sequence[str], stack: Ex
     order = [others.index(name) + 1 for name in dict.fromkeys([*dimensions, *others])]
     row_shape = [shape[names.index(name)] for name in dimensions]
     dtype = _decoded_type(variable) if is_numeric(variable) else np.dtype(object)
+    itemsize = getattr(variable.dtype, "itemsize", 0)  # as it is stored
     if dtype.itemsize == 1 and not _MASKING.intersection(variable.ncattrs()):
         variable.set_auto_mask(False)  # bytes have no default fill value, but netCDF4 masks 255
 
@@ -93,11 +95,14 @@ def field(variable: Any, along: str | None, dimensions: Sequence[str], stack: Ex
     def rows() -> Rows:
         if along is None:
             return lambda *_: read(())[None]
+        if math.prod(shape) <= HEAD_CELLS:  # each call costs more than copying all this
+            whole = np.moveaxis(read(()), axis, 0)
+            return lambda start, stop: whole[start:stop].copy()
         with LOCK:
             chunks = variable.chunking() if dimensions else None
             if chunks := chunks if isinstance(chunks, list) else None:
                 variable.set_var_chunk_cache(BAND_BYTES)
-        return chunked_rows(read, shape, chunks, dtype.itemsize, axis, stack)
+        return chunked_rows(read, shape, chunks, itemsize, axis, stack)
 
     def take(_: bool, start: int, stop: int) -> np.ndarray:
         return rows()(start, stop).transpose(0, *order).reshape(stop - start, *row_shape)

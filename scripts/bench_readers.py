@@ -1,0 +1,181 @@
+"""The time to read each format, against its usual library, after checking that the values agree.
+
+    python scripts/bench_readers.py FOLDER [WORD ...]
+
+FOLDER holds ff.fcs, not_preprocessed.fcs, mslp_ei.nc, sst_ndjfm_anom.nc, sparse.h5ad, pbmc.h5ad,
+heart_scale and W2_1_values.csv. Larger files are made from their rows. Words choose among the
+files. A time is the least CPU time of several runs, after imports, and ours includes finding the
+columns' roles. The libraries are asked for what we give: rows of floats, CSR if sparse, and dates.
+"""
+
+import argparse
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anndata
+import flowio
+import netCDF4
+import numpy as np
+import pandas as pd
+import xarray as xr
+from python_calamine import CalamineWorkbook
+from scipy import sparse
+from scipy.io import loadmat, savemat
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+
+from hisosom_cli.io.readers import Roles, Source, open_training
+
+SECONDS, FEWEST_RUNS = 0.5, 3  # for each side
+
+
+class Case(NamedTuple):
+    name: str
+    library: str
+    load: Callable[[Path], Any]
+    write: Callable[[Path], object] | None = None  # None for a file of FOLDER
+
+
+def load_fcs(path: Path) -> np.ndarray:
+    return flowio.FlowData(path).as_array()
+
+
+def load_field(path: Path) -> np.ndarray:
+    with netCDF4.Dataset(path) as file:
+        field, times = max(file.variables.values(), key=lambda v: v.size), file["time"]
+        [date.isoformat() for date in netCDF4.num2date(times[:], times.units, times.calendar)]
+        return field[:].filled(np.nan).reshape(len(times), -1)
+
+
+def load_sheet(path: Path) -> np.ndarray:
+    return np.array(CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()[1:])
+
+
+def load_h5ad(path: Path) -> Any:
+    return anndata.read_h5ad(path).X.tocsr()
+
+
+def write_fcs(folder: Path, path: Path) -> None:
+    flow = flowio.FlowData(folder / "ff.fcs")
+    with path.open("wb") as file:
+        flowio.create_fcs(file, flow.events * 52, flow.pnn_labels, flow.pns_labels)
+
+
+def write_field(folder: Path, path: Path, **encoding: Any) -> None:
+    with xr.open_dataset(folder / "mslp_ei.nc") as data:
+        field = data["msl"].load()
+    packing = {key: field.encoding[key] for key in ("dtype", "scale_factor", "add_offset")}
+    values = np.tile(field.to_numpy(), (1, 6, 6))
+    xr.DataArray(values, {"time": field["time"]}, field.dims, "msl").to_netcdf(
+        path,
+        format="NETCDF4" if encoding else "NETCDF3_64BIT",
+        encoding={"msl": packing | {"_FillValue": -32767} | encoding},
+    )
+
+
+def counts(folder: Path, copies: int) -> Any:
+    """The gene counts of 700 cells, several times over."""
+    return sparse.vstack([anndata.read_h5ad(folder / "pbmc.h5ad").raw.X] * copies, "csr")
+
+
+def cases(folder: Path) -> Iterator[Case]:
+    def markers(path: Path, rows: int) -> None:
+        table = pd.read_csv(folder / "W2_1_values.csv", index_col=0)
+        table[:rows].to_excel(str(path), index=False)
+
+    def h5ad(path: Path, arranged: Callable[[Any], Any]) -> None:
+        anndata.AnnData(arranged(counts(folder, 100))).write_h5ad(path)
+
+    def libsvm(path: Path) -> None:
+        x = counts(folder, 10)
+        dump_svmlight_file(x, np.arange(x.shape[0]) % 2, str(path), zero_based=False)
+
+    yield Case("ff.fcs", "FlowIO", load_fcs)
+    yield Case("not_preprocessed.fcs", "FlowIO", load_fcs)
+    yield Case("large.fcs", "FlowIO", load_fcs, partial(write_fcs, folder))
+    yield Case("mslp_ei.nc", "netCDF4", load_field)
+    yield Case("sst_ndjfm_anom.nc", "netCDF4", load_field)
+    yield Case("large_3.nc", "netCDF4", load_field, partial(write_field, folder))
+    yield Case("large_4_zlib.nc", "netCDF4", load_field, partial(write_field, folder, zlib=True))
+    yield Case("sparse.h5ad", "anndata", load_h5ad)
+    layouts = {"csr": methodcaller("sorted_indices"), "csr_unsorted": methodcaller("tocsr")}
+    for name, arranged in (layouts | {"csc": methodcaller("tocsc")}).items():
+        yield Case(f"large_{name}.h5ad", "anndata", load_h5ad, partial(h5ad, arranged=arranged))
+    yield Case(
+        "large.npz", "SciPy", sparse.load_npz, lambda p: sparse.save_npz(p, counts(folder, 30))
+    )
+    yield Case(
+        "large.mat",
+        "SciPy",
+        lambda path: loadmat(path)["X"].tocsr(),
+        lambda path: savemat(path, {"X": counts(folder, 30).astype(float)}, do_compression=True),
+    )
+    yield Case("heart_scale", "scikit-learn", lambda path: load_svmlight_file(path)[0])
+    yield Case("large.libsvm", "scikit-learn", lambda path: load_svmlight_file(path)[0], libsvm)
+    yield Case("markers.xlsx", "python-calamine", load_sheet, partial(markers, rows=31_342))
+    yield Case("markers.ods", "python-calamine", load_sheet, partial(markers, rows=2_000))
+
+
+def check(path: Path, theirs: Any) -> tuple[int, int]:
+    """The shape that we read, whose values must be the library's."""
+    schema, blocks = open_training(Source((path,)), Roles())
+    parts = [block.x for block in blocks]
+    ours = sparse.vstack(parts) if schema.sparse else np.concatenate(parts)
+    if ours.shape != theirs.shape:  # time, or land, is left out
+        theirs = theirs[:, [schema.file_names.index(name) for name in schema.names]]
+    if sparse.issparse(theirs):
+        assert not (sparse.csr_array(ours) != theirs).nnz, path
+    else:
+        np.testing.assert_array_equal(ours, theirs, str(path))
+    return ours.shape
+
+
+def read(path: Path) -> None:
+    for _ in open_training(Source((path,)), Roles()).blocks:
+        pass
+
+
+def least_times(*tasks: Callable[[], object]) -> list[float]:
+    """Taking turns, so that a busy spell slows all alike."""
+    rounds: list[list[float]] = []
+    while len(rounds) < FEWEST_RUNS or np.sum(rounds) < SECONDS * len(tasks):
+        rounds.append([])
+        for task in tasks:
+            started = time.process_time()
+            task()
+            rounds[-1].append(time.process_time() - started)
+    return np.min(rounds, axis=0).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("words", nargs="*")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # anndata's, about the age of pbmc.h5ad
+    print(
+        "| File | Rows x columns | Library | Its ms | Our ms | Ratio |\n|---|---|---|---|---|---|"
+    )
+    for name, library, load, write in cases(arguments.folder):
+        if arguments.words and not any(word in name for word in arguments.words):
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            path = (Path(scratch) if write else arguments.folder) / name
+            if write:
+                write(path)
+            rows, columns = check(path, load(path))
+            theirs, ours = least_times(partial(load, path), partial(read, path))
+        print(
+            f"| `{name}` | {rows:,} x {columns:,} | {library} | {1000 * theirs:.1f} "
+            f"| {1000 * ours:.1f} | {ours / theirs:.2f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
