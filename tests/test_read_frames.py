@@ -115,6 +115,12 @@ def test_numbered_columns_match_an_array_either_way(given):
     assert_array_equal(query(given(frame), read(x)[0]).x, x)
 
 
+def test_a_frame_of_floats_has_roles_too(given):
+    schema, x, label, ids, _ = read(given(FRAME.assign(n=np.arange(6.0), label=8.0)))
+    assert (schema.names, label[0], ids[5]) == (list("abc"), "8", "5")
+    assert_array_equal(x, X)
+
+
 GAPPY = np.where(np.arange(6)[:, None] % 4 == 0, nan, np.c_[X, X[:, :1]])
 ROWS = [None if np.isnan(row[0]) else row.tolist() for row in GAPPY]
 
@@ -222,8 +228,9 @@ assert "pandas" not in sys.modules
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_float_array_is_not_copied(dtype):
     x = X.astype(dtype)
-    (block,) = open_training(source_of(x), Roles()).blocks
-    assert np.shares_memory(block.x, x)
+    for rows in (x, pd.DataFrame(x, copy=False)):
+        (block,) = open_training(source_of(rows), Roles()).blocks
+        assert np.shares_memory(block.x, x)
 
 
 @pytest.mark.parametrize(

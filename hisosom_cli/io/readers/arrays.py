@@ -165,7 +165,6 @@ def array_table(where: str, arrays: Mapping[str, Stored], source: Source, hints:
     table = _joined(where, parts, others, named=False)
     table.plain = True
     if len(keys) == 1:
-        table.names = [f"c{i}" for i in range(len(table.names))]
         table.vector = first.shape[0] if len(first.shape) == 1 else 0
         if len(parts[keys[0]].row_shape) > 1:
             table.image_shape = list(parts[keys[0]].row_shape)
@@ -189,7 +188,8 @@ def _joined(
     narrow: set[int] = set()
     for key, part in parts.items():
         span = spans[key] = range(len(names), len(names) + part.width)
-        names += [key] if named and not part.row_shape else [f"{key}{i}" for i in range(len(span))]
+        stem = key if named or len(parts) > 1 else "c"
+        names += [key] if named and not part.row_shape else [f"{stem}{i}" for i in range(len(span))]
         if named and part.stored.role:
             unusable |= dict.fromkeys(span, part.stored.role)
         elif not part.stored.numeric and not part.stored.fault:
@@ -205,7 +205,8 @@ def _joined(
     sparse = any(part.stored.nonzeros is not None for part in parts.values())
     cells = max(1.0, sum(part.cells for part in parts.values()))
     read = partial(_read, where, [*parts.items(), *beside.items()], cells, sparse)
-    table = Table(where, unique_names(names), named, read, unusable, frozenset(narrow))
+    names = unique_names(names) if named or len(parts) > 1 else names
+    table = Table(where, names, named, read, unusable, frozenset(narrow))
     table.beside, table.parts, table.sparse = list(beside), spans, sparse
     table.id = next((position for position, why in unusable.items() if why == INDEX), None)
     return table

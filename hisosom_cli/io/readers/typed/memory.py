@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +87,22 @@ def _as_array(rows: Any) -> Stored:
     return in_memory(array.astype(float) if array.dtype == object else array)
 
 
+def _is_float_matrix(rows: Any) -> bool:
+    """Whether it is a pandas frame that declares nothing but names for a matrix of floats."""
+    if not _is_a(rows, "pandas", "DataFrame") or rows.empty:
+        return False
+    index, kinds = rows.index, set(rows.dtypes)
+    counted = _is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    return counted and index.name is None and kinds in ({np.dtype("f4")}, {np.dtype("f8")})
+
+
 def open_table(path: Path, source: Source, hints: Hints) -> Table:
     """A block of a C-ordered float array is a view of it, which must not be written to."""
     rows, where = source.in_memory, str(path)
+    if _is_float_matrix(rows) and not source.transpose:  # Arrow would copy it there and back
+        table = array_table(where, {"": in_memory(rows.to_numpy())}, source, hints)
+        names = unique_names(str(name).strip() for name in rows.columns)
+        return replace(table, names=names, named=True, plain=False)
     with _converting(where):
         frame = None if isinstance(rows, np.ndarray) else _as_arrow(rows, hints)
         if frame is None:
