@@ -7,7 +7,8 @@ from references import cloud
 from runs import Run
 
 from hisosom_cli.preprocess.moments import Moments
-from hisosom_cli.preprocess.scaling import Covariance, Transforms, precision_for
+from hisosom_cli.preprocess.old import Covariance, precision_for
+from hisosom_cli.preprocess.scaling import Transforms
 
 MIXED = cloud(600, 4) @ cloud(4, 4, 1) * (1, 10, 100, 0.1) + (5, -70, 1e3, 0)
 
@@ -54,7 +55,7 @@ def test_whitening_inverts_and_fills_a_gap_by_regression():
     x = (MIXED - MIXED.mean(axis=0)) / MIXED.std(axis=0)
     covariance = Covariance(np.arange(4))
     covariance.add(x, np.ones(600))
-    scaling = Transforms(np.zeros(4), np.ones(4), (covariance.whitening(1.0),))
+    scaling = Transforms((covariance.whitening(1.0),))
     assert_allclose(scaling.invert(scaling.apply(x)), x, atol=1e-9)
     filled = scaling.invert(scaling.apply(np.where([True, True, True, False], x, np.nan)))
     assert_allclose(filled[:, 3], x[:, :3] @ np.linalg.lstsq(x[:, :3], x[:, 3])[0], atol=1e-9)

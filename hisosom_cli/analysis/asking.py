@@ -1,17 +1,30 @@
 """Rows that are put to a model: which of their cells count, and whether they can be measured."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
+from hisosom_cli.columns.labels import match_spellings
 from hisosom_cli.columns.select import select_columns
-from hisosom_cli.errors import InputError, RowError, listed
+from hisosom_cli.errors import InputError, RowError, listed, shown
 from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.preprocess.missing import is_code, without_codes
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.streams.rows import InputBlock, NumberedRows
+from hisosom_cli.preprocess.steps import (
+    Affine,
+    Cells,
+    Log1p,
+    dense,
+    is_sparse,
+    nothing_known,
+    split_rows,
+)
+from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 
 Columns = str | int | Sequence[str | int]
 FARTHEST = 1e150  # beyond this, squared distances leave float64
+HARMLESS = 1e40  # an offset or factor below this takes no float32 that far
 
 
 def chosen_columns(data: DataFacts, given: Columns, argument: str) -> list[int]:
@@ -31,6 +44,47 @@ def chosen_columns(data: DataFacts, given: Columns, argument: str) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
+def rows_at_a_time(data: DataFacts) -> int:
+    """How many rows a block may have, in the user's units and once scaled."""
+    return block_rows(max(data.row_cells or len(data.schema.names), data.width))
+
+
+def in_units(
+    data: DataFacts, transforms: Transforms, block: InputBlock
+) -> tuple[Cells, Counter[str]]:
+    """A block in the user's units, and how many cells of each column have an unseen category.
+
+    Those cells are unknown, as are codes for missing values. Other categories become indices.
+    Sparse rows stay sparse if the model reduces them.
+    """
+    x = without_codes(block.x if data.row_cells else dense(block.x), data.missing)
+    unseen: Counter[str] = Counter()
+    if data.categories:
+        x = x.copy()
+        for name, texts in zip(data.schema.categorical, block.categories, strict=True):
+            index = _indices(texts, data.categories[name], data.missing)
+            new = index == len(data.categories[name])
+            x[:, data.schema.names.index(name)] = np.where(new | (index < 0), np.nan, index)
+            unseen[name] += int(new.sum())
+    return x, +unseen
+
+
+def _indices(texts: np.ndarray, names: list[str], missing: Sequence[float] = ()) -> np.ndarray:
+    """Into `names`. No value is -1, and a new one `len(names)`."""
+    known, written = {name: at for at, name in enumerate(names)} | {"": -1}, list(set(texts))
+    found = {
+        text: -1 if is_code(name, missing) else known.get(name, len(names))
+        for text, name in zip(written, match_spellings(written, names), strict=True)
+    }
+    return np.fromiter(map(found.__getitem__, texts), np.int32, len(texts))
+
+
+def category_names(data: DataFacts, name: str, indices: np.ndarray) -> np.ndarray:
+    """The cells of the categorical column `name` as text, which is empty where they are unknown."""
+    names = np.array([*data.categories[name], ""], object)
+    return names[np.nan_to_num(indices, nan=-1).astype(np.int64)]
+
+
 def known_mask(data: DataFacts, transforms: Transforms, known: Columns | None) -> np.ndarray | None:
     """True for each column that `known` names. None means that every cell given counts."""
     if known is None or not (chosen := chosen_columns(data, known, "known=")):
@@ -38,39 +92,80 @@ def known_mask(data: DataFacts, transforms: Transforms, known: Columns | None) -
     mask = np.zeros(len(data.schema.names), bool)
     mask[chosen] = True
     try:
-        _check_whitening(data, transforms, np.where(mask, 0.0, np.nan)[None])
+        _check_partial(data, transforms, np.where(mask, 0.0, np.nan)[None])
     except RowError as error:
         raise InputError(f"known={error.problem}") from None
     return mask
 
 
-def masked(x: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    return x if mask is None else np.where(mask, x, np.nan)
+def masked(x: Cells, mask: np.ndarray | None) -> Cells:
+    return x if mask is None or mask.all() else np.where(mask, dense(x), np.nan)
 
 
-def _check_whitening(data: DataFacts, transforms: Transforms, x: np.ndarray) -> None:
-    for mix in transforms.mixes:
-        if len(split := mix.split_rows(x)):
-            names = np.array(data.schema.names, object)[mix.columns]
-            lacking = names[np.isnan(x[split[0], mix.columns])]
+def _check_partial(data: DataFacts, transforms: Transforms, x: Cells) -> None:
+    for columns in transforms.mixed:
+        if not len(split := split_rows(x, columns)):
+            continue
+        row, names = int(split[0]), np.array(data.schema.names, object)[columns]
+        lacking = names[np.isnan(dense(x[row : row + 1])[0, columns])]
+        if transforms.cosine:
+            why = "a cosine distance needs every column. Give whole rows, or train with "
+            why += "data.metric: euclidean."
+        elif transforms.reduced:
+            why = "the principal axes mix all columns. Give whole rows, or train with "
+            why += "data.reduce: null."
+        else:
+            why = (
+                f"the columns {listed(list(names))} are whitened together, so all or none must be "
+                "known. Train with the known and the unknown in separate data.groups, or with "
+                "scale: standard."
+            )
+        new = " (a category that training did not see is unknown)"
+        new *= any(name in data.categories for name in lacking)
+        raise RowError(row, f" lacks {listed(list(lacking))}{new}, but {why}")
+
+
+def _first(x: Cells, wrong: np.ndarray) -> tuple[int, int]:
+    """The row and column of the first cell that `wrong` marks among those that `x` stores."""
+    at = int(wrong.argmax())
+    if is_sparse(x):
+        return int(np.searchsorted(x.indptr, at, "right")) - 1, int(x.indices[at])
+    return divmod(at, x.shape[1])
+
+
+def _check_logarithms(data: DataFacts, transforms: Transforms, x: Cells) -> None:
+    for step in transforms.every(Log1p):
+        floor = np.full(x.shape[1], -np.inf)
+        floor[step.columns] = -1
+        if (wrong := x.data <= floor[x.indices] if is_sparse(x) else x <= floor).any():
+            row, column = _first(x, wrong)
             raise RowError(
-                int(split[0]),
-                f" lacks {listed(list(lacking))}, but the columns {listed(list(names))} are "
-                "whitened together, so all or none must be known. Train with the known and the "
-                "unknown in separate data.groups, or with scale: standard.",
+                row,
+                f", column {shown(data.schema.names[column])}: the model takes log1p, which needs "
+                f"values above -1, and this is {x[row, column]:g}. Correct it, or leave it empty.",
             )
 
 
-def scaled(data: DataFacts, transforms: Transforms, x: np.ndarray) -> np.ndarray:
+def scaled(data: DataFacts, transforms: Transforms, x: Cells) -> np.ndarray:
     """Rows in the user's units, in the model's scaled space and in float64."""
-    _check_whitening(data, transforms, x)
+    _check_partial(data, transforms, x)
+    _check_logarithms(data, transforms, x)
     with np.errstate(all="ignore"):
         rows = transforms.apply(x)
-    if np.fmax.reduce(np.abs(rows), axis=None, initial=0) > FARTHEST:
-        row, column = np.argwhere(np.abs(rows) > FARTHEST)[0]
+    if x.dtype == np.float32 and all(
+        max(np.abs(step.offset).max(), step.factor.max()) < HARMLESS
+        for step in transforms.every(Affine)
+    ):
+        return rows
+    measured = (x.data if is_sparse(x) else x) if transforms.cosine else rows
+    ends = (end.reduce(measured, axis=None, initial=0) for end in (np.fmin, np.fmax))
+    if max(abs(float(end)) for end in ends) > FARTHEST:
+        row = _first(x if transforms.cosine else rows, np.abs(measured) > FARTHEST)[0]
+        cells = dense(x[row : row + 1])[0]
+        column = int(np.nanargmax(np.abs(cells)))
         raise RowError(
-            int(row),
-            f", column {data.schema.names[column]}: {x[row, column]:g} is too far from the "
+            row,
+            f", column {data.schema.names[column]}: {cells[column]:g} is too far from the "
             "training data to measure. Correct it, or leave the cell empty.",
         )
     return rows
@@ -80,13 +175,12 @@ def numbered(
     data: DataFacts, transforms: Transforms, block: InputBlock, start: int
 ) -> NumberedRows:
     """Scaled, and without the empty and weightless. A new label gets a code that no node has."""
-    codes = {name: code for code, name in enumerate(data.labels)} | {"": -1}
-    coded = [codes.get(text, len(codes)) for text in (() if block.label is None else block.label)]
+    x = scaled(data, transforms, in_units(data, transforms, block)[0])
     rows = NumberedRows(
-        scaled(data, transforms, block.x),
-        start + np.arange(len(block.x)),
+        x,
+        start + np.arange(len(x)),
         np.empty(0) if block.weight is None else block.weight,
-        np.array(coded, np.int32),
+        np.empty(0, np.int32) if block.label is None else _indices(block.label, data.labels),
     )
-    counted = ~np.isnan(rows.x).all(axis=1) & (rows.weights() > 0)
+    counted = ~nothing_known(x) & (rows.weights() > 0)
     return rows if counted.all() else rows.take(np.flatnonzero(counted))

@@ -1,11 +1,12 @@
 """What is recorded about the training data, beside its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
+from hisosom_cli.preprocess.scaling import Transforms
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,41 @@ class DataFacts:
     power: float  # the scaled rows' total variance
     dominant: tuple[str, float]  # the column with the largest share of it, and that share
     label_type: str | None = None  # NumPy's name, where Python gave labels that were not text
+    scale: str | None = None  # what `data.scale: auto` chose
+    scale_reason: str | None = None
+
+    # Version 1 of the file format has none of these.
+    missing: list[float] = field(default_factory=list)  # codes that mean unknown
+    categories: dict[str, list[str]] = field(default_factory=dict)  # by column; a cell is an index
+    steps: list[str] = field(default_factory=list)  # the transforms, if more than scaling
+    scaled_width: int | None = None  # if it is not the number of columns
+    variance_kept: float | None = None  # the share that `data.reduce` leaves
+    row_cells: int | None = None  # stored in a mean row, where rows stay sparse until reduced
 
     @property
     def width(self) -> int:
         """Of the scaled rows."""
-        return len(self.schema.names)
+        return self.scaled_width or len(self.schema.names)
+
+    @property
+    def format_version(self) -> int:
+        """1 if release 0.1.0 would answer rightly from a file with these facts, else 2."""
+        return 2 if self.missing or self.steps or self.schema.extensions() else 1
 
 
 class Reference(NamedTuple):
-    """A bounded sample of the scaled rows, gaps and all. Scores and fills are calibrated on it."""
+    """A bounded sample of the scaled rows, gaps and all. Scores and fills are calibrated on it.
+
+    The rows are in a seeded random order, so any leading part is a fair sample too.
+    """
 
     x: np.ndarray
-    weight: np.ndarray
+    weight: np.ndarray  # for every row
     held_out: np.ndarray  # true for the rows that training did not see
+
+
+class Earlier(NamedTuple):
+    """The preparation of a model that a new training goes on from."""
+
+    facts: DataFacts
+    transforms: Transforms

@@ -15,13 +15,8 @@ from hisosom_cli.neighbors.random import pick
 from hisosom_cli.preprocess.census import Census
 from hisosom_cli.preprocess.facts import DataFacts, RowCounts
 from hisosom_cli.preprocess.moments import Moments
-from hisosom_cli.preprocess.scaling import (
-    Covariance,
-    Group,
-    Transforms,
-    column_scaling,
-    precision_for,
-)
+from hisosom_cli.preprocess.old import Covariance, Group, column_scaling, precision_for
+from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.settings.schema import Data, Settings
 from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows, in_blocks
 from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
@@ -154,9 +149,10 @@ def fit_transforms(
             f"{where}: the values in column {schema.names[moments.reach.argmax()]}, or their "
             f"weights, span {moments.reach.max():.3g}. Bring them within 1e-100 to 1e100."
         )
-    scaling = column_scaling(np.nan_to_num(origin), moments.mean, moments.variance, groups)
-    power = moments.squares * scaling.factor**2 / moments.mass
-    largest = float((moments.reach * scaling.factor).max())
+    affine = column_scaling(np.nan_to_num(origin), moments.mean, moments.variance, groups)
+    scaling = Transforms((affine,))
+    power = moments.squares * affine.factor**2 / moments.mass
+    largest = float((moments.reach * affine.factor).max())
     if whitened := [group for group in groups if group.scale == "whiten"]:
         sums = [Covariance(group.columns) for group in whitened]
         for x, weight in raw.weighted():
@@ -164,7 +160,7 @@ def fit_transforms(
             for covariance in sums:
                 covariance.add(centred, weight)
         mixes = (c.whitening(group.weight) for c, group in zip(sums, whitened, strict=True))
-        scaling, zero = scaling._replace(mixes=tuple(mixes)), np.zeros(raw.width)
+        scaling, zero = Transforms((affine, *mixes)), np.zeros(raw.width)
         parts = (Moments(scaling.apply(x), w, zero) for x, w in raw.weighted())
         moments = reduce(Moments.merge, parts)
         power, largest = moments.squares / moments.mass, float(moments.reach.max())

@@ -1,136 +1,230 @@
-"""Between the user's units and the scaled space, in which all distances are measured."""
+"""Between the user's units and the scaled space, in which all distances are measured.
+
+In the user's units, a categorical column holds its category's index. The scaled space may have
+more columns (one for each category) or fewer (principal axes).
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.steps import (
+    STEPS,
+    Affine,
+    Arcsinh,
+    Cells,
+    Log1p,
+    Normalise,
+    OneHot,
+    Project,
+    Step,
+    Whiten,
+    as_shares,
+    dense,
+    is_sparse,
+)
 
-FLAT = 1e-8  # a direction with this share of the largest variance is rounding, and is not stretched
-
-
-class Group(NamedTuple):
-    columns: np.ndarray
-    scale: str  # none, standard or whiten
-    weight: float
-
-
-class Mix(NamedTuple):
-    """Whitens some standardised columns. It is symmetric (ZCA), so they keep their sense."""
-
-    columns: np.ndarray
-    matrix: np.ndarray
-
-    def split_rows(self, x: np.ndarray) -> np.ndarray:
-        """The rows that know some of the columns but not all."""
-        unknown = np.isnan(x[:, self.columns]).sum(axis=1)
-        return np.flatnonzero((unknown > 0) & (unknown < len(self.columns)))
+Kind = TypeVar("Kind")
 
 
-@kernel
-def _affine(x: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(x)):
-        for c in range(x.shape[1]):
-            out[i, c] = (x[i, c] - offset[c]) * factor[c]
+@dataclass(frozen=True, eq=False)
+class Transforms:
+    """A list of steps, and each column's training range where the model has it."""
 
+    steps: tuple[Step, ...]
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
 
-class Transforms(NamedTuple):
-    """scaled = (x - offset) * factor, then each mix on its columns."""
+    def __post_init__(self):  # type: ignore  # OLD CALLS
+        if isinstance(self.steps, np.ndarray):
+            mixes = self.high or ()
+            vars(self).update(steps=(Affine(self.steps, self.low), *mixes), low=None, high=None)
 
-    offset: np.ndarray
-    factor: np.ndarray
-    mixes: tuple[Mix, ...] = ()
+    offset = property(lambda self: self.steps[0].offset)  # OLD CALLS
+    factor = property(lambda self: self.steps[0].factor)  # OLD CALLS
+    mixes = property(lambda self: self.every(Whiten))  # OLD CALLS
 
-    def apply(self, x: np.ndarray, dtype: np.typing.DTypeLike = np.float64) -> np.ndarray:
-        """In a row that splits a mix, the unknown cells take their likeliest values."""
-        out = np.empty(x.shape, np.float64 if self.mixes else dtype)
-        _affine(np.require(x, requirements=("C", "W")), self.offset, self.factor, out)
-        for mix in self.mixes:
-            part, split = out[:, mix.columns], mix.split_rows(out)
-            part[split] = _likeliest(part[split], mix.matrix)
-            # Not BLAS, whose sums depend on how many rows there are.
-            out[:, mix.columns] = np.einsum("ij,jk->ik", np.ascontiguousarray(part), mix.matrix)
-        return out.astype(dtype, copy=False)
+    @classmethod
+    def affine(cls, offset: np.ndarray, factor: np.ndarray) -> "Transforms":
+        return cls((Affine(offset, factor),))
 
-    def invert(self, scaled: np.ndarray) -> np.ndarray:
-        out = scaled.astype(np.float64)
-        for mix in self.mixes:
-            part = np.ascontiguousarray(out[:, mix.columns])
-            out[:, mix.columns] = np.einsum("ij,jk->ik", part, np.linalg.inv(mix.matrix))
-        out /= self.factor
-        out += self.offset
-        return out
+    def every(self, kind: type[Kind]) -> list[Kind]:
+        return [step for step in self.steps if isinstance(step, kind)]
 
+    @property
+    def kinds(self) -> list[str]:
+        names = {kind: name for name, kind in STEPS.items()}
+        return [names[type(step)] for step in self.steps]
 
-def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Fill each row so that it is shortest once whitened: the Gaussian conditional mean."""
-    if not len(x):
+    @property
+    def plain(self) -> bool:
+        """Whether it only scales and whitens, as version 1 of the file format can say."""
+        return self.kinds == ["affine"] + ["whiten"] * (len(self.steps) - 1)
+
+    @property
+    def cosine(self) -> bool:
+        return bool(self.every(Normalise))
+
+    @property
+    def reduced(self) -> bool:
+        return bool(self.every(Project))
+
+    def same_as(self, other: "Transforms") -> bool:
+        """Whether both lead to the same scaled space."""
+        return self.kinds == other.kinds and all(
+            np.array_equal(ours, theirs)
+            for steps in zip(self.steps, other.steps, strict=True)
+            for ours, theirs in zip(*steps, strict=True)
+        )
+
+    def apply(self, x: Cells, dtype: np.typing.DTypeLike = np.float64) -> np.ndarray:
+        """Rows that know only part of a `mixed` group get an estimate, which serves training."""
+        *first, last = self.steps
+        if is_sparse(x) and not self.keeps_sparse:
+            x = dense(x)
+        for step in first:
+            x = step.apply(x)
+        if isinstance(last, Affine):
+            return last.apply(x, dtype)
+        return last.apply(x).astype(dtype, copy=False)
+
+    @property
+    def keeps_sparse(self) -> bool:
+        """Whether zeros stay zeros until the rows are reduced."""
+        for step in self.steps:
+            if isinstance(step, OneHot | Whiten) or (
+                isinstance(step, Affine) and step.offset.any()
+            ):
+                return False
+            if isinstance(step, Project):
+                return True
+        return False
+
+    def invert(self, scaled: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
+        """In the user's units. Some `columns` of a wide, reduced model cost only their share."""
+        if columns is None:
+            return self._undone(scaled, 0)
+        if not self.reduced or self.every(OneHot) or self.every(Whiten):
+            return self._undone(scaled, 0)[:, columns]
+        chosen, order = np.unique(np.asarray(columns, np.int64), return_inverse=True)
+        after = self.kinds.index("project") + 1
+        steps = (*(_restricted(step, chosen) for step in self.steps[:after]), *self.steps[after:])
+        return Transforms(steps).invert(scaled)[:, order]
+
+    def _undone(self, scaled: np.ndarray, first: int) -> np.ndarray:
+        """The rows as they were before the step at `first`."""
+        x = scaled.astype(np.float64, copy=False)
+        with np.errstate(over="ignore"):
+            for step in reversed(self.steps[first:]):
+                x = step.invert(x)
         return x
-    precision = matrix @ matrix
-    patterns, which = np.unique(np.isnan(x), axis=0, return_inverse=True)
-    members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
-    for unknown, rows in zip(patterns, members, strict=True):
-        pull = precision[np.ix_(unknown, ~unknown)] @ x[np.ix_(rows, ~unknown)].T
-        x[np.ix_(rows, unknown)] = -np.linalg.solve(precision[np.ix_(unknown, unknown)], pull).T
-    return x
+
+    # Columns: the user's, and the scaled ones.
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The user's column behind each scaled one, before any reduction."""
+        if expansions := self.every(OneHot):
+            return expansions[0].sources
+        axes = self.every(Project)
+        return np.arange(len(axes[0].centre if axes else self.every(Affine)[0].offset))
+
+    @property
+    def mixed(self) -> list[np.ndarray]:
+        """The groups of the user's columns of which a query must know all or none."""
+        if self.cosine or self.reduced:
+            return [np.unique(self.sources)]
+        return [self.sources[step.columns] for step in self.every(Whiten)]
+
+    def scaled_mask(self, mask: np.ndarray) -> np.ndarray:
+        """The scaled columns that are known when the user's columns in `mask` are."""
+        if axes := self.every(Project):
+            return np.full(axes[0].axes.shape[1], mask.all())
+        return mask[self.sources]
+
+    def same_units(self, columns: list[int]) -> bool:
+        """Whether equal steps along these columns of the user's are equal distances."""
+        if any(self.every(kind) for kind in (Log1p, Arcsinh, OneHot)):
+            return False
+        return bool(np.ptp(self.column_factors[columns]) == 0)
+
+    @property
+    def column_factors(self) -> np.ndarray:
+        """What each of the user's columns is multiplied by, after any `data.transform`."""
+        steps = (step for step in self.steps if isinstance(step, Affine | Normalise | Project))
+        first = next(steps)
+        factor = first.factor if isinstance(first, Affine) else np.ones(len(self.sources))
+        return factor[np.unique(self.sources, return_index=True)[1]]
+
+    def by_column(self, differences: np.ndarray) -> np.ndarray:
+        """Share out the squares of differences between scaled rows among the user's columns."""
+        differences = np.nan_to_num(differences.astype(np.float64))
+        for step in self.every(Project):
+            differences = step._replace(centre=np.zeros_like(step.centre)).invert(differences)
+        squares = np.square(differences)
+        expansions = self.every(OneHot)
+        return np.add.reduceat(squares, expansions[0].starts, axis=1) if expansions else squares
+
+    def category_shares(self, scaled: np.ndarray, column: int) -> np.ndarray:
+        """(rows, categories): how much of each category a node or an estimate has."""
+        at = self.kinds.index("onehot")
+        return as_shares(self._undone(scaled, at + 1)[:, self.every(OneHot)[0].spans()[column]])
+
+    # Estimates of unknown cells.
+
+    def deviation(self, scaled: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """The standard deviations `sd` of the estimates `scaled`, in the user's units.
+
+        For a category it is the chance that another is right.
+        """
+        x, sd = scaled.astype(np.float64), sd.astype(np.float64)
+        with np.errstate(over="ignore"):
+            for step in reversed(self.steps):
+                x, sd = step.invert(x), step.deviation(x, sd)
+        return sd
+
+    def clip(self, x: np.ndarray) -> np.ndarray:
+        """Rows in the user's units, held to each column's training range."""
+        return x if self.low is None else np.clip(x, self.low, self.high)
+
+    # Cosine distance. Between vectors of length 1 it is half the squared Euclidean one.
+
+    def _from_origin(self, scaled: np.ndarray) -> np.ndarray:
+        """Undo the last step, which only centres the unit vectors."""
+        return self._undone(scaled, len(self.steps) - 1)
+
+    def searched(self, nodes: np.ndarray) -> np.ndarray:
+        """The nodes as queries must meet them. For cosine distance that is at length 1."""
+        if not self.cosine:
+            return nodes
+        vectors = self._from_origin(nodes)
+        length = np.linalg.norm(vectors, axis=1, keepdims=True)
+        vectors[length[:, 0] == 0, 0] = 1  # rows that cancel out leave no direction
+        return self.every(Affine)[-1].apply(vectors / np.where(length, length, 1), nodes.dtype)
+
+    def distances(self, distance: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Euclidean distances, (n,) or (n, k), from scaled `rows` to `searched` nodes, as shown."""
+        if not self.cosine:
+            return distance
+        squares = np.square(distance, dtype=np.float64)
+        if self.reduced:  # the part of a row that the axes miss is at right angles to every node
+            missed = 1 - np.square(self._from_origin(rows)).sum(axis=1)
+            squares += np.maximum(missed, 0).reshape(-1, *(1,) * (distance.ndim - 1))
+        return (squares / 2).astype(distance.dtype)
 
 
-def column_scaling(
-    origin: np.ndarray, mean: np.ndarray, variance: np.ndarray, groups: Sequence[Group]
-) -> Transforms:
-    """From the columns' moments, where `mean` counts from `origin`, a value of each column.
-
-    The mean is rounded to a coarse power of two, so that subtracting the offset is exact for
-    whole numbers and gives the same cells wherever the data sits.
-    """
-    deviation = np.where(variance > 0, np.sqrt(variance), 1.0)
-    grid = np.ldexp(1.0, np.frexp(deviation)[1] - 12)
-    factor = np.ones(len(mean))
-    for columns, scale, weight in groups:
-        factor[columns] = weight / (1.0 if scale == "none" else deviation[columns])
-    return Transforms(origin + np.round(mean / grid) * grid, factor)
+def _restricted(step: Step, columns: np.ndarray) -> Step:
+    """The part of a step that `invert` needs for these ascending columns."""
+    if isinstance(step, Affine):
+        return Affine(step.offset[columns], step.factor[columns])
+    if isinstance(step, Project):
+        return Project(step.centre[columns], step.axes[columns])
+    if isinstance(step, Log1p | Arcsinh):
+        _, places, own = np.intersect1d(columns, step.columns, return_indices=True)
+        return Log1p(places) if isinstance(step, Log1p) else Arcsinh(places, step.cofactor[own])
+    return step
 
 
-class Covariance:
-    """Of centred columns with unknown cells: each pair counts the rows that know both."""
-
-    def __init__(self, columns: np.ndarray) -> None:
-        self.columns = columns
-        self.products, self.mass = np.zeros((2, len(columns), len(columns)))
-
-    def add(self, x: np.ndarray, weight: np.ndarray) -> None:
-        part, root = x[:, self.columns], np.sqrt(weight)[:, None]
-        known, part = ~np.isnan(part) * root, np.nan_to_num(part) * root
-        self.products += part.T @ part
-        self.mass += known.T @ known if not known.all() else weight.sum()
-
-    def whitening(self, weight: float) -> Mix:
-        """The mix that leaves a variance of `weight` squared in every direction."""
-        covariance = self.products / np.where(self.mass, self.mass, 1) / weight**2
-        # Rounding must not leak into a constant column, which would then count as a dimension.
-        varying, matrix = np.flatnonzero(covariance.diagonal()), np.eye(len(covariance))
-        if not len(varying):
-            return Mix(self.columns, matrix)
-        values, vectors = np.linalg.eigh(covariance[np.ix_(varying, varying)])
-        # Pairs from different rows can disagree; the most negative value shows by how much.
-        floor = max(FLAT * values[-1], -2 * values[0])
-        stretch = np.where(values > FLAT * values[-1], np.maximum(values, floor), 1.0) ** -0.5
-        matrix[np.ix_(varying, varying)] = (vectors * stretch) @ vectors.T
-        return Mix(self.columns, matrix)
-
-
-def precision_for(sample: np.ndarray, largest: float) -> np.dtype:
-    """float32, unless rounding to it would blur neighbouring rows or their squares not fit in it.
-
-    `sample` holds scaled rows in float64, and `largest` bounds every scaled cell.
-    """
-    if largest > 1e15:
-        return np.dtype(np.float64)
-    blurred = 0
-    for row in sample[:: max(1, len(sample) // 32)]:
-        apart = np.sqrt(np.nansum(np.square(sample - row), axis=1))
-        near = np.sort(apart[apart > 0])[:5]
-        rounding = np.sqrt(np.nansum(np.square(row - row.astype(np.float32))))
-        blurred += len(near) and near[-1] < max(1e3 * rounding, 1e-12)
-    return np.dtype(np.float64 if blurred else np.float32)
+Mix = Whiten  # OLD CALLS

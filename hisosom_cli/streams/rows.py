@@ -35,6 +35,10 @@ class InputBlock(Protocol):
     @property
     def weight(self) -> np.ndarray | None: ...
 
+    @property
+    def categories(self) -> tuple[np.ndarray, ...]:
+        """Like `label`, for each categorical column. Those columns of `x` are NaN."""
+
 
 class NumberedRows(NamedTuple):
     """Training rows with all that travels with them."""

@@ -1,0 +1,41 @@
+"""The transforms and the reference rows, as data.h5 and model files hold them (docs/formats.md)."""
+
+from itertools import count, takewhile
+
+from hisosom_cli.io.artifact import Reader, Writer
+from hisosom_cli.preprocess.facts import Reference
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.steps import STEPS, Affine, Step, Whiten
+
+
+def add_transforms(writer: Writer, transforms: Transforms) -> None:
+    if transforms.plain:
+        groups = ["scaling", *(f"scaling/whiten-{n}" for n in range(len(transforms.steps) - 1))]
+    else:
+        groups = [f"transforms/{n}/{kind}" for n, kind in enumerate(transforms.kinds)]
+    for group, step in zip(groups, transforms.steps, strict=True):
+        writer.add_all(step._asdict(), f"{group}/")
+    if transforms.low is not None and transforms.high is not None:
+        writer.add_all({"low": transforms.low, "high": transforms.high}, "ranges/")
+
+
+def read_transforms(reader: Reader) -> Transforms:
+    steps: list[Step] = []
+    if reader.has("transforms"):
+        for group in takewhile(reader.has, (f"transforms/{n}" for n in count())):
+            kinds = (kind for kind in STEPS if reader.has(f"{group}/{kind}"))
+            steps += (STEPS[kind](**reader.group(f"{group}/{kind}")) for kind in kinds)
+    else:
+        steps.append(Affine(reader.read("scaling/offset"), reader.read("scaling/factor")))
+        groups = takewhile(reader.has, (f"scaling/whiten-{n}" for n in count()))
+        steps += (Whiten(**reader.group(group)) for group in groups)
+    return Transforms(tuple(steps), **(reader.group("ranges") if reader.has("ranges") else {}))
+
+
+def add_reference(writer: Writer, reference: Reference) -> None:
+    writer.add_all(reference._asdict(), "reference/")
+
+
+def read_reference(reader: Reader) -> Reference | None:
+    """None where the file has none, as in those of release 0.1.0."""
+    return Reference(**reader.group("reference")) if reader.has("reference") else None

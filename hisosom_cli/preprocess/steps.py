@@ -1,0 +1,325 @@
+"""The steps between the user's units and the scaled space. Each is a named tuple of arrays.
+
+A row's result never depends on the rows beside it, so no step uses BLAS, whose sums do. Steps that
+keep zeros at zero also take a SciPy CSR array. None changes its argument.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hisosom_cli.neighbors.jit import kernel
+
+Cells = Any  # (n, d): an array, or a SciPy CSR array
+
+
+def is_sparse(x: Cells) -> bool:
+    return not isinstance(x, np.ndarray)
+
+
+def dense(x: Cells) -> np.ndarray:
+    return x.toarray() if is_sparse(x) else x
+
+
+def with_values(x: Cells, values: np.ndarray) -> Cells:
+    """A CSR array with other values in the same cells."""
+    return type(x)((values, x.indices, x.indptr), shape=x.shape)
+
+
+def read_only(x: np.ndarray) -> np.ndarray:
+    """A C-ordered view. A kernel that gets only these is compiled once, and copies no input."""
+    view = np.ascontiguousarray(x).view()
+    view.flags.writeable = False
+    return view
+
+
+def _on_columns(
+    x: Cells, columns: np.ndarray, change: Callable[[np.ndarray, Any], np.ndarray]
+) -> Cells:
+    """`change` gets the cells of these columns, and an index of their places in `columns`."""
+    if is_sparse(x):
+        place = np.full(x.shape[1], -1)
+        place[columns] = np.arange(len(columns))
+        values, place = x.data.astype(np.float64), place[x.indices]
+        chosen = slice(None) if len(columns) == x.shape[1] else place >= 0
+        values[chosen] = change(values[chosen], place[chosen])
+        return with_values(x, values)
+    out = x.astype(np.float64)
+    chosen = slice(None) if len(columns) == x.shape[1] else columns
+    out[:, chosen] = change(out[:, chosen], slice(None))
+    return out
+
+
+class Log1p(NamedTuple):
+    columns: np.ndarray  # ascending
+
+    def apply(self, x: Cells) -> Cells:
+        return _on_columns(x, self.columns, lambda cells, _: np.log1p(cells))
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        return _on_columns(x, self.columns, lambda cells, _: np.expm1(cells))
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return _half_span(self, x, sd)
+
+
+class Arcsinh(NamedTuple):
+    columns: np.ndarray  # ascending
+    cofactor: np.ndarray  # for each of them
+
+    def apply(self, x: Cells) -> Cells:
+        return _on_columns(x, self.columns, lambda cells, at: np.arcsinh(cells / self.cofactor[at]))
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        return _on_columns(x, self.columns, lambda cells, _: np.sinh(cells) * self.cofactor)
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return _half_span(self, x, sd)
+
+
+def _half_span(step: Log1p | Arcsinh, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Half of the interval from one deviation below to one above, once the step is undone."""
+    out = sd.copy()
+    out[:, step.columns] = (step.invert(x + sd) - step.invert(x - sd))[:, step.columns] / 2
+    return out
+
+
+class OneHot(NamedTuple):
+    """Puts a column of 0 and 1 for each category in the place of a column of their indices."""
+
+    sizes: np.ndarray  # each input column's number of categories; 0 for a column of numbers
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The input column of each output column."""
+        return np.repeat(np.arange(len(self.sizes)), np.maximum(self.sizes, 1))
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first output column of each input column."""
+        return np.searchsorted(self.sources, np.arange(len(self.sizes)))
+
+    def spans(self) -> dict[int, slice]:
+        """The output columns of each categorical one."""
+        starts, columns = self.starts, np.flatnonzero(self.sizes).tolist()
+        return {at: slice(starts[at], starts[at] + self.sizes[at]) for at in columns}
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        out = x.take(self.sources, axis=1)
+        for column, span in self.spans().items():
+            index = x[:, [column]]
+            out[:, span] = np.where(np.isnan(index), np.nan, index == np.arange(self.sizes[column]))
+        return out
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        """The category with the largest share."""
+        out = x.take(self.starts, axis=1)
+        for column, span in self.spans().items():
+            out[:, column] = np.where(np.isnan(out[:, column]), np.nan, x[:, span].argmax(axis=1))
+        return out
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        out = sd.take(self.starts, axis=1)
+        for column, span in self.spans().items():
+            doubt = 1 - as_shares(x[:, span]).max(axis=1)
+            out[:, column] = np.where(sd[:, span].any(axis=1), doubt, 0.0)
+        return out
+
+
+def as_shares(x: np.ndarray) -> np.ndarray:
+    """Interpolated one-hot cells, as shares that add up to 1."""
+    x = np.maximum(x, np.finfo(np.float64).tiny)
+    return x / x.sum(axis=1, keepdims=True)
+
+
+@kernel
+def _affine(x: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(x)):
+        for c in range(x.shape[1]):
+            out[i, c] = (x[i, c] - offset[c]) * factor[c]
+
+
+class Affine(NamedTuple):
+    """(x - offset) * factor. For sparse rows the offset is 0."""
+
+    offset: np.ndarray
+    factor: np.ndarray
+
+    def apply(self, x: Cells, dtype: np.typing.DTypeLike = np.float64) -> Cells:
+        if is_sparse(x):
+            return with_values(x, x.data * self.factor[x.indices])
+        out = np.empty(x.shape, dtype)
+        _affine(read_only(x), self.offset, self.factor, out)
+        return out
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        out = x / self.factor
+        out += self.offset
+        return out
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return sd / self.factor
+
+
+def _times(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,jk->ik", np.ascontiguousarray(x), matrix)
+
+
+class Whiten(NamedTuple):
+    """Whitens some standardised columns. It is symmetric (ZCA), so they keep their sense."""
+
+    columns: np.ndarray
+    matrix: np.ndarray
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """In a row that knows only some of the columns, the others take their likeliest values."""
+        out, part = x.astype(np.float64), x[:, self.columns].astype(np.float64, copy=False)
+        split = split_rows(x, self.columns)
+        part[split] = _likeliest(part[split], self.matrix)
+        out[:, self.columns] = _times(part, self.matrix)
+        return out
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        out = x.copy()
+        out[:, self.columns] = _times(x[:, self.columns], np.linalg.inv(self.matrix))
+        return out
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        out, back = sd.copy(), np.linalg.inv(self.matrix)
+        out[:, self.columns] = np.sqrt(_times(sd[:, self.columns] ** 2, back**2))
+        return out
+
+
+def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
+    """The rows that know some of these columns but not all. Of sparse rows, all columns count."""
+    if is_sparse(x):
+        unknown = gaps_by_row(x)
+    else:
+        unknown = np.isnan(x if len(columns) == x.shape[1] else x[:, columns]).sum(axis=1)
+    return np.flatnonzero((unknown > 0) & (unknown < len(columns)))
+
+
+def gaps_by_row(x: Cells) -> np.ndarray:
+    """How many cells of each sparse row are unknown."""
+    return np.diff(np.searchsorted(np.flatnonzero(np.isnan(x.data)), x.indptr))
+
+
+def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Fill each row so that it is shortest once whitened: the Gaussian conditional mean."""
+    if not len(x):
+        return x
+    precision = matrix @ matrix
+    patterns, which = np.unique(np.isnan(x), axis=0, return_inverse=True)
+    members = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+    for unknown, rows in zip(patterns, members, strict=True):
+        pull = precision[np.ix_(unknown, ~unknown)] @ x[np.ix_(rows, ~unknown)].T
+        x[np.ix_(rows, unknown)] = -np.linalg.solve(precision[np.ix_(unknown, unknown)], pull).T
+    return x
+
+
+def lengths(x: Cells) -> np.ndarray:
+    """Each row's length. Unknown cells count as if they were like the row's known ones."""
+    width = x.shape[1]
+    if is_sparse(x):
+        values = np.nan_to_num(np.square(x.data, dtype=np.float64), posinf=np.inf)
+        squares, known = with_values(x, values) @ np.ones(width), width - gaps_by_row(x)
+        return np.sqrt(squares * (width / np.maximum(known, 1)))
+    squares = np.square(x, dtype=np.float64).sum(axis=1)
+    if len(partial := np.flatnonzero(np.isnan(squares))):
+        cells = np.square(x[partial], dtype=np.float64)
+        squares[partial] = np.nansum(cells, 1) * width / np.maximum((cells >= 0).sum(1), 1)
+    return np.sqrt(squares)
+
+
+class Normalise(NamedTuple):
+    """Gives each row the length 1. A row of zeros has no direction, and becomes unknown."""
+
+    length: np.ndarray  # (1,): a typical training row's, which `invert` gives back
+
+    def apply(self, x: Cells) -> Cells:
+        length = lengths(x)
+        length[length == 0] = np.nan
+        if is_sparse(x):
+            return with_values(x, x.data / np.repeat(length, np.diff(x.indptr)))
+        return x / length[:, None]
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        return x * self.length
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return sd * self.length
+
+
+@kernel
+def _project(x: np.ndarray, centre: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    """Four columns at a time, so that `out` is loaded and stored a quarter as often."""
+    width, cells = x.shape[1], np.empty(x.shape[1])
+    for i in range(len(x)):
+        row = out[i]
+        for c in range(width):
+            cell = x[i, c] - centre[c]
+            cells[c] = cell if cell == cell else 0.0
+        for c in range(0, width - 3, 4):
+            p, q, r, s = cells[c], cells[c + 1], cells[c + 2], cells[c + 3]
+            pp, qq, rr, ss = axes[c], axes[c + 1], axes[c + 2], axes[c + 3]
+            for k in range(len(row)):
+                row[k] += (p * pp[k] + q * qq[k]) + (r * rr[k] + s * ss[k])
+        for c in range(width - width % 4, width):
+            for k in range(len(row)):
+                row[k] += cells[c] * axes[c, k]
+
+
+class Project(NamedTuple):
+    """(x - centre) @ axes. An unknown cell counts as the centre's; an empty row stays unknown."""
+
+    centre: np.ndarray  # (d,)
+    axes: np.ndarray  # (d, k), orthonormal
+
+    def apply(self, x: Cells) -> np.ndarray:
+        if is_sparse(x):
+            out = filled(x, self.centre) @ self.axes - _times(self.centre[None], self.axes)
+            gaps, stored = gaps_by_row(x), np.diff(x.indptr)
+            # Only `Normalise` comes with a centre of 0, and it leaves a row of zeros no value.
+            out[gaps == (x.shape[1] if self.centre.any() else stored)] = np.nan
+            return out
+        out = np.zeros((len(x), self.axes.shape[1]))
+        _project(read_only(x), self.centre, self.axes, out)
+        out[nothing_known(x)] = np.nan
+        return out
+
+    def invert(self, x: np.ndarray) -> np.ndarray:
+        out = _times(x, np.ascontiguousarray(self.axes.T))
+        out += self.centre
+        return out
+
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return np.sqrt(_times(sd**2, np.ascontiguousarray(self.axes.T) ** 2))
+
+
+def filled(x: Cells, centre: np.ndarray) -> Cells:
+    """Sparse rows with `centre` in their unknown cells."""
+    unknown = np.isnan(x.data)
+    return with_values(x, np.where(unknown, centre[x.indices], x.data)) if unknown.any() else x
+
+
+def nothing_known(x: Cells) -> np.ndarray:
+    if is_sparse(x):
+        return gaps_by_row(x) == x.shape[1]
+    empty = np.isnan(x[:, 0])
+    if empty.any():
+        empty[empty] = np.isnan(x[empty]).all(axis=1)
+    return empty
+
+
+Step = Log1p | Arcsinh | OneHot | Affine | Whiten | Normalise | Project
+# By their names in our files. A list has them in this order, and may end in a second `Affine`.
+STEPS: dict[str, type[Step]] = {
+    "log1p": Log1p,
+    "arcsinh": Arcsinh,
+    "onehot": OneHot,
+    "affine": Affine,
+    "whiten": Whiten,
+    "normalise": Normalise,
+    "project": Project,
+}
