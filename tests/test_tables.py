@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from reading import query, read
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.outputs import as_columns, result_writer
+from hisosom_cli.io.outputs import as_columns, join_results, result_writer
 from hisosom_cli.io.readers import Roles, Source, open_training
 from hisosom_cli.io.tables import TABLE_ENDINGS, delimited, table_writer
 
@@ -173,3 +173,31 @@ def test_repeated_vectors_encoded_on_threads(tmp_path, monkeypatch, ending, room
             write.write(encoded)
     x = read(tmp_path / f"t{ending}", cells=1 << 20)[1]
     assert_array_equal(x, np.c_[picked.ravel(), nodes[picked.ravel()]])
+
+
+def content(path):
+    if path.suffix == ".parquet":
+        table = pq.read_table(path)
+        return table.schema.metadata, table.schema, table.to_pylist()
+    if path.suffix != ".h5":
+        return path.read_bytes()
+    found = {}
+    with h5py.File(path) as file:
+        for name in ("columns", "categories/k", "id", "x", "kept/n", "kept/text"):
+            found[name] = file[name][:].tolist(), dict(file[name].attrs)
+        return found, dict(file.attrs)
+
+
+@pytest.mark.parametrize("ending", [".csv", ".tsv.gz", ".parquet", ".h5"])
+def test_joined_parts_are_what_one_writer_gives(tmp_path, kept, ending):
+    def write(name, *blocks):
+        path, once = tmp_path / f"{name}{ending}", {"categories/k": np.array(["u"], object)}
+        with result_writer(path, ["a\nb", "c"], {"model": 7}, once) as add:
+            for rows in blocks:
+                arrays = {"id": np.array(list("pqr"), object)[rows], "x": np.eye(3, 2)[rows]}
+                add(arrays, {name: column[rows] for name, column in kept.items()})
+        return path
+
+    join_results([write("first", [0]), write("second", [1, 2])], tmp_path / f"joined{ending}")
+    assert content(tmp_path / f"joined{ending}") == content(write("whole", [0], [1, 2]))
+    assert ending != ".parquet" or content(tmp_path / "joined.parquet")[0] == {b"model": b"7"}

@@ -1,6 +1,7 @@
 """Results for other programs, in the format that the file's ending names."""
 
 import json
+import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,12 @@ import numpy as np
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import append, new_hdf5
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, table_writer
+from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, join_tables, table_writer
 
 HDF5_ENDINGS = (".h5", ".hdf5")
 ENDINGS = (*HDF5_ENDINGS, *TABLE_ENDINGS)
 KEPT = "kept"  # the group, in an HDF5 result, of the input's own columns
+_JOINED_CELLS = 1 << 20  # copied at a time
 _KEYS = ("row", "id")  # what joins a result back to its input
 
 Arrays = Mapping[str, Any]
@@ -32,11 +34,13 @@ def is_hdf5(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in HDF5_ENDINGS
 
 
+def _storable(array: np.ndarray) -> np.ndarray:
+    return array.astype(h5py.string_dtype()) if array.dtype.kind in "OU" else np.ma.getdata(array)
+
+
 def add_arrays(file: h5py.File, arrays: Mapping[str, np.ndarray], **options: Any) -> None:
     for name, array in arrays.items():
-        text = array.dtype.kind in "OU"
-        rows = array.astype(h5py.string_dtype()) if text else np.ma.getdata(array)
-        append(file, name, rows, **({} if text else options))
+        append(file, name, _storable(array), **({} if array.dtype.kind in "OU" else options))
 
 
 def _add_kept(file: h5py.File, kept: Columns) -> None:
@@ -111,12 +115,16 @@ class ResultWriter(NamedTuple):
 
 @contextmanager
 def result_writer(
-    path: Path | None, names: Sequence[str] = (), stamp: Mapping[str, int] | None = None
+    path: Path | None,
+    names: Sequence[str] = (),
+    stamp: Mapping[str, int] | None = None,
+    once: Columns | None = None,
 ) -> Iterator[ResultWriter]:
     """Yield `write(arrays, kept)`, to be called block by block. Without a path, it prints.
 
     `kept` has the input's own columns. For a table, `arrays["x"]` may be a dict of columns.
     `stamp` says which model made the result: as attributes in HDF5, and as columns in a table.
+    `once` has arrays for HDF5 that, like the `names`, do not go with the rows.
     """
     check_ending(path)
     if path and is_hdf5(path):
@@ -127,8 +135,9 @@ def result_writer(
 
         with new_hdf5(path) as file:
             file.attrs.update(stamp or {})
-            if names:
-                add_arrays(file, {"columns": np.array(names, object)})
+            fixed = {"columns": np.array(names, object)} if names else {}
+            for name, array in (fixed | (once or {})).items():
+                file[name] = _storable(array)
             yield ResultWriter(lambda arrays, kept=None: (arrays, kept or {}), add)
         return
 
@@ -141,8 +150,35 @@ def result_writer(
         is_matrix = type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind == "f"
         return table.encode(as_columns(arrays, names, kept), x if is_matrix else None)
 
-    with table_writer(path) as table:
+    with table_writer(path, stamp) as table:
         yield ResultWriter(encode, table.write)
+
+
+def _add_part(file: h5py.File, part: h5py.File) -> None:
+    def add(name: str, item: Any) -> None:
+        if not isinstance(item, h5py.Dataset):
+            return
+        if item.maxshape[:1] == (None,):  # it grew with the rows
+            step = max(1, _JOINED_CELLS // max(1, math.prod(item.shape[1:])))
+            for start in range(0, max(1, len(item)), step):
+                append(file, name, item[start : start + step].astype(item.dtype, copy=False))
+        elif name not in file:
+            file.copy(item, name)
+        file[name].attrs.update(item.attrs)
+
+    file.attrs.update(part.attrs)
+    part.visititems(add)
+
+
+def join_results(parts: Sequence[Path], path: Path) -> None:
+    """What one `result_writer` would have written, from the parts that several have."""
+    if not is_hdf5(path):
+        join_tables(parts, path)
+        return
+    with new_hdf5(path) as file:
+        for name in parts:
+            with h5py.File(name, "r", locking=False) as part:
+                _add_part(file, part)
 
 
 def write_json(path: Path, value: Any) -> None:

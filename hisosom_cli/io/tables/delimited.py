@@ -2,6 +2,10 @@
 
 import gzip
 import re
+import shutil
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
@@ -134,3 +138,23 @@ class DelimitedWriter(TableWriter):
     def close(self) -> None:
         if self._gzipped and not self._started:
             self._stream.write(self._packed(b""))
+
+
+def _header_size(part: IO[bytes], gzipped: bool) -> int:
+    """In bytes. A name may hold a line break, and a gzipped header is a member of its own."""
+    if gzipped:
+        member = zlib.decompressobj(wbits=31)
+        while not member.eof and (piece := part.read(4096)):
+            member.decompress(piece)
+        return part.tell() - len(member.unused_data)
+    header = part.readline()
+    while header.count(b'"') % 2 and (line := part.readline()):
+        header += line
+    return len(header)
+
+
+def join(parts: Sequence[Path], stream: IO[bytes], *, gzipped: bool) -> None:
+    for index, path in enumerate(parts):
+        with path.open("rb") as part:
+            part.seek(_header_size(part, gzipped) if index else 0)
+            shutil.copyfileobj(part, stream)
