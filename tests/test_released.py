@@ -3,15 +3,20 @@
 tests/released/README.md says how the files were made. They must never be made again.
 """
 
+import json
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from conftest import arrays
-from runs import STAGES, stamps
+from runs import STAGES, meta, read_csv, stamps, write_csv
 
 import hisosom_cli as hs
+from hisosom_cli.io.artifact import digest_of
+from hisosom_cli.runs.content import file_digest
+from hisosom_cli.runs.steps import CONTENT
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -27,6 +32,58 @@ def test_the_run_is_current(run, given):
     before = {name: stamp for name, stamp in stamps("run").items() if name.endswith(".h5")}
     assert run(*given, *STAGES, "eval").err.count("is current") == 6
     assert before.items() <= stamps("run").items()
+
+
+def test_a_source_that_reads_the_same_is_read_again_only_once(run):
+    assert "checking once" in run("-d", "rows.csv", *STAGES).err
+    assert "checking once" not in run(*STAGES).err
+
+
+def test_the_folder_keeps_its_scaling_from_night_to_night(run):
+    Path("config.yaml").write_text("data: {path: rows.csv, weight: w}\ntrain: {nodes: 8}")
+    settings = Path("run/hisosom-run.yaml")
+    settings.write_text(settings.read_text().replace("scale: none", "scale: standard"))
+    for _ in range(2):
+        Path("rows.csv").write_text("".join(Path("rows.csv").read_text().splitlines(True)[:-1]))
+        run("-c", "config.yaml", "--overwrite", "graph")
+        assert meta("run/data.h5")["own"]["data.scale"] == "standard"
+    run("-c", "config.yaml", "-s", "data.scale=whiten", "--overwrite", "graph")
+    assert meta("run/data.h5")["own"]["data.scale"] == "whiten"
+
+
+def misread_as_stored(change):
+    """As if the release had read the changed file, and got the rows that data.h5 holds."""
+    table = read_csv("rows.csv")
+    write_csv("rows.csv", **change(table))
+    described = meta("run/data.h5")
+    described["own"][CONTENT] = digest_of([file_digest(Path("rows.csv"))])
+    with h5py.File("run/data.h5", "r+") as file:
+        del file["meta"]
+        file["meta"] = np.array([json.dumps(described).encode()])
+
+
+def with_cell(name, row, text):
+    return lambda table: table | {name: [*table[name][:row], text, *table[name][row + 1 :]]}
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (with_cell("a", 200, ""), "it took 'a' in data row 201 for"),
+        (with_cell("w", 7, "0"), "data row 8 is not"),
+        (with_cell("w", 7, "77"), "other weights"),
+        (with_cell("w", 7, "-1"), "now refused"),
+        (with_cell("label", 9, "NA"), "took the label 'NA' for"),
+        (with_cell("id", 9, "007"), "took the id '007' for"),
+        (lambda table: {name: cells[:-1] for name, cells in table.items()}, "there are 299"),
+        (lambda table: table | {"e": table["a"]}, "the columns are now"),
+    ],
+)
+def test_an_old_misreading_does_not_live_on(run, change, reason):
+    misread_as_stored(change)
+    assert reason in run("-d", "rows.csv", "refine", code=2).err
+    assert reason in run("-d", "rows.csv", "inspect").out
+    run("query", "-i", "asked.csv", "eval")
 
 
 def test_the_answers_are_the_same(run):

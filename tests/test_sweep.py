@@ -7,6 +7,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from batch import (
     CONFIG,
@@ -19,6 +20,7 @@ from batch import (
     until,
 )
 from conftest import PROJECT
+from references import sheet
 
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.stages import root
@@ -99,6 +101,17 @@ def test_changed_settings_need_overwrite(sweep):
     assert "stale" in sweep("{seed: 0}", *change, "--list").out
     assert "done" in sweep("{seed: 0}", "--list").out and files() == before
     sweep("{seed: 0}", *change, "--overwrite")
+
+
+def test_entries_of_older_data_are_stale(cli):
+    np.save("x.npy", sheet(60))
+    given = "-d", "x.npy", "-r", "s", "-s", "sweep.train.nodes=[3,5]", "sweep"
+    cli(*given)
+    np.save("x.npy", sheet(60, 1))
+    cli("--overwrite", *given, "--index", 1)
+    assert table("status") == ["stale", "done"]
+    cli("-r", S / "train.nodes=3", "--overwrite", "graph")  # its figures are still the old ones
+    assert "stale" in cli(*given, "--list").out
 
 
 def test_array_jobs_wait_for_a_shared_stage_and_outlive_its_maker(sweep, unbroken, monkeypatch):

@@ -81,6 +81,11 @@ def shared_options(hidden: bool) -> list[click.Option]:
         option("-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Threads to use."),
         option("--memory", type=Size(), help="The memory to stay within, such as 4G."),
         option("--overwrite", is_flag=True, help="Redo the stages that are stale or damaged."),
+        option(
+            "--allow-fewer-rows",
+            is_flag=True,
+            help="Replace the model even if the data has lost most of its rows.",
+        ),
         option("-q", "--quiet", is_flag=True, help="Log only warnings and errors."),
         option("--log-json", is_flag=True, help="Log one JSON object a line."),
     ]

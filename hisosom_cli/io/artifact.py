@@ -42,9 +42,9 @@ def digest_of(*parts: Any) -> str:
 
 
 @contextmanager
-def new_hdf5(path: Path) -> Iterator[h5py.File]:
+def new_hdf5(path: Path, *, follow_link: bool = True) -> Iterator[h5py.File]:
     """An HDF5 file that appears, whole, when the block ends without an error."""
-    with replacing(path) as partial:
+    with replacing(path, follow_link=follow_link) as partial:
         file = h5py.File(partial, "w", **_FORMAT)
         try:
             yield file
@@ -127,8 +127,8 @@ class Writer:
 
 
 @contextmanager
-def creating(path: Path) -> Iterator[Writer]:
-    with new_hdf5(path) as file:
+def creating(path: Path, *, follow_link: bool = True) -> Iterator[Writer]:
+    with new_hdf5(path, follow_link=follow_link) as file:
         yield Writer(file)
 
 

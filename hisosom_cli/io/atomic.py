@@ -5,11 +5,14 @@ import os
 import re
 import shutil
 import socket
+import stat
 import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from hisosom_cli.errors import InputError
 
 PARTIAL = ".hisosom-partial"
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
@@ -75,11 +78,33 @@ def _sync_folder(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def _permissions_of(old: Path, new: Path) -> Iterator[None]:
+    """From the first byte on, `new` is as private as the file that it will replace."""
+    if not old.is_file():
+        yield
+        return
+    status = old.stat()
+    new.touch(0o600)
+    with suppress(OSError):  # not one of our groups
+        os.chown(new, -1, status.st_gid)
+    yield
+    with suppress(OSError):  # some file systems have no modes
+        if new.stat().st_nlink == 1:  # or it has become another name of some other file
+            new.chmod(stat.S_IMODE(status.st_mode))
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True, follow_link: bool = True) -> Iterator[Path]:
     """Yield a name to write to; it becomes `path` only if the block ends without an error.
 
     `durable=False` skips the syncs, for files that are checked when read and can be made again.
+    As with a plain write, a file keeps its permissions and a symbolic link leads to its target.
+    A run's own files do not follow links, which may lead to another run's.
     """
+    if follow_link and path.is_symlink():
+        path = Path(os.path.realpath(path))
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a device or a pipe. Name an ordinary file.")
     partial = partial_name(path)
 
     def discard() -> None:
@@ -91,9 +116,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             remove_abandoned(path.parent)
         try:
-            yield partial
-            if durable:
-                _sync(partial)
+            with _permissions_of(path, partial):
+                yield partial
+                if durable:
+                    _sync(partial)
             partial.replace(path)
             if durable:
                 _sync_folder(path.parent)

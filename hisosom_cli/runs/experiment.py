@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import yaml
 
-from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.errors import DamagedError, InputError, listed
 from hisosom_cli.hierarchy.level import Training
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
@@ -22,13 +22,18 @@ from hisosom_cli.io.scratch import FolderScratch
 from hisosom_cli.io.source import source_files
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.runs import memory, steps
+from hisosom_cli.runs.content import Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources
 from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
+from hisosom_cli.runs.upgrade import origin, verdict
+from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, RowSource, bytes_a_row
-from hisosom_cli.streams.workers import Workers
+from hisosom_cli.streams.workers import Threads, Workers
+
+HASHED_BY_CALLER = 1 << 28  # bytes; that takes less time than workers need to start
 
 
 @dataclass
@@ -39,35 +44,66 @@ class Experiment:
     overwrite: bool
     workers: Callable[[], Workers]  # a cluster starts only if there is work for it
     check_source: bool = True  # false: trust that the files which data.h5 names have not changed
+    locked: bool = False
+    allow_fewer_rows: bool = False
+    contents: Contents = field(default_factory=Contents)
     current: dict[str, Meta] = field(default_factory=dict)
     trees: dict[int, Tree] = field(default_factory=dict)  # the deepest so far, by its level
     held_rows: ArrayRows | None = None
     _remembered: bool = False
 
     @cached_property
-    def _content(self) -> str | None:
+    def content(self) -> Content | None:
+        """Of the source's files. None if it has none, or if data.h5 stands in for them."""
         data = self.settings.data
-        if not data.path:
-            return None
         files = source_files(data)
         for path in files:
             if self.folder.owns(path):
                 raise InputError(f"{path} has a name that this run writes to. Move or rename it.")
-        if not self.check_source or not any(path.exists() for path in files):
-            # data.h5 holds every row, so a run goes on where its source is out of reach.
-            known = self.folder.meta("data")
-            if known and known["settings"]["data"]["path"] == list(data.path):
-                return known["own"][CONTENT]
-        return steps.content_of(files)
+        gone = not any(path.exists() for path in files)
+        if not files or (not self.check_source and self._holds_source()):
+            return None
+        # data.h5 holds every row, so a run goes on where its source is out of reach.
+        if gone and not self.overwrite and self._holds_source():
+            log.warning("%s is not there, so the rows in data.h5 are used", listed(data.path))
+            return None
+        return self.contents.of(data, self._hashers)
+
+    def _holds_source(self) -> bool:
+        known = self.folder.meta("data")
+        return bool(known and known["settings"]["data"]["path"] == list(self.settings.data.path))
+
+    def _hashers(self, size: int) -> Workers:
+        """No cluster is started just to find that a little data has not changed."""
+        if size < HASHED_BY_CALLER and self.folder.artifact("data").exists():
+            return WithProgress(Threads(self.resources.jobs))
+        return self.workers()
+
+    def reading_source(self) -> AbstractContextManager[None]:
+        return self.content.being_read() if self.content else nullcontext()
+
+    @cached_property
+    def _data_step(self) -> Step:
+        stored, digest = None, self.content.digest if self.content else None
+        with suppress(DamagedError):
+            stored = self.folder.meta("data")
+        if stored and self.settings.data.path and not self.content:
+            digest = stored["own"][CONTENT]
+        step = steps.root_step("data", self._own("data") | {CONTENT: digest}, None)
+        if stored and verdict.is_released(stored):
+            memory = self.resources.reader_bytes if self.locked else None
+            with suppress(DamagedError):  # `state_of` reports it
+                return verdict.data_step(step, self.folder, stored, self.content, memory)
+        return step
 
     def _own(self, name: str) -> dict[str, Any]:
-        own = steps.root_settings(name, self.settings)
-        return own | {CONTENT: self._content} if name == "data" else own
+        return steps.root_settings(name, self.settings)
 
     def step(self, name: str) -> Step:
         """One of `ROOT_STEPS`. Those before it must be current."""
-        at = ROOT_STEPS.index(name)
-        before = self.need(ROOT_STEPS[at - 1])["digest"] if at else None
+        if name == "data":
+            return self._data_step
+        before = self.need(ROOT_STEPS[ROOT_STEPS.index(name) - 1])["digest"]
         return steps.root_step(name, self._own(name), before)
 
     def need(self, name: str) -> Meta:
@@ -105,7 +141,10 @@ class Experiment:
             if self.overwrite or steps.command_for(name) not in commands:
                 continue
             meta = self.folder.meta(name)
-            if meta and (why := steps.changes(meta["own"], self._own(name))):
+            if meta is None:
+                continue
+            step = self._data_step if name == "data" else Step(name, self._own(name), None, "")
+            if why := step.outdated or steps.changes(meta["own"], step.own):
                 raise self._refusal(name, State("stale", meta, why))
 
     def is_done(self, step: Step) -> bool:
@@ -126,9 +165,14 @@ class Experiment:
             return
         if "data" in self.current and "level-1" not in self.current:
             memory.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
-        text = yaml.safe_dump(self.settings.plain(), sort_keys=False, allow_unicode=True).encode()
+        self.remember(self.settings)
+
+    def remember(self, settings: Settings) -> None:
+        self.settings = settings
+        origin.keep_origin(self.folder)
+        text = yaml.safe_dump(settings.plain(), sort_keys=False, allow_unicode=True).encode()
         if not self.folder.settings.exists() or self.folder.settings.read_bytes() != text:
-            with replacing(self.folder.settings) as partial:
+            with replacing(self.folder.settings, follow_link=False) as partial:
                 partial.write_bytes(text)
         self._remembered = True
 
@@ -138,8 +182,10 @@ class Experiment:
         started = time.perf_counter()
         meta = {"fingerprint": step.fingerprint, "input": step.input, "own": step.own}
         meta["settings"] = self.settings.recorded()
-        with creating(self.folder.artifact(step.name)) as writer:
+        with creating(self.folder.artifact(step.name), follow_link=False) as writer:
             yield writer, meta
+            if step.name == "data" and self.content:
+                self.content.check_unchanged()
             meta["made"] = provenance(time.perf_counter() - started, self.resources.jobs)
             meta = writer.seal(step.name.partition("-")[0], meta)
         self.current[step.name] = meta

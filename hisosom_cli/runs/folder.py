@@ -145,10 +145,10 @@ class RunFolder:
         return model.with_images(settings["data"]["image_shape"])
 
     def publish(self, model: Model, keep_old: bool) -> None:
-        with creating(self.model) as writer:
+        with creating(self.model, follow_link=False) as writer:
             add_model(writer, model)
             if keep_old:
-                with replacing(self.artifact("model.previous")) as partial:
+                with replacing(self.artifact("model.previous"), follow_link=False) as partial:
                     link_or_copy(self.model, partial)
 
     def load_model(self) -> Model:
@@ -178,7 +178,8 @@ class RunFolder:
 
 def link_or_copy(source: Path, target: Path) -> None:
     """Published files never change, so a hard link is as good as a copy where there are any."""
+    target.unlink(missing_ok=True)
     try:
         target.hardlink_to(source)
     except OSError:
-        shutil.copyfile(source, target)
+        shutil.copy(source, target)

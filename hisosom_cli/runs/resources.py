@@ -21,6 +21,11 @@ class Resources(NamedTuple):
         """The bytes left for arrays."""
         return max(self.memory - PROGRAM_BYTES, self.memory // 4)
 
+    @property
+    def reader_bytes(self) -> int:
+        """What each open file's reader may hold, where every job has one."""
+        return self.room // (2 * self.jobs)
+
     def require(self, need: float, what: str, remedy: str) -> None:
         if need > self.memory:
             raise InputError(

@@ -41,6 +41,7 @@ class Session(ExitStack):
     jobs: int | None = None
     memory: int | None = None
     overwrite: bool = False
+    allow_fewer_rows: bool = False
     stages: Sequence[str] = ()  # all of `TRAINING` that this call will run
     inputs: list[Path] = field(default_factory=list)  # files that its commands read
     outputs: list[Path] = field(default_factory=list)  # and those that they write
@@ -96,6 +97,7 @@ class Session(ExitStack):
         return RunFolder(path)
 
     def settings(self) -> "Settings":
+        from hisosom_cli.runs.upgrade.origin import kept_defaults
         from hisosom_cli.settings import load
 
         if self._read[2]:
@@ -104,7 +106,7 @@ class Session(ExitStack):
                 "command `sweep`, or name one of its runs with -r alone."
             )
         remembered = not self.config and self.folder.settings.exists()
-        before = load.from_file(self.folder.settings) if remembered else []
+        before = load.from_file(self.folder.settings) if remembered else kept_defaults(self.folder)
         return load.settings_from([*before, *self.given])
 
     def check_settings(self) -> None:
@@ -145,8 +147,9 @@ class Session(ExitStack):
             check_workers(settings.dask)
         self.enter_context(self.folder.locked())
         run = self.viewed()  # the last holder may have changed them since
-        run.check_source = bool(self.stages)
-        run.workers = lambda: self._workers_for(run.settings.dask if self.stages else self._dask)
+        run.check_source, run.locked = bool(self.stages), True
+        run.allow_fewer_rows = self.allow_fewer_rows
+        run.workers = lambda: self.workers_for(run.settings.dask if self.stages else self._dask)
         self.enter_context(threadpool_limits(1))
         run.check_ahead(self.stages)
         return run
@@ -157,7 +160,7 @@ class Session(ExitStack):
 
     def workers(self) -> Workers:
         """Threads or Dask's workers, for any command. A cluster starts with its first task."""
-        return self.run.workers() if self.stages else self._workers_for(self._dask)
+        return self.run.workers() if self.stages else self.workers_for(self._dask)
 
     @cached_property
     def _dask(self) -> "Dask | None":
@@ -171,7 +174,7 @@ class Session(ExitStack):
 
         return (self.settings() if self.run_dir else load.settings_from(self.given)).dask
 
-    def _workers_for(self, settings: "Dask | None") -> Workers:
+    def workers_for(self, settings: "Dask | None") -> Workers:
         if settings is None or settings.scheduler == "threads":
             return self.threads()
         if (key := repr(settings)) not in self._clusters:

@@ -1,17 +1,12 @@
 """What each artifact depends on, and so whether the one on disk is current."""
 
-import hashlib
 import json
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import xxhash
-
-from hisosom_cli.errors import DamagedError, InputError
+from hisosom_cli.errors import DamagedError
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
-from hisosom_cli.io.readers.files import check_file, explained
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.settings.schema import Group, Settings
 
@@ -29,6 +24,7 @@ class Step(NamedTuple):
     own: dict[str, Any]  # the settings that it depends on, by dotted key
     input: str | None  # the digest of the artifact before it
     fingerprint: str
+    outdated: str = ""  # why the file on disk is stale, even if all of these match it
 
 
 class State(NamedTuple):
@@ -39,18 +35,6 @@ class State(NamedTuple):
 
 def command_for(name: str) -> str:
     return _COMMANDS.get(name, "refine")
-
-
-def content_of(files: list[Path]) -> str:
-    digests = []
-    for path in files:
-        with explained(str(path)):
-            check_file(path)
-            if not path.is_file():
-                raise InputError(f"Training reads its data twice, so save {path} to a file.")
-            with path.open("rb") as stream:
-                digests.append(hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest())
-    return digest_of(digests)
 
 
 def _flat(prefix: str, section: Any, *without: str) -> dict[str, Any]:
@@ -115,6 +99,8 @@ def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
         meta = folder.meta(step.name)
         if meta is None:
             return State("missing")
+        if step.outdated:
+            return State("stale", meta, step.outdated)
         # Another version has other fingerprints for the same settings, so those are compared too.
         if meta.get("fingerprint", "") != step.fingerprint:
             why = changes(meta["own"], step.own)

@@ -14,7 +14,8 @@ from hisosom_cli.runs.stages.prepare import store_data
 
 
 def graph(run: Experiment) -> None:
-    store_data(run)
+    with run.reading_source():
+        store_data(run)
     if run.is_done(step := run.step("graph")):
         return
     run.accept()

@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 
 from hisosom_cli.analysis.evaluate import Line
+from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import Meta, digest_of
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.io.tables import Columns
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.steps import CONTENT
+from hisosom_cli.settings import load
 from hisosom_cli.settings.grid import Entry
 
 OUTCOME = ".hisosom-outcome.json"
@@ -35,6 +39,7 @@ def finished(lines: Sequence[Line], stages: Sequence[Meta]) -> Outcome:
     for line in lines:
         if line["level"] == last["level"]:
             outcome |= {f"{line['rows']}_{key}": line[key] for key in _METRICS if key in line}
+    outcome["content"] = stages[0]["own"][CONTENT]
     return outcome | {"seconds": round(sum(meta["made"]["seconds"] for meta in stages), 3)}
 
 
@@ -43,10 +48,28 @@ def record(folder: Path, entry: Entry, outcome: Outcome) -> None:
         partial.write_text(json.dumps(outcome | {"settings": _digest(entry)}))
 
 
+def _released_digest(folder: Path, entry: Entry, outcome: Outcome) -> list[str]:
+    """Release 0.1.0 had fewer keys. The entry's folder shows whether they had these values."""
+    if outcome["status"] == "done" and "content" not in outcome:
+        with suppress(InputError):
+            remembered = load.settings_from(load.from_file(RunFolder(folder / entry.name).settings))
+            if remembered.recorded() == entry.settings.recorded():
+                return [outcome["settings"]]
+    return []
+
+
+def content_of(folder: Path, entry: Entry, outcome: Outcome) -> str | None:
+    """The digest of the data behind a finished entry's figures."""
+    if "content" in outcome:
+        return str(outcome["content"])
+    data = RunFolder(folder / entry.name).meta("data")
+    return data["own"][CONTENT] if data else None
+
+
 def recorded(folder: Path, entry: Entry) -> Outcome:
     with suppress(OSError, ValueError, LookupError, TypeError):
         outcome = json.loads((folder / entry.name / OUTCOME).read_bytes())
-        if outcome["settings"] == _digest(entry):
+        if outcome["settings"] in (_digest(entry), *_released_digest(folder, entry, outcome)):
             return outcome
         if outcome["status"] == "done":
             return {"status": "stale"}

@@ -58,7 +58,7 @@ class SharingExperiment(Experiment):
         with suppress(InputError, FileNotFoundError, LookupError):
             if (found := steps.state_of(step, other, verify=True)).kind != "current":
                 return False
-            with replacing(self.folder.artifact(step.name)) as partial:
+            with replacing(self.folder.artifact(step.name), follow_link=False) as partial:
                 link_or_copy(other.artifact(step.name), partial)
                 with reading(partial) as reader:
                     meta = reader.meta

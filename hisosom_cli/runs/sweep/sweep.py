@@ -12,43 +12,64 @@ from hisosom_cli.io.provenance import forget_peak_memory
 from hisosom_cli.io.source import source_files
 from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, table_writer
 from hisosom_cli.runs.answers import evaluate as evaluation
+from hisosom_cli.runs.content import Contents
 from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.failures import EXPLAINED, explained
+from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.lock import holding
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.session import TRAINING, Session
 from hisosom_cli.runs.sweep import comparison
 from hisosom_cli.runs.sweep.comparison import Outcome
 from hisosom_cli.runs.sweep.sharing import REGISTER, SharingExperiment
+from hisosom_cli.runs.upgrade.origin import kept_defaults
 from hisosom_cli.runs.workers import check_workers
+from hisosom_cli.settings.dask import Dask
 from hisosom_cli.settings.grid import Entry
-from hisosom_cli.settings.schema import Settings
+from hisosom_cli.settings.schema import Data, Settings
+from hisosom_cli.streams.workers import Workers
 
 
 class _EntrySession(Session):
-    def __init__(self, sweep: Session, entry: Entry) -> None:
+    """One entry's call, on the sweep's workers."""
+
+    def __init__(self, sweep: Session, entry: Entry, contents: Contents) -> None:
         super().__init__(
             run_dir=sweep.folder.path / entry.name,
             jobs=sweep.jobs,
             memory=sweep.memory,
             overwrite=sweep.overwrite,
+            allow_fewer_rows=sweep.allow_fewer_rows,
             stages=TRAINING,
         )
-        self._entry = entry
+        self._sweep, self._entry, self._contents = sweep, entry, contents
+        self.resources = sweep.resources
 
     def settings(self) -> Settings:
         return self._entry.settings
 
     def new_experiment(self, *parts: Any) -> Experiment:
-        run = SharingExperiment(*parts)
+        run = SharingExperiment(*parts, contents=self._contents)
         self.enter_context(run.claim)
         return run
+
+    def workers_for(self, settings: Dask | None) -> Workers:
+        return self._sweep.workers_for(settings)
+
+
+def _with_kept_defaults(entry: Entry, folder: Path) -> Entry:
+    data = entry.settings.data
+    kept = kept_defaults(RunFolder(folder / entry.name))
+    values = {name: value for (_, name), value, _ in kept if name not in data.model_fields_set}
+    data = Data.model_validate(data.model_dump(exclude_unset=True) | values)
+    return entry._replace(settings=entry.settings.model_copy(update={"data": data}))
 
 
 class Sweep:
     def __init__(self, session: Session, output: Path | None) -> None:
-        self._session, self.entries = session, session.entries
-        self._folder = session.folder.path
+        self._session, entries, self._folder = session, session.entries, session.folder.path
+        self.entries = [_with_kept_defaults(entry, self._folder) for entry in entries]
+        self._contents = Contents()
         self._output = output or self._folder / "sweep.csv"
         self._now: dict[str, Outcome] = {}  # of this call, which may be unable to record them
         self.failures: list[HisosomError] = []
@@ -76,10 +97,11 @@ class Sweep:
         for _, entry in chosen:
             self._check(entry)
         # An entry that got the whole process killed must not keep those after it from running.
-        chosen.sort(key=lambda item: self._outcome(item[1]).get("status") == "started")
+        chosen.sort(key=lambda e: comparison.recorded(self._folder, e[1])["status"] == "started")
         for number, entry in chosen:
             log.info("entry %d of 0 to %d: %s", number, last, entry.name)
             self._attempt(entry)
+        self._session.release_workers()
 
     def _attempt(self, entry: Entry) -> None:
         try:
@@ -102,9 +124,9 @@ class Sweep:
 
     def _train(self, entry: Entry) -> None:
         forget_peak_memory()
-        with _EntrySession(self._session, entry) as session:
+        with _EntrySession(self._session, entry, self._contents) as session:
             run = session.run
-            if self._outcome_on_disk(entry) != "stale" or session.overwrite:
+            if session.overwrite or self._outcome_on_disk(entry) != "stale":
                 comparison.record(self._folder, entry, {"status": "started"})
             for stage in TRAINING:
                 session.train(stage)
@@ -115,10 +137,19 @@ class Sweep:
             comparison.record(self._folder, entry, comparison.finished(lines, stages))
 
     def _outcome_on_disk(self, entry: Entry) -> str | None:
-        return comparison.recorded(self._folder, entry).get("status")
+        return self._recorded(entry).get("status")
+
+    def _recorded(self, entry: Entry) -> Outcome:
+        outcome = comparison.recorded(self._folder, entry)
+        if outcome["status"] == "done" and entry.settings.data.path:
+            with suppress(InputError):  # where the data is out of reach, the figures stand
+                now = self._contents.of(entry.settings.data, lambda _: self._session.threads())
+                if comparison.content_of(self._folder, entry, outcome) not in now.known_as:
+                    return {"status": "stale"}
+        return outcome
 
     def _outcome(self, entry: Entry) -> Outcome:
-        return self._now.get(entry.name) or comparison.recorded(self._folder, entry)
+        return self._now.get(entry.name) or self._recorded(entry)
 
     def table(self) -> Columns:
         return comparison.table(self.entries, list(map(self._outcome, self.entries)))

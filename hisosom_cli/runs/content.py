@@ -1,0 +1,93 @@
+"""The digest of the training files, and the check that these were the bytes that were read."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+
+from hisosom_cli.errors import InputError, TryAgainError
+from hisosom_cli.io.artifact import digest_of
+from hisosom_cli.io.readers import formats
+from hisosom_cli.io.readers.files import check_file, explained
+from hisosom_cli.io.source import source_files
+from hisosom_cli.settings.schema import Data
+from hisosom_cli.streams.workers import Workers
+
+Stamp = tuple[int, ...]  # any write to a file changes it, even one that is undone
+
+
+def _stamp(path: Path) -> Stamp:
+    with explained(str(path)):
+        check_file(path)
+        if not path.is_file():
+            raise InputError(f"Training reads its data twice, so save {path} to a file.")
+        with path.open("rb") as stream:  # opening makes NFS ask the server
+            status = os.fstat(stream.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _stamps(data: Data) -> list[tuple[Path, Stamp]]:
+    return [(path, _stamp(path)) for path in formats.source_files(source_files(data))]
+
+
+def file_digest(path: Path) -> str:
+    with explained(str(path)), path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+
+
+@dataclass(frozen=True)
+class Content:
+    """The files of `data`, as they were when they were hashed."""
+
+    data: Data
+    stamps: list[tuple[Path, Stamp]]  # taken before the hashing
+    digests: dict[Path, str]
+
+    @property
+    def digest(self) -> str:
+        return digest_of([self.digests[path] for path, _ in self.stamps])
+
+    @property
+    def known_as(self) -> tuple[str, str]:
+        """With that of release 0.1.0, which left out the files that the named ones refer to."""
+        return self.digest, digest_of([self.digests.get(path) for path in source_files(self.data)])
+
+    def check_unchanged(self) -> None:
+        now: list[tuple[Path, Stamp]] = []
+        with suppress(InputError):
+            now = _stamps(self.data)
+        if now != self.stamps:
+            changed = sorted(set(now) ^ set(self.stamps)) or now
+            raise TryAgainError(
+                f"{changed[0][0]} changed while it was read. Repeat the command once it is whole."
+            )
+
+    @contextmanager
+    def being_read(self) -> Iterator[None]:
+        """A fault in a file that was being written is no fault of the finished one."""
+        try:
+            yield
+        except InputError:
+            self.check_unchanged()
+            raise
+
+
+class Contents:
+    """Hashes each version of a file once, however many runs of a sweep read it."""
+
+    def __init__(self) -> None:
+        self._digests: dict[tuple[Path, Stamp], str] = {}
+
+    def of(self, data: Data, workers_for: Callable[[int], Workers]) -> Content:
+        """`workers_for` chooses who hashes that many bytes."""
+        stamps = _stamps(data)
+        if new := [file for file in dict.fromkeys(stamps) if file not in self._digests]:
+            workers = workers_for(sum(stamp[1] for _, stamp in new))
+            digests = workers.map(file_digest, [path for path, _ in new], "hashing")
+            with Content(data, stamps, {}).being_read():
+                self._digests.update(zip(new, digests, strict=True))
+        return Content(data, stamps, {file[0]: self._digests[file] for file in stamps})
