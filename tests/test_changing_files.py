@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from references import sheet
+from references import cloud, sheet
 from runs import STAGES, Run, stamps
 
 from hisosom_cli.io import rows
@@ -69,7 +69,7 @@ def test_a_virtual_dataset_follows_its_source(cli):
     [("export", "--rows", "-o", "o.csv"), ("plot", "--kind", "mesh", "-o", "o.png"), ("eval",)],
 )
 def test_a_reader_never_mixes_two_versions_of_the_rows(cli, monkeypatch, reader):
-    run, _ = (Run(cli, sheet(80, n), *SIZES, name=f"run{n}") for n in range(2))
+    run, _ = (Run(cli, cloud(80, 3, n), *SIZES, "embed.method=none", name=f"run{n}") for n in range(2))
     made = rows.StoredRows.__init__
 
     def overtaken(*arguments, **more):

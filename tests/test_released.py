@@ -69,7 +69,7 @@ def with_cell(name, row, text):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (with_cell("a", 200, ""), "it took 'a' in data row 201 for"),
+        (with_cell("a", 201, ""), "it took 'a' in data row 202 for"),
         (with_cell("w", 7, "0"), "data row 8 is not"),
         (with_cell("w", 7, "77"), "other weights"),
         (with_cell("w", 7, "-1"), "now refused"),

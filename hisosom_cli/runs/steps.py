@@ -75,6 +75,11 @@ def level_step(level: int, settings: Settings, patches: Patches, before: str) ->
     return Step(f"level-{level}", how | rule, before, fingerprint)
 
 
+def _with_whole_groups(own: dict[str, Any]) -> dict[str, Any]:
+    blank = Group.model_construct().model_dump(mode="json")
+    return own | {"data.groups": {name: blank | g for name, g in own["data.groups"].items()}}
+
+
 def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     """In words; empty if there are none.
 
@@ -82,9 +87,8 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     setting's default must mean what was done before it existed.
     """
     before = {key: old.get(key, _default(key)) for key in new}
-    if "data.groups" in before:
-        blank = Group.model_construct().model_dump(mode="json")
-        before["data.groups"] = {name: blank | g for name, g in before["data.groups"].items()}
+    if "data.groups" in new:
+        before, new = _with_whole_groups(before), _with_whole_groups(new)
     return "; ".join(
         f"{key} has changed"
         if key == CONTENT
