@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import cloudpickle
+import dask
 import psutil
 import pytest
 from batch import ENVIRONMENT, assert_same_run, at_write, call, litter, started, unbroken, until  # noqa: F401
@@ -35,11 +36,12 @@ QUEUED = "-s", "dask={scheduler: slurm, host: 127.0.0.1, jobqueue: {cores: 2, me
 @pytest.fixture(autouse=True)
 def workers_find_us(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    monkeypatch.setenv("PYTHONSAFEPATH", "")  # so that what the launcher sets is undone
 
 
 def own_workers(parent=None):
     children = psutil.Process(parent).children()
-    return [p for p in children if "distributed.cli.dask_worker" in p.cmdline()]
+    return [p for p in children if "--spec" in p.cmdline()]
 
 
 def listening(process):
@@ -120,7 +122,7 @@ def test_an_existing_cluster(cli, call, unbroken, scheduler, tmp_path):
 
 
 def test_a_worker_that_cannot_help_says_why(tmp_path):
-    task = remote.sealed(abs), remote.sealed(-1)
+    task = remote.sealed(abs), remote.sealed([-1])
     with pytest.raises(InputError, match=r"Install 0\.0 there"):
         remote.perform("0.0", str(tmp_path), *task)
     with pytest.raises(InputError, match="under the same path"):
@@ -176,6 +178,16 @@ def test_jobs_that_never_start_are_cancelled(cli, call, queue):
     assert script.count("oops") == script.count(f"'{Path.cwd()}/{folder}/") == 4
     (queue / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1")
     assert "refused: invalid partition" in cli(*QUEUED, *call, code=1).err
+
+
+def test_a_sites_jobqueue_yaml_is_honoured(cli, call, queue):
+    site = {"python": "/site/python", "worker-extra-args": ["--lifetime", "55m"], "interface": "lo"}
+    given = "-s", "dask={scheduler: slurm, wait: 0.1, jobqueue: {cores: 2, memory: 1GB}}"
+    with dask.config.set({f"jobqueue.slurm.{key}": value for key, value in site.items()}):
+        cli(*given, *call, code=75)
+    command = Path("job.sh").read_text().splitlines()[-1]
+    assert command.startswith("/site/python -m distributed.cli.dask_worker tls://127.0.0.1:")
+    assert "--lifetime 55m" in command and "--interface lo" in command
 
 
 def test_a_signal_cancels_the_jobs(call, queue):

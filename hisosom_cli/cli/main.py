@@ -1,6 +1,5 @@
 """The `hisosom` command: parse the whole chain, run it, and turn failures into exit codes."""
 
-import ctypes
 import gc
 import os
 import sys
@@ -14,9 +13,9 @@ from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, trai
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.runs.failures import EXPLAINED, explained
+from hisosom_cli.runs.resources import keep_freed_memory
 from hisosom_cli.version import __version__
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
 
@@ -61,6 +60,7 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
     stages = [name for name in names if name in TRAINING]
     written = [path for call in calls if (path := call.options.get("output"))]
     with Session(**shared, stages=stages, inputs=read, outputs=written) as session:
+        keep_freed_memory(session.resources.kept_free)
         if session.config or session.overrides:
             session.check_settings()
         for path in written:
@@ -85,19 +85,10 @@ def run_command_line(arguments: Sequence[str]) -> int:
     return failure.exit_code
 
 
-def _keep_freed_memory() -> None:
-    """glibc would hand back each freed block of rows, and the next would fault its pages in."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_TRIM_THRESHOLD, 64 << 20)
-        mallopt(M_TOP_PAD, 64 << 20)  # or a worker thread's heap is unmapped as it empties
-        mallopt(M_MMAP_THRESHOLD, 32 << 20)
-
-
 def main() -> NoReturn:
     # Our threads share out the work. BLAS's own would compete, and sum in another order.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     gc.set_threshold(1_000_000)  # imports make many objects and hardly any garbage
-    _keep_freed_memory()
     logs.open_closed_streams()
     signals.watch()
     code = 1

@@ -1,5 +1,6 @@
 """The cores and memory that this process may use, which on a cluster are not the machine's."""
 
+import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from hisosom_cli.errors import InputError
 
 PROGRAM_BYTES = 300 << 20  # Python, the libraries and the compiler
+MOST_KEPT_FREE = 64 << 20  # by each thread's heap; a few blocks of rows
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
 class Resources(NamedTuple):
@@ -26,12 +29,24 @@ class Resources(NamedTuple):
         """What each open file's reader may hold, where every job has one."""
         return self.room // (2 * self.jobs)
 
+    @property
+    def kept_free(self) -> int:
+        return min(MOST_KEPT_FREE, self.room // (16 * (self.jobs + 1)))
+
     def require(self, need: float, what: str, remedy: str) -> None:
         if need > self.memory:
             raise InputError(
                 f"{what} would need about {shown_size(need)} of memory, and the limit is "
                 f"{shown_size(self.memory)}. {remedy}, or raise --memory."
             )
+
+
+def keep_freed_memory(size: int = MOST_KEPT_FREE) -> None:
+    """glibc would hand back each freed block of rows, and the next would fault its pages in."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, size)
+        mallopt(_M_TOP_PAD, size)  # or a worker thread's heap is unmapped as it empties
+        mallopt(_M_MMAP_THRESHOLD, size // 2)
 
 
 def shown_size(size: float) -> str:

@@ -9,20 +9,19 @@ import inspect
 import os
 import shlex
 import socket
-import subprocess
 import sys
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Scheduler, Security, SpecCluster
 from distributed.core import Status
-from distributed.deploy import ProcessInterface
+from distributed.deploy.subprocess import SubprocessWorker
 
 from hisosom_cli.errors import HisosomError, InputError
-from hisosom_cli.runs.dask.remote import OwnWorker
+from hisosom_cli.runs.dask.remote import LocalWorker, OwnWorker
 from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 
@@ -34,41 +33,6 @@ CANCEL_SECONDS = 10
 class _Scheduler(Scheduler):
     def start_http_server(self, *_: Any, **__: Any) -> None:
         """Dask would serve pages to anybody, even with its dashboard off."""
-
-
-class _LocalWorker(ProcessInterface):
-    def __init__(self, scheduler: str, name: str, arguments: Sequence[str], logs: Path) -> None:
-        super().__init__()
-        self._command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", scheduler]
-        self._command += ["--name", name, "--nthreads", "1", "--host", LOOPBACK, *arguments]
-        self._command += ["--no-nanny", "--death-timeout", str(CONNECT_SECONDS)]
-        self._log = logs / f"{name}.log"
-        self._process: subprocess.Popen[bytes] | None = None
-
-    async def start(self) -> None:
-        self._log.parent.mkdir(exist_ok=True)
-        with self._log.open("ab") as log:
-            # In a session of its own, so that Ctrl-C reaches us alone.
-            self._process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            )
-        await super().start()
-
-    def check(self) -> None:
-        """One that cannot even start is not worth the wait. One that was killed is replaced."""
-        if self._process and (self._process.poll() or 0) > 0:
-            raise HisosomError(f"A local Dask worker failed. The reason is in {self._log}.")
-
-    async def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-        await super().close()
 
 
 def _job_class(settings: Dask) -> Any:
@@ -95,15 +59,28 @@ def sample_job(settings: Dask) -> Any:
         ) from None
 
 
-def _new_key(folder: Path) -> tuple[Security, list[str]]:
-    """The security for this process, and the arguments that give it to a worker."""
-    security = Security.temporary()
+def _job_option(settings: Dask, name: str) -> Any:
+    """From dask.jobqueue, or else from the site's jobqueue.yaml."""
+    options = settings.job_options()
+    section = options.get("config_name", _job_class(settings).default_config_name())
+    return options.get(name, dask.config.get(f"jobqueue.{section}.{name}", None))
+
+
+def _new_key(folder: Path) -> dict[str, str]:
+    """The TLS files of every party, by the names of `Security`'s arguments."""
+    made = Security.temporary()
     key, certificate = folder / "key.pem", folder / "certificate.pem"
     key.touch(0o600)
-    key.write_text(security.tls_worker_key)
-    certificate.write_text(security.tls_worker_cert)
-    named = {"--tls-key": key, "--tls-cert": certificate, "--tls-ca-file": certificate}
-    return security, [str(word) for pair in named.items() for word in pair]
+    key.write_text(made.tls_worker_key)
+    certificate.write_text(made.tls_worker_cert)
+    files = {"tls_ca_file": str(certificate)}
+    for role in "client", "scheduler", "worker":
+        files |= {f"tls_{role}_key": str(key), f"tls_{role}_cert": str(certificate)}
+    return files
+
+
+def _class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
 
 
 class Launcher:
@@ -116,15 +93,12 @@ class Launcher:
         auto = 1 if self._queued else jobs
         self.wanted = auto if settings.workers == "auto" else settings.workers
         self.threads = self.wanted * (sample_job(settings).worker_cores if self._queued else 1)
-        private = places.work / f"dask-{os.urandom(4).hex()}"
-        private.mkdir(0o700, parents=True)
-        security, self._arguments = _new_key(private)
-        self._arguments += ["--worker-class", f"{OwnWorker.__module__}.{OwnWorker.__name__}"]
-        # Dask's own limit would pause a worker for good: our tasks leave it nothing to spill.
-        self._arguments += ["--no-dashboard", "--memory-limit", "0"]
-        self._arguments += ["--local-directory", str(private)]
-        options = {"protocol": "tls://", "port": 0, "dashboard": False, "security": security}
-        options |= {"local_directory": str(private)} | self._listening()
+        self._private = places.work / f"dask-{os.urandom(4).hex()}"
+        self._private.mkdir(0o700, parents=True)
+        self._tls = _new_key(self._private)
+        security = Security(require_encryption=True, **self._tls)
+        options = {"port": 0, "local_directory": str(self._private)} | self._listening()
+        options |= {"protocol": "tls://", "dashboard": False, "security": security}
         try:
             scheduler = {"cls": _Scheduler, "options": options}
             self.cluster = SpecCluster({}, scheduler, security=security)
@@ -134,38 +108,66 @@ class Launcher:
                 "of this machine that the workers can reach."
             ) from None
 
-    def _listening(self) -> dict[str, str]:
+    def _listening(self) -> dict[str, Any]:
         if not self._queued:
             return {"host": LOOPBACK}
-        interface = self._settings.job_options().get("interface")
-        if interface and not self._settings.host:
-            return {"interface": interface}
-        return {"host": self._settings.host or socket.gethostname()}
+        site = dict(_job_option(self._settings, "scheduler_options") or {})
+        options = {key: site[key] for key in ("port", "contact_address") if key in site}
+        host = self._settings.host or site.get("host")
+        interface = site.get("interface") or _job_option(self._settings, "interface")
+        if interface and not host:
+            return options | {"interface": interface}
+        return options | {"host": host or socket.gethostname()}
 
     def _new_job(self, scheduler: str, name: str) -> Any:
-        # dask-jobqueue pastes all these into a shell script as they are.
-        options: dict[str, Any] = {"python": shlex.quote(sys.executable), "job_name": "hisosom"}
+        """dask-jobqueue pastes all of these into a shell script as they are."""
+        fallbacks = {"python": sys.executable, "local_directory": str(self._private)}
         if shlex.quote(str(self.logs)) == str(self.logs) and "%" not in str(self.logs):
-            options["log_directory"] = str(self.logs)
-        options |= {"death_timeout": CONNECT_SECONDS} | self._settings.job_options()
-        extra = options.get("worker_extra_args", [])
-        options["worker_extra_args"] = [*extra, *map(shlex.quote, self._arguments)]
+            fallbacks["log_directory"] = str(self.logs)
+        options = self._settings.job_options()
+        for key, value in fallbacks.items():
+            options[key] = _job_option(self._settings, key) or shlex.quote(value)
+        if _job_option(self._settings, "name") == "dask-worker":  # dask-jobqueue's own default
+            options.setdefault("job_name", "hisosom")
+        ours = ["--worker-class", _class_name(OwnWorker), "--no-dashboard", "--memory-limit", "0"]
+        ours += ["--tls-key", self._tls["tls_worker_key"], "--tls-cert", self._tls["tls_ca_file"]]
+        ours += ["--tls-ca-file", self._tls["tls_ca_file"]]
+        theirs = _job_option(self._settings, "worker_extra_args") or ()
+        options["worker_extra_args"] = [*theirs, *map(shlex.quote, ours)]
         return _job_class(self._settings)(scheduler, name=name, processes=1, nanny=False, **options)
 
+    def _new_process(self, scheduler: str, name: str) -> SubprocessWorker:
+        # It imports what we do, and nothing from the working directory.
+        os.environ.update(PYTHONPATH=os.pathsep.join(sys.path), PYTHONSAFEPATH="1")
+        self.logs.mkdir(exist_ok=True)
+        options = {
+            "name": name,
+            "nthreads": 1,
+            "host": LOOPBACK,
+            "memory_limit": 0,  # Dask's would pause it for good: our tasks leave nothing to spill
+            "death_timeout": CONNECT_SECONDS,
+            "local_directory": str(self._private),
+            "security": {"require_encryption": True} | self._tls,
+            "log": str(self.logs / f"{name}.log"),
+        }
+        return SubprocessWorker(scheduler, _class_name(LocalWorker), name, options)
+
     def _new_worker(self, scheduler: str, name: str) -> Any:
-        if self._queued:
-            self._started.append(self._new_job(scheduler, name))
-        else:
-            self._started.append(_LocalWorker(scheduler, name, self._arguments, self.logs))
+        self._started.append(
+            (self._new_job if self._queued else self._new_process)(scheduler, name)
+        )
         return self._started[-1]
 
     def replenish(self) -> None:
         """Start what is missing: all at first, and later those that the scheduler has lost."""
         for worker in () if self._queued else self._started:
-            worker.check()
+            # One that cannot even start is not worth the wait. One that was killed is replaced.
+            if (process := worker.process) and (process.returncode or 0) > 0:
+                log = worker.worker_kwargs["log"]
+                raise HisosomError(f"A local Dask worker failed. The reason is above, or in {log}.")
         if len(self.cluster.workers) == self.wanted:
             return
-        spec: dict[str, Callable[..., Any]] = {"cls": self._new_worker}
+        spec = {"cls": self._new_worker}
         self.cluster.worker_spec.update({f"worker-{n}": spec for n in range(self.wanted)})
 
         async def started() -> None:

@@ -6,14 +6,25 @@ import io
 import os
 import pickle
 import socket
+import time
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+import dask
 from distributed import Worker
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.runs.resources import keep_freed_memory
 from hisosom_cli.version import __version__
+
+# With no dashboard to show them, Dask's own measurements only cost time.
+UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 class _Sealer(pickle.Pickler):
@@ -54,7 +65,14 @@ def _one_blas_thread() -> None:
     threadpool_limits(1)
 
 
-def perform(version: str, folder: str, task: Sealed, item: Sealed) -> Any:
+class Performed(NamedTuple):
+    results: list[Any]
+    refusal: InputError | None  # of the item after those; repeating it would not help
+    seconds: float
+
+
+def perform(version: str, folder: str, task: Sealed, items: Sealed) -> Sealed:
+    """A `Performed`, for a few consecutive items."""
     worker = f"The Dask worker on {socket.gethostname()}"
     if version != __version__:
         raise InputError(f"{worker} has hisosom {__version__}. Install {version} there too.")
@@ -64,11 +82,22 @@ def perform(version: str, folder: str, task: Sealed, item: Sealed) -> Any:
             "system that all workers have under the same path."
         )
     _one_blas_thread()
-    return task.value(item.value)
+    function, results, refusal, started = task.value, [], None, time.perf_counter()
+    try:
+        for item in items.value:
+            results.append(function(item))
+    except InputError as error:
+        refusal = error
+    return sealed(Performed(results, refusal, time.perf_counter() - started))
 
 
 class OwnWorker(Worker):
     """A worker that hisosom starts for one call."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        dask.config.set(UNWATCHED)
+        keep_freed_memory()
+        super().__init__(*arguments, **options)
 
     def start_http_server(self, *_: Any, **__: Any) -> None:
         """Dask would serve pages to anybody, even with its dashboard off."""
@@ -79,3 +108,14 @@ class OwnWorker(Worker):
             await self.handle_stream(comm)
         finally:
             os._exit(0)
+
+
+class LocalWorker(OwnWorker):
+    """It leaves the caller's streams and terminal, so that Ctrl-C reaches the caller alone."""
+
+    def __init__(self, *arguments: Any, log: str, **options: Any) -> None:
+        os.setsid()
+        with Path(log).open("ab") as stream:
+            for standard in 1, 2:
+                os.dup2(stream.fileno(), standard)
+        super().__init__(*arguments, **options)

@@ -5,9 +5,10 @@ import logging
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from distributed.comm import CommClosedError
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.atomic import even_if_stopped
 from hisosom_cli.runs.dask.launch import Launcher
-from hisosom_cli.runs.dask.remote import Sealed, perform, sealed
+from hisosom_cli.runs.dask.remote import UNWATCHED, Performed, Sealed, perform, sealed
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
@@ -27,10 +28,13 @@ from hisosom_cli.version import __version__
 
 POLL_SECONDS = 0.25
 CHECK_SECONDS = 1.0
-AHEAD = 8  # tasks submitted for each thread; results wait on the workers until they are read
+AHEAD = 4  # tasks submitted for each thread; results wait on the workers until they are read
 SMALL_TASK_BYTES = 1 << 17  # these travel with each item, which leaves Dask free to place it
 RETRIES = 2  # for a shared file system's passing faults
-_OWN_CLUSTER = {
+# Each of Dask's tasks costs the scheduler milliseconds, so quick items are sent several at a time.
+BUNDLE_SECONDS = 0.5
+BUNDLE_BYTES = 1 << 22  # of items, or of results
+_OWN_CLUSTER = UNWATCHED | {
     "distributed.deploy.lost-worker-timeout": "1s",
     "distributed.scheduler.allowed-failures": 5,
     "distributed.scheduler.work-stealing-interval": "100ms",
@@ -48,12 +52,6 @@ class Cluster:
         present = self._await_workers()
         self.count = launcher.threads if launcher else present
 
-    def _threads(self) -> int:
-        with suppress(OSError):
-            if self._client.status == "running":
-                return sum(self._client.nthreads().values())
-        raise self._lost()
-
     def _await_workers(self) -> int:
         """The workers' threads, as soon as there is one."""
         deadline, told = time.monotonic() + self._settings.wait, False
@@ -67,7 +65,15 @@ class Cluster:
             if not told:
                 log.info("waiting up to %g s for a Dask worker", self._settings.wait)
                 told = True
-            time.sleep(POLL_SECONDS)
+
+    def _threads(self) -> int:
+        """After a short wait for the first."""
+        with suppress(OSError):
+            if self._client.status == "running":
+                with suppress(TimeoutError):
+                    self._client.wait_for_workers(1, POLL_SECONDS)
+                return sum(self._client.nthreads().values())
+        raise self._lost()
 
     def _no_workers(self) -> TryAgainError:
         remedy = f"Start some for {self._settings.scheduler}"
@@ -126,17 +132,32 @@ class Cluster:
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
     ) -> Generator[Result, None, None]:
         shared = __version__, self._folder, self._sent(sealed(task))
-        running: deque[Future] = deque()
-        for item in items:
-            if self._client.status != "running":
-                raise self._lost()
-            running.append(
-                self._client.submit(perform, *shared, sealed(item), pure=False, retries=RETRIES)
-            )
-            if len(running) > AHEAD * self.count:
-                yield self._result(running.popleft())
-        while running:
-            yield self._result(running.popleft())
+        if not self._launcher:  # somebody else's cluster may have grown
+            self.count = max(self.count, self._threads())
+        left, waiting, size = len(items) if isinstance(items, Sized) else 0, iter(items), 1
+        running: deque[tuple[Future, int]] = deque()
+        while True:
+            while len(running) < AHEAD * self.count and (bundle := list(islice(waiting, size))):
+                if self._client.status != "running":
+                    raise self._lost()
+                sent, left = sealed(bundle), left - len(bundle)
+                future = self._client.submit(perform, *shared, sent, pure=False, retries=RETRIES)
+                running.append((future, len(sent.content)))
+            if not running:
+                return
+            future, item_bytes = running.popleft()
+            answer = self._result(future)
+            done: Performed = answer.value
+            yield from done.results
+            if done.refusal:
+                raise done.refusal
+            size = _bundle_size(done, max(item_bytes, len(answer.content)), left // self.count)
+
+
+def _bundle_size(last: Performed, size: int, left: int) -> int:
+    """Towards the end, with `left` items for each worker, they shrink so that all end together."""
+    fullness = max(last.seconds / BUNDLE_SECONDS, size / BUNDLE_BYTES)
+    return max(1, min(int(len(last.results) / fullness), left // 2))
 
 
 def _address(settings: Dask) -> str:
