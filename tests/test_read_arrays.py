@@ -273,8 +273,8 @@ def test_a_full_temporary_folder_is_not_the_files_fault(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    path = tmp_path / "t.h5.gz"
-    path.write_bytes(gzip.compress(save(tmp_path, "h5", x=X).read_bytes()))
+    path = tmp_path / "t.npz.gz"
+    path.write_bytes(gzip.compress(save(tmp_path, "npz", x=X).read_bytes()))
     monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", full)
     monkeypatch.setattr(tempfile, "tempdir", "/scratch")
     with pytest.raises(HisosomError, match=r"folder /scratch .*No space.*TMPDIR") as caught:

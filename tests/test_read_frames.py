@@ -165,6 +165,13 @@ def test_lists_that_start_late_or_differ(given):
         read(given(pa.table({"v": [*late, [1.0]]})), cells=999)
 
 
+@pytest.mark.parametrize("kind", [pa.null(), pa.list_(pa.float64())])
+def test_a_later_part_with_no_list_at_all(tmp_path, kind):
+    pq.write_table(pa.table({"a": X[:, 0], "v": X[:, 1:].tolist()}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"a": [0.5], "v": pa.nulls(1, kind)}), tmp_path / "1.parquet")
+    assert_array_equal(read(tmp_path)[1], [*X, [0.5, nan, nan]])
+
+
 def test_a_folder_is_one_table(tmp_path):
     folder = tmp_path / "table.parquet"
     (folder / "_temporary").mkdir(parents=True)

@@ -6,11 +6,13 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, cast
 
 from hisosom_cli.errors import HisosomError, InputError
+from hisosom_cli.io.atomic import even_if_stopped
 from hisosom_cli.io.readers.types import STDIN
 
 PIECE_BYTES = 1 << 20
@@ -74,6 +76,8 @@ def temporary_file(stack: ExitStack, *, named: bool = False) -> IO[bytes]:
         with suppress(OSError):  # closing repeats a write that has failed, and been reported
             file.close()
 
+    if named:
+        stack.enter_context(even_if_stopped(partial(os.unlink, file.name)))
     return file
 
 

@@ -111,4 +111,4 @@ def open_table(path: Path, source: Source, hints: Hints) -> Table:
         return array_table(where, {"": stored}, source, hints)
     from hisosom_cli.io.readers.typed.frames.table import held_table
 
-    return held_table(where, frame, source)
+    return held_table(where, frame, source, hints)

@@ -111,6 +111,8 @@ def _spark_matrix(array: Any, length: int) -> np.ndarray:
 def as_rows(array: Any, lengths: Lengths) -> np.ndarray:
     """(rows, values) as they are stored. A null, and a null or empty list, are NaN."""
     array = _plain(array)
+    if array.null_count == len(array):
+        return np.full((len(array), math.prod(lengths)), np.nan, np.float32)
     if _is_spark_vector(array.type):
         return _spark_matrix(array, lengths[0])
     if not lengths:

@@ -133,7 +133,7 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         open_seekable(path, stack) if is_gzip(path) else stack.enter_context(pa.OSFile(str(path)))
     )
     file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-    frame = Frame(str(path), file.schema_arrow, partial(_batches, file, None))
+    frame = Frame(str(path), file.schema_arrow, partial(_batches, file, None), hints)
     frame.add_partitions(_partitions(path, source))
     frame.add_index(file.metadata.num_rows, alone=source.paths == (path,))
     frame.table.read = partial(_read, frame, file, source.memory or _DEFAULT_MEMORY)

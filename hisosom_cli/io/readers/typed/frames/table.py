@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hisosom_cli.columns.select import Finder
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.io.arrow import as_matrix, from_texts, from_vector, is_number
 from hisosom_cli.io.readers import cells
@@ -16,6 +17,7 @@ from hisosom_cli.io.readers.table import (
     EMPTY,
     INDEX,
     Chunk,
+    Hints,
     Request,
     Table,
     check_width,
@@ -50,8 +52,9 @@ class _Batch(NamedTuple):
 class Frame:
     """The columns of an Arrow schema, with what pandas' metadata says of them."""
 
-    def __init__(self, where: str, schema: Any, batches: Batches) -> None:
+    def __init__(self, where: str, schema: Any, batches: Batches, hints: Hints) -> None:
         self.where = where
+        self._trained = hints.like.file_names if hints.like else []
         self._fields = {field.name: field for field in schema}
         if len(self._fields) < len(schema):
             raise InputError(f"{where}: some columns have the same name. Rename them.")
@@ -74,14 +77,13 @@ class Frame:
         narrow: set[int] = set()
         for name, field in self._fields.items():
             why, kind, items = declared.get(name) or why_not_numeric(field), field.type, None
-            if nested.item_type(kind) is not None:
-                heads = _first_values(batches, name)
-                if lengths := nested.find_lengths(kind, heads):
-                    check_width(self.where, len(names) + math.prod(lengths))
-                    self._lengths[name], items = lengths, nested.row_layout(kind, lengths)
-                    why, kind = None, nested.item_type(kind)
-                else:
-                    why = "lists of different lengths" if lengths is None else EMPTY
+            lengths = self._find_lengths(field, batches)
+            if lengths:
+                check_width(self.where, len(names) + math.prod(lengths))
+                self._lengths[name], items = lengths, nested.row_layout(kind, lengths)
+                why, kind = None, pa.float32() if pa.types.is_null(kind) else nested.item_type(kind)
+            elif nested.item_type(kind) is not None:
+                why = "lists of different lengths" if lengths is None else EMPTY
             start = len(names)
             if items is None:
                 names.append(name.strip())
@@ -96,6 +98,17 @@ class Frame:
             if is_number(kind) and fits_float32(np.dtype(kind.to_pandas_dtype())):
                 narrow.update(range(start, len(names)))
         self.table.names, self.table.narrow = unique_names(names), frozenset(narrow)
+
+    def _find_lengths(self, field: Any, batches: Batches) -> nested.Lengths | None:
+        """A column with no list at all in this file is as wide as it was in training."""
+        if nested.item_type(field.type) is not None:
+            lengths = nested.find_lengths(field.type, _first_values(batches, field.name))
+            if lengths != ():
+                return lengths
+        elif not pa.types.is_null(field.type) or field.name in self._trained:
+            return ()
+        width = len(Finder(self._trained).array(field.name))
+        return (width,) if width else ()
 
     def _index_fields(self) -> list[str]:
         levels = self._pandas.get("index_columns", ())
@@ -262,7 +275,7 @@ def refuse_transpose(where: str, source: Source) -> None:
         raise InputError(f"{where} is a table, which cannot be turned. Remove data.transpose.")
 
 
-def held_table(where: str, table: Any, source: Source) -> Table:
+def held_table(where: str, table: Any, source: Source, hints: Hints) -> Table:
     """An Arrow table in memory."""
     refuse_transpose(where, source)
     if not table.num_columns:
@@ -271,6 +284,6 @@ def held_table(where: str, table: Any, source: Source) -> Table:
     def batches(fields: list[str], rows: int) -> Iterable[Any]:
         return table.select(fields or table.column_names[:1]).to_batches(rows)
 
-    frame = Frame(where, table.schema, batches)
+    frame = Frame(where, table.schema, batches, hints)
     frame.add_index(table.num_rows, alone=True)
     return frame.table

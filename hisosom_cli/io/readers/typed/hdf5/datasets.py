@@ -12,7 +12,7 @@ import numpy as np
 
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.io.readers.bands import BAND_BYTES, Rows, chunked_rows
-from hisosom_cli.io.readers.files import is_gzip, needs, open_seekable
+from hisosom_cli.io.readers.files import named_file, needs
 from hisosom_cli.io.readers.stored import Stored, as_floats, as_texts, fits_float32, refused
 from hisosom_cli.io.readers.typed.hdf5.links import source_datasets
 
@@ -92,8 +92,8 @@ class Hdf5File:
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self.where, self.stack = str(path), stack
+        target = named_file(path, stack)
         # Chunks are often taller than a block; the cache saves unpacking them for each block.
-        target = open_seekable(path, stack) if is_gzip(path) else path
         self.root = stack.enter_context(
             h5py.File(target, "r", locking=False, rdcc_nbytes=BAND_BYTES, rdcc_nslots=_CACHE_SLOTS)
         )
