@@ -19,7 +19,6 @@ from hisosom_cli.io.readers.stored import (
     fields,
     fits_float32,
     in_memory,
-    refused,
 )
 from hisosom_cli.io.readers.table import (
     INDEX,
@@ -32,8 +31,6 @@ from hisosom_cli.io.readers.table import (
     unique_names,
 )
 from hisosom_cli.io.readers.types import Source
-
-__all__ = ["Stored", "array_table", "choose_keys", "column_table", "in_memory", "refused"]
 
 _MOST_SPARSE_ROWS = 1 << 16  # in a block, since work on a row costs something however empty it is
 _MOST_LISTED = 30
