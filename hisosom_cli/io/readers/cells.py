@@ -37,7 +37,6 @@ _GROUPED = {
 _EITHER = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or a thousand
 _C_NAN = re.compile(r"[-+]?nan\(\w*\)", re.IGNORECASE)  # as C's printf may write it
 _PLAIN_COLUMN = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+\n)++")
-_DIGIT = re.compile(r"\d")
 _ESCAPED = re.compile(r"'+[-=+@\t\r]")
 
 
@@ -68,15 +67,19 @@ def is_ambiguous(cell: str) -> bool:
     return _EITHER.fullmatch(cell) is not None
 
 
+class _Plain(tuple[str, ...]):
+    """Cells that `is_plain` has passed, so that it need not look again."""
+
+
 def is_plain(cells: Sequence[str]) -> bool:
     """Whether a column has only cells like -12.5. One match spares a wide file many."""
-    return _PLAIN_COLUMN.fullmatch("\n".join([*cells, ""])) is not None
+    return isinstance(cells, _Plain) or _PLAIN_COLUMN.fullmatch("\n".join([*cells, ""])) is not None
 
 
 def filled(column: Sequence[str]) -> Sequence[str]:
     """A column's cells, stripped, without the missing ones."""
     if is_plain(column):
-        return column
+        return _Plain(column)
     return [cell for cell in map(str.strip, column) if cell.lower() not in MISSING]
 
 
@@ -123,6 +126,8 @@ def _units(cells: Sequence[str]) -> Counter[str]:
     """How many cells are numbers with each unit, "" for none."""
     units: Counter[str] = Counter()
     for cell, count in Counter(cells).items():
+        if cell[0].isalpha() and cell[0] not in "iI":  # only inf starts with a letter
+            continue
         number, unit = split_unit(cell)
         if unit or is_number(number):
             units[unit] += count
@@ -143,15 +148,15 @@ def why_not_numeric(cells: Sequence[str]) -> str | None:
         return EMPTY
     if is_plain(cells):
         return None
-    if not _DIGIT.search("".join(cells)) and not any(map(is_number, set(cells))):
-        return "true/false text" if {cell.lower() for cell in set(cells)} <= _BOOLEANS else "text"
     units = _units(cells)
     names = set(units) - {""}
     # Several suffixes that are not all known units make a code, such as the seat 12B.
     measured = (len(names) == 1 and names.isdisjoint(_ORDINALS)) or all(map(UNIT.fullmatch, names))
     if 2 * (units.total() if measured else units[""]) >= len(cells):
         return None
-    if 2 * sum(_DATE.fullmatch(cell) is not None for cell in cells) > len(cells):
+    if all(cell.lower() in _BOOLEANS for cell in cells):
+        return "true/false text"
+    if 2 * len(list(filter(_DATE.fullmatch, cells))) > len(cells):
         return "dates"
     if units[""]:
         return f"mostly text, such as {shown(next(c for c in cells if not is_number(c)))}"

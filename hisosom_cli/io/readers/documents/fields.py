@@ -22,6 +22,8 @@ _REASONS |= dict.fromkeys(_TIMES, "dates")
 
 
 def text_of(value: Any) -> str:
+    if type(value) is float:
+        return cells.as_text(value)
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, datetime.date | datetime.time):

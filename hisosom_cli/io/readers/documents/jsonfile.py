@@ -10,7 +10,6 @@ import numpy as np
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.arrays import array_table
-from hisosom_cli.io.readers.stored import Stored, in_memory, refused
 from hisosom_cli.io.readers.documents.fields import EXACT_IN_FLOAT, Field, texts_of
 from hisosom_cli.io.readers.documents.jsonframes import columns_table, frame_table
 from hisosom_cli.io.readers.documents.jsonrows import (
@@ -22,6 +21,7 @@ from hisosom_cli.io.readers.documents.jsonrows import (
 )
 from hisosom_cli.io.readers.files import ending
 from hisosom_cli.io.readers.plain.lines import PIECE_CHARACTERS, Lines, open_text
+from hisosom_cli.io.readers.stored import Stored, in_memory, refused
 from hisosom_cli.io.readers.table import Hints, Table, check_memory
 from hisosom_cli.io.readers.types import Source
 

@@ -5,6 +5,7 @@ JSON Lines that fit the fields found so far, and Python's json module the rest.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from itertools import chain
@@ -23,6 +24,8 @@ from hisosom_cli.io.readers.types import Source
 
 _WORTH_ARROW = 200_000  # characters; less is parsed sooner than Arrow is imported
 _TOO_WIDE_FOR_ARROW = 4000  # fields
+_MOST_HELD = 64 << 20  # bytes of parsed values that are kept, to spare the second pass
+_BYTES_A_VALUE = 64
 _LONGEST_TOKEN = 400  # characters of a number or a word that a piece's end may have cut
 _BLANK = re.compile(r"[ \t\n\r]*")
 
@@ -148,12 +151,16 @@ def items_table(
     first = next((found for found in items() if found.values), Items([], []))
     rows = _Rows(where, "row", first, source.header)
     fields: Fields = {}
-    count = 0
-    for count, batch in enumerate(map(rows.batch, items()), 1):  # noqa: B007
+    held: list[Batch] = []
+    room = min(source.memory or _MOST_HELD, _MOST_HELD)
+    for batch in map(rows.batch, items()):
         survey(fields, batch, where)
+        cells = sum(math.prod(field.shape) for field in fields.values()) * len(batch.places)
+        room -= _BYTES_A_VALUE * cells
+        held = [*held, batch] if room > 0 else []
 
     def batches(exact: Collection[Hashable]) -> Iterator[Batch]:
-        return iter([batch]) if count == 1 else map(rows.batch, items())
+        return iter(held) if held else map(rows.batch, items())
 
     return rows.table(Values(where, fields, batches, source, hints))
 

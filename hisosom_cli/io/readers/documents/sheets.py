@@ -26,7 +26,7 @@ from hisosom_cli.io.readers.types import Source
 _BYTES_A_BYTE = 2.5  # calamine's cells and our columns, for each byte of a sheet's XML
 _BYTES_A_BINARY_BYTE = 8  # the same for .xls and .xlsb
 _FEWEST_TOP_ROWS = 40  # of a wide sheet, whose first rows are slow to judge
-_TOP_CELLS = 5000
+_TOP_CELLS = 2000
 
 Row = tuple[int, Sequence[Any]]  # its number in the sheet, and its cells
 

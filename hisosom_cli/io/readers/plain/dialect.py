@@ -94,7 +94,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 def usual_width(rows: list[list[str]]) -> int:
     """The commonest width, judged by the rows that hold numbers, since titles may be many."""
-    with_numbers = [row for row in rows if any(is_number(cell.strip()) for cell in row)]
+    with_numbers = [row for row in rows if any(map(is_number, map(str.strip, row)))]
     widths = Counter(map(len, reversed(with_numbers or rows)))
     most = max(widths.values())
     tied = [width for width, count in widths.items() if count == most]

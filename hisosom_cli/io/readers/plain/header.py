@@ -251,7 +251,7 @@ def _known_header(rows: list[Record], names: Sequence[str]) -> Record | None:
 
 def _split_comments(found: list[Record]) -> tuple[list[Record], list[Record], bool]:
     """The rows, the comments, and whether the first column is text."""
-    rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in found]
+    rows = [Record(line, list(map(str.strip, cells)), text) for line, cells, text in found]
     others = [row for row in rows if not starts_with_hash(row.cells[0])]
     leading = filled([row.cells[0] for row in others[len(others) // 2 :]][-_BODY_ROWS:])
     first_is_text = 2 * sum(map(is_quantity, leading)) < max(len(leading), 1)

@@ -28,14 +28,16 @@ _NULLS = [
     for pad in ("", " ")
 ]
 _HASHED_LINE = re.compile(r'\n[ \t"]*#')
-_UNTIDY = re.compile(r"[\s']")
+_PADDING = " \t\n\u00a0"
 
 
 def _cleaned(column: Sequence[str]) -> np.ndarray:
     """Texts without their padding, and without the apostrophe that guards a formula."""
     joined = "".join(column)
-    if not joined.isalnum() and _UNTIDY.search(joined):
-        column = [unescaped(cell) if "'" in cell else cell for cell in map(str.strip, column)]
+    if any(character in joined for character in _PADDING + "'"):
+        column = [
+            unescaped(cell) if "'" in cell else cell for cell in (c.strip(_PADDING) for c in column)
+        ]
     return np.fromiter(column, object, len(column))
 
 

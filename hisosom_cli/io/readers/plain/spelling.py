@@ -39,10 +39,9 @@ def _votes(columns: Iterable[Sequence[str]]) -> Counter[str]:
     for column in columns:
         if cells.is_plain(column):
             joined = "\n".join(column)
-            votes["." if _PROVES_POINT.search(joined) else "open."] += min(
-                joined.count("."), _ENOUGH_VOTES
-            )
-            votes["whole"] += bool("." not in joined or _WHOLE.search(joined))
+            proven = _PROVES_POINT.search(joined)
+            votes["." if proven else "open."] += min(joined.count("."), _ENOUGH_VOTES)
+            votes["whole"] += bool(not proven and _WHOLE.search(joined))
             continue
         own: Counter[str] = Counter()
         for cell in column:
