@@ -234,6 +234,10 @@ def test_som_pak(read):
     assert_array_equal(read("3 4\n5 6\n", "t.dat")[1], [[3, 4], [5, 6]])
     with pytest.raises(InputError, match="line 4: 1 cells"):
         read("2\n5 6\n7 8\n9\n", "t.dat")
+    assert read(text, "t.data")[0].names == ["r", "g", "b"]
+    assert read("2\n5 6 cat\n7 8 dog\n", "t.txt")[0].label == "label"
+    with pytest.raises(InputError, match="line 1: 1 cells"):
+        read("2\n5 6 1\n7 8 4\n", "t.txt")  # the 2 may count the rows
 
 
 def test_lrn(read):
@@ -242,6 +246,8 @@ def test_lrn(read):
     assert schema.left_out == {"Key": "the .lrn key", "B": "marked unused"}
     assert_array_equal(x, [[0.15, nan], [4, 6]])
     assert blocks[0].id.tolist() == ["7", "9"]
+    keyless = "% 2\n% 2\n% 9 1 1\n% Key A B\n7\t1.5 2\n9\t4 5\n"
+    assert_array_equal(read(keyless, "t.lrn")[1], [[1.5, 2], [4, 5]])
     with pytest.raises(InputError, match="promises 3 rows"):
         read(text.replace("% 2", "% 3"), "t.lrn")
 

@@ -49,7 +49,9 @@ def assign(table: Table, roles: Roles, shards: EveryShard) -> tuple[Schema, Posi
     trained = [i for i in wanted if i not in left_out]
     if not trained:
         raise _nothing_to_train_on(table, wanted, left_out)
-    watched = [i for i, why in unusable.items() if "text" in why]
+    watched = [
+        i for i, why in unusable.items() if "text" in why and not survey.is_id_name(table.names[i])
+    ]
     positions = Positions(trained, label, id_, weight, watched=watched)
     schema = _schema(table, trained, positions, left_out, set(categorical))
     numbers = [i for i in trained if i in units and i not in categorical]

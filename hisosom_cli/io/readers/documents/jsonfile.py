@@ -1,6 +1,7 @@
 """Open JSON: a sequence of rows, a data frame, or an object of arrays or columns."""
 
 import json
+import re
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,7 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         raise InputError(f"JSON is read twice, so save {where} to a file.")
     with open_text(path) as stream:
         head = stream.read(PIECE_CHARACTERS).lstrip()
-    by_line = ending(path) != ".json" or _has_lines(head)
+    by_line = _has_lines(head) or (ending(path) != ".json" and not re.match(r"\[\s*[{\n]", head))
     if not by_line and not head.startswith("["):
         return _object_table(where, _load(path, source), source, hints)
     if source.key:

@@ -145,7 +145,11 @@ def _compact(column: Sequence[Any], error: type[Any]) -> Any:
     kinds = set(map(type, column))
     if kinds <= NUMBERS:
         return np.array(column, float)
-    return [v.value if type(v) is error else v for v in column] if error in kinds else column
+    if error in kinds:
+        column = [v.value if type(v) is error else v for v in column]
+    if float in kinds:  # a sheet has no integers of its own
+        column = [int(v) if type(v) is float and v.is_integer() else v for v in column]
+    return column
 
 
 def _refuse_totals(batches: list[Batch], place: str) -> None:

@@ -154,7 +154,7 @@ class Values:
                     "the others. Fill it up with nulls, or leave it out with data.exclude."
                 )
                 raise self._error(batch, row, position - item, problem) from None
-        return x.reshape(len(values), -1)
+        return x.reshape(len(values), math.prod(shape))
 
     def _numbers(
         self, batch: Batch, positions: Sequence[int], units: Mapping[int, str] | None

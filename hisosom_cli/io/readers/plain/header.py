@@ -19,6 +19,7 @@ _HEADER_WORDS = frozenset(
     {*LABEL_NAMES, "id", "row", "node", "name", "target", "index", "sample", "date", "time"}
 )
 _PROSE_WORDS = frozenset({"the", "of", "by", "for", "from", "with", "and", "on", "is", "are"})
+_ID_WORDS = re.compile(r"(.*[ _.])?(id|index|row|key|n|no|nr|time|year)", re.IGNORECASE)
 _PLAIN = re.compile(r"[-+]?\d+(\.\d*)?")
 _DASHES = re.compile(r"[-=\u2013\u2014]+")
 
@@ -143,7 +144,7 @@ def _all_quoted(record: Record) -> bool:
     return record.line_text.count('"') >= 2 * sum(map(bool, record.cells)) > 0
 
 
-def _numbers_are_names(first: Record, sample: _Sample) -> bool:
+def _numbers_are_names(first: Record, sample: _Sample, query: bool) -> bool:
     """Spot a header made of numbers, and refuse a first line that may be one."""
     cells, below = first.cells, sample.below(first)
     if len(sample.rows) < 2:
@@ -168,6 +169,7 @@ def _numbers_are_names(first: Record, sample: _Sample) -> bool:
     if len(positions) > 2 and len(sample.body) > 2 and far_above:
         return True
     unlike = not any(_rises(row.cells, positions) for row in below) if len(positions) > 2 else False
+    unlike &= counts or not query  # a query's other names would be the model's
     if len(below) >= _FEWEST_COMPARED and (unlike or (counts and fractions)):
         raise InputError(
             f"{sample.where}, line {first.line}: {shown(', '.join(cells))} may be the columns' "
@@ -192,8 +194,12 @@ def _are_row_names(above: Record, first: Record, sample: _Sample) -> bool:
     if all(row.line_text.lstrip().startswith('"') for row in [above, *rows]):
         return len(set(leading)) == len(leading)
     counted = len(leading) > 1 and leading == [str(i + 1) for i in range(len(leading))]
-    distinct = 0 in sample.text and len(set(leading)) == len(leading)
-    return len(above.cells) > 1 and (counted or distinct)
+    if len(above.cells) < 2 or len(set(leading)) < len(leading):
+        return False
+    # What is left of 1, 2, 3, ... after filtering. With commas, R gives the column a name.
+    numbered = len(leading) >= _FEWEST_COMPARED and all(map(str.isdigit, leading))
+    unnamed = "," not in above.line_text and not _ID_WORDS.fullmatch(above.cells[0])
+    return counted or 0 in sample.text or (numbered and unnamed)
 
 
 def _uneven_header(above: Record, names: int, first: Record, where: str) -> InputError:
@@ -225,7 +231,7 @@ def _other_width(above: Record, first: Record, sample: _Sample, delimiter: str) 
 def _comment_names(above: Record, first: Record, sample: _Sample, spaced: bool) -> list[str] | None:
     """Names from a comment just above the rows, as NumPy's savetxt writes them."""
     word = above.cells[0].lstrip("# ")
-    whole = word or len(above.cells) == sample.width
+    whole = word or not spaced
     cells = [word, *above.cells[1:]] if whole else above.cells[1:]
     if len(cells) == sample.width > 1 and sample.is_heading(cells):
         return cells
@@ -283,7 +289,10 @@ def _find_top(
     end = next((i for i, row in enumerate(rows) if sample.is_row(row.cells)), len(rows))
     if header is not False:
         if headings := [row for row in rows[:end] if sample.is_heading(row.cells)]:
-            return _named(_choose_heading(headings, sample.where), sample)
+            heading = _choose_heading(headings, sample.where)
+            short = len(heading.cells) < sample.width and not heading.cells[-1]
+            shifted = short and _are_row_names(heading, sample.below(heading)[0], sample)
+            return _named(heading, sample, ["", *heading.cells] if shifted else None)
         known = _known_header(rows[: end + 1], hints.names)
         if known and sample.fits(known.cells):
             return _named(known, sample)
@@ -304,18 +313,18 @@ def _find_top(
             names = _other_width(above, first, sample, delimiter)
         if names:
             return _named(above, sample, names)
-    if header or _is_header(first, sample):
+    if header or _is_header(first, sample, hints.query):
         return _named(first, sample)
     return Top(None, sample.width, rows[index - 1].line + 1 if index else 1, {})
 
 
-def _is_header(first: Record, sample: _Sample) -> bool:
+def _is_header(first: Record, sample: _Sample, query: bool) -> bool:
     """Judge a first line that is not plainly made of names."""
     if not sample.numeric:
         return not all(map(is_missing, first.cells))
     if not sample.fits(first.cells):
         return False
-    if _numbers_are_names(first, sample):
+    if _numbers_are_names(first, sample, query):
         return True
     for position in sample.numeric:
         cell = first.cells[position]

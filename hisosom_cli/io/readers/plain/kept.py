@@ -18,8 +18,8 @@ _LAST_ZERO = re.compile(r"\.[0-9]+0\n")
 class _Column:
     """What the cells seen so far allow. A `trained` column is known to hold only numbers."""
 
-    def __init__(self, trained: bool) -> None:
-        self._trained = trained
+    def __init__(self, trained: bool, mark: Callable[[], str]) -> None:
+        self._trained, self._mark = trained, mark
         self._kind: np.dtype = _INTEGER
         self._filled = self._worded = False
         self._coded = False  # zero-padded, or too long for a float
@@ -40,14 +40,16 @@ class _Column:
         if self._trained:
             exact = not cells.usual_unit(filled)
         else:
-            exact = _DECIMALS.fullmatch(joined) is not None and self._spelt_alike(filled, joined)
+            pointed = joined.replace(",", ".")
+            exact = _DECIMALS.fullmatch(pointed) is not None and self._spelt_alike(pointed)
+            exact = exact and all(mark == self._mark() for mark in ".," if mark in joined)
         self._kind = _FLOAT if exact and not self._coded else _TEXT
 
-    def _spelt_alike(self, filled: Sequence[str], joined: str) -> bool:
+    def _spelt_alike(self, joined: str) -> bool:
         """False for versions such as 1.1 and 1.10, which are one number."""
         self._last_zero |= _LAST_ZERO.search(joined) is not None
         if len(self._decimals - {0}) < 2:
-            self._decimals |= {len(cell.partition(".")[2]) for cell in filled}
+            self._decimals |= {len(cell.partition(".")[2]) for cell in joined.split()}
         return not self._last_zero or len(self._decimals - {0}) < 2
 
     @property
@@ -64,10 +66,11 @@ def find_types(
     head: Sequence[Sequence[str]],
     request: Request,
     read_texts: Callable[[Sequence[int]], Iterator[Sequence[np.ndarray]]],
+    mark: Callable[[], str],
 ) -> list[np.dtype]:
     """int64, float64 or object for each kept column. The file is read while one is in doubt."""
     trained = set(request.numbers)
-    columns = {i: _Column(i in trained) for i in request.kept}
+    columns = {i: _Column(i in trained, mark) for i in request.kept}
     for position, column in columns.items():
         column.see(head[position])
     doubtful = {i: column for i, column in columns.items() if not column.settled}

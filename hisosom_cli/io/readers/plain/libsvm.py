@@ -12,7 +12,7 @@ import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.io.readers.cells import is_number
+from hisosom_cli.io.readers.cells import as_text, is_number
 from hisosom_cli.io.readers.plain.lines import Lines, Piece
 from hisosom_cli.io.readers.table import Chunk, Hints, Request, Table, check_width
 from hisosom_cli.io.readers.types import Source
@@ -151,7 +151,9 @@ def open_lines(lines: Lines, source: Source, hints: Hints, stack: ExitStack) -> 
     if like is None or not like.file_names:
         first, width, label = _measure_training(lines, source)
     else:
-        first, label = _first_index(lines, like, stack), like.label or "target"
+        first = _first_index(lines, like, stack)
+        roles = [like.label] if like.first_index is None else [like.label, like.weight, like.id]
+        label = next((name for name in roles if name and not re.fullmatch(r"c\d+", name)), "target")
         width = len(like.names if like.first_index is None else like.file_names)
     if width < 1:
         raise InputError(f"{lines.where} has no index:value pairs. Give rows with some.")
@@ -189,11 +191,11 @@ def _matrix(rows: _Rows, first: int, width: int, where: str) -> Any:
     return x
 
 
-def _column(x: Any, rows: _Rows, position: int, as_text: bool = False) -> np.ndarray:
-    if position == x.shape[1]:
-        return np.array(rows.labels, object)
-    values = x[:, [position]].toarray()[:, 0]
-    return np.array([f"{value:.15g}" for value in values], object) if as_text else values
+def _columns(x: Any, rows: _Rows, positions: Sequence[int]) -> list[np.ndarray]:
+    """Some columns in full. The one after the last is the label."""
+    inside = [i for i in positions if i < x.shape[1]]
+    found = dict(zip(inside, x[:, inside].toarray().T, strict=True)) if inside else {}
+    return [found[i] if i in found else np.array(rows.labels, object) for i in positions]
 
 
 def _weights(column: np.ndarray) -> np.ndarray:
@@ -217,8 +219,8 @@ def _read(lines: Lines, first: int, width: int, request: Request) -> Iterator[Ch
             x, warned = x[:, :width], True
         yield Chunk(
             x if everything else x[:, list(numbers)],
-            [_column(x, rows, i, as_text=True) for i in request.texts],
-            None if request.weight is None else _weights(_column(x, rows, request.weight)),
+            [[as_text(v) for v in column.tolist()] for column in _columns(x, rows, request.texts)],
+            None if request.weight is None else _weights(*_columns(x, rows, [request.weight])),
             rows.places,
-            [_column(x, rows, i) for i in request.kept],
+            _columns(x, rows, request.kept),
         )

@@ -119,7 +119,9 @@ class TextRows:
     def read(self, request: Request) -> Iterator[Chunk]:
         layout = self.layout
         check_stated_units(self.spelling.stated, request.units, layout.names, layout.where)
-        types = request.kept_types or kept.find_types(self.head, request, self._texts)
+        types = request.kept_types or kept.find_types(
+            self.head, request, self._texts, self.spelling.settled_mark
+        )
         extra = [] if request.weight is None else [request.weight]
         as_texts = [i for i, kind in zip(request.kept, types, strict=True) if kind.kind != "f"]
         floats = [i for i, kind in zip(request.kept, types, strict=True) if kind.kind == "f"]

@@ -100,6 +100,11 @@ class Spelling:
         """Those that a line states are in brackets, since the cells do not repeat them."""
         return {i: f"[{unit}]" for i, unit in self.stated.items()} | self.units
 
+    def settled_mark(self) -> str:
+        if self.mark is None:
+            self._settle()
+        return self.mark or ""
+
     def _settle(self) -> None:
         self.mark = "."
         if self._delimiter != ";" and self._inherited != "," and not any(self._search(True)):
@@ -180,12 +185,11 @@ class Spelling:
         number = cells.split_unit(cell)[0]
         if not cells.is_number(number) or not re.search("[.,]", number):
             return style
-        if self.mark is None:
-            self._settle()
-        if self.mark and self.mark not in number and _vote(number).startswith("open"):
-            known = self.mark in (self._told, self._inherited)
+        mark = self.settled_mark()
+        if mark and mark not in number and _vote(number).startswith("open"):
+            known = mark in (self._told, self._inherited)
             style = style._replace(grouped=known or position not in self._ungrouped)
-        return style._replace(decimal=self.mark or "")
+        return style._replace(decimal=mark)
 
 
 def _problem(cell: str, style: Style) -> str:
