@@ -141,7 +141,7 @@ def test_rows_of_json_are_streamed(save, monkeypatch, name):
 
 
 def test_an_object_too_large_for_the_memory_is_refused(save):
-    with pytest.raises(InputError, match="loaded whole.*JSON Lines"):
+    with pytest.raises(InputError, match=r"loaded whole.*JSON Lines"):
         read(save("t.json", {"a": [1.5] * 1000}), memory=10_000)
 
 

@@ -77,7 +77,7 @@ def test_a_cell_is_read_alike_wherever_it_stands(save, separator, usual, rare, e
 
 def test_text_that_turns_into_numbers_is_refused(save):
     paths = save("a,b\n" + "<LOD,1.5\n" * 15 + "0.25,2.5\n" * 200)
-    with pytest.raises(InputError, match="'a' is mostly numbers.*'<LOD'"):
+    with pytest.raises(InputError, match=r"'a' is mostly numbers.*'<LOD'"):
         read(paths)
     assert read(paths, Roles(exclude=("a",)))[1].shape == (215, 1)
     with pytest.raises(InputError, match="'a' is mostly numbers"):
@@ -149,7 +149,7 @@ def test_rows_that_start_with_a_hash(save):
     body = "".join(f"{'#' * (i > 30)}{3 * i},{i / 2},1\n" for i in range(40))
     assert len(read(save("id,a,b\n" + body))[1]) == 40
     assert len(read(save("order_id,a,b\n" + "".join(body.splitlines(True)[::-1])))[1]) == 40
-    with pytest.raises(InputError, match="line 33, column 'n': '#93'.*data.id"):
+    with pytest.raises(InputError, match=r"line 33, column 'n': '#93'.*data.id"):
         read(save("n,a,b\n" + body))
     assert len(read(save("n,a,b\n" + body), Roles(id="n"))[3]) == 40
     quoted = save('"t","a"\n"# 7 shirt",1.5\n"x",2\n"#",3\n"# a note, quoted",\n')
@@ -206,7 +206,7 @@ def test_a_title_is_no_short_header(save, title):
 @pytest.mark.parametrize("first", ["Letter,1,2,3", "Country,2019,2020,2021"])
 def test_a_first_line_of_rising_numbers_is_not_guessed_at(save, first):
     paths = save(first + "\n" + "B,7000,5,1\nC,3,0,8\n" * 4)
-    with pytest.raises(InputError, match="line 1: .* names or a row"):
+    with pytest.raises(InputError, match=r"line 1: .* names or a row"):
         read(paths)
     assert [len(read(paths, header=header)[1]) for header in (True, False)] == [8, 9]
 
@@ -223,7 +223,7 @@ def test_dashes_under_the_header_are_units(save):
 def test_totals_are_found_whatever_the_pieces(save):
     body = "t,a\n" + "x,5.5\n" * 50
     for cells in (1, 7, 1000):
-        with pytest.raises(InputError, match="line 52.*totals"):
+        with pytest.raises(InputError, match=r"line 52.*totals"):
             read(save(body + "Total,275\n\n"), cells=cells)
         assert len(read(save(body.replace("x", "sum", 1) + "sum,2\n"), cells=cells)[1]) == 51
 
@@ -255,7 +255,7 @@ def test_categories(save):
     assert [column.tolist() for column in block.categories] == expected
     block = query(save("region,v\nNA,3\n"), plan.schema)
     assert [column.tolist() for column in block.categories] == [[""], ["NA"], [""]]
-    with pytest.raises(InputError, match="both data.categorical and data.label"):
+    with pytest.raises(InputError, match=r"both data.categorical and data.label"):
         read(paths, Roles(label="sex", categorical=("sex",)))
     assert read(save("a,b\nx,y\nu,v\n"), Roles(categorical=("a", "b")))[0].names == ["a", "b"]
 
@@ -285,7 +285,7 @@ def test_a_query_says_which_columns_it_lacks(save):
 def test_reordered_columns_need_names_in_a_query(save, tmp_path):
     schema = read(save("a,b\n1.5,2\n3,5\n"), Roles(columns=("b", "a")))[0]
     np.save(path := tmp_path / "x.npy", [[2, 1.5]])
-    with pytest.raises(InputError, match="the model's .'b', 'a'. or the training file's"):
+    with pytest.raises(InputError, match=r"the model's .'b', 'a'. or the training file's"):
         query(path, schema)
     assert_array_equal(query(save("a,b\n1.5,2\n"), schema).x, [[2, 1.5]])
     schema = read(path, Roles(columns=(1, 0)))[0]

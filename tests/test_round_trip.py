@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from hisosom_cli.columns.labels import merge_spellings
-from hisosom_cli.io.readers import Roles, open_query, open_training
+from hisosom_cli.io.readers import Roles, open_training, plan_query
 from hisosom_cli.io.readers.documents import jsonrows
 from hisosom_cli.io.readers.plain import lines, parse
 
@@ -54,7 +54,7 @@ class Sample(NamedTuple):
 
 
 def sample(seed):
-    """Eighths, which every format holds exactly. Sorted by a column, with its gaps first, or not."""
+    """Eighths, which every format holds exactly. Odd seeds sort the rows, gaps first."""
     random = np.random.default_rng(seed)
     count, width = random.integers(20, 70), random.integers(2, 6)
     x = random.integers(-4000, 4000, (count, width)) / random.choice([1, 8], width)
@@ -276,4 +276,6 @@ def test_round_trip(name, tmp_path, monkeypatch):
         schema, blocks = open_training(source, Roles(), block_cells=60)
         check(list(blocks), expected)
         assert schema.names == (expected.names or schema.names)
-        check(list(open_query(source, schema, block_cells=60).blocks), expected)
+        plan = plan_query(source, schema, block_cells=60)
+        assert plan.count_rows(0) == len(expected.x)
+        check(list(plan.blocks(0)), expected)

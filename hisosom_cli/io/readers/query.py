@@ -17,13 +17,15 @@ from hisosom_cli.io.readers.blocks import (
     OpenShard,
     Positions,
     all_blocks,
+    chunks_of,
     float_type,
     no_rows,
+    numeric_columns,
     own_types,
     read_blocks,
 )
 from hisosom_cli.io.readers.formats import format_of, open_table, shard_files
-from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Table
+from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Request, Table
 from hisosom_cli.io.readers.types import Block, Rows, Source
 
 Keep = Sequence[str | int] | Literal["all"] | None
@@ -102,6 +104,17 @@ class QueryPlan:
                 raise _different_columns(table, self.where)
             positions = positions._replace(kept=_find_kept(table, list(self.kept), self.where))
             yield from read_blocks(table, positions, self.form, index)
+
+    def count_rows(self, index: int) -> int:
+        """How many rows `blocks(index)` gives. Not for a pipe, which can be read only once."""
+        with ExitStack() as stack:
+            table = self.opener.table(index, stack)
+            if table.n_rows is not None:
+                return table.n_rows
+            positions = self.opener.positions(index, table)
+            numbers = list(numeric_columns(self.form.schema, positions).values())[:1]
+            request = Request(numbers, [] if numbers else [0])
+            return sum(len(chunk.places) for chunk in chunks_of(table, request))
 
     def rows(self) -> Rows:
         return Rows(self.schema, all_blocks(self.blocks, self.n_shards, self.where))

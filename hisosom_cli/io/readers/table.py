@@ -76,6 +76,7 @@ class Table:
     vector: int = 0  # the length, if the file holds one 1-D array
     unit: str = "row"  # what `Chunk.places` counts
 
+    n_rows: int | None = None  # if the file says so without being read
     sparse: bool = False
     aliases: dict[str, str] = field(default_factory=dict)  # other name -> name
     column_weights: Sequence[float] | None = None  # a factor for each of `names`
