@@ -97,6 +97,10 @@ def test_one_list_under_the_ending_jsonl(save, indent):
     assert read(save("t.jsonl", text))[1].tolist() == [[1.5], [4]]
 
 
+def test_true_is_one_in_a_plain_list(save):
+    assert read(save("t.json", [[True, 2], [False, 5]]))[1].tolist() == [[1, 2], [0, 5]]
+
+
 def test_a_list_of_images(save):
     images = np.arange(12.0).reshape(2, 2, 3)
     schema, x, *_ = read(save("t.json", images.tolist()))

@@ -14,10 +14,11 @@ from hisosom_cli.io.readers.table import EMPTY
 NONE = type(None)
 NUMBERS = frozenset({int, float, NONE})
 EXACT_IN_FLOAT = 1 << 53
+TRUTHS = "true/false"
 
 _STRINGS_JUDGED = 1000
 _TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
-_REASONS = {bool: "true/false", list: "nested values", dict: "nested values"}
+_REASONS = {bool: TRUTHS, list: "nested values", dict: "nested values"}
 _REASONS |= dict.fromkeys(_TIMES, "dates")
 
 

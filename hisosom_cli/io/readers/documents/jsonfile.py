@@ -123,7 +123,9 @@ def _object_table(where: str, value: Any, source: Source, hints: Hints) -> Table
     is_record = not lists or not set(hints.names).isdisjoint(value.keys() - lists.keys())
     keys = source.key or [key for key in hints.keys if key in lists] or list(lists)
     rows = [value] if is_record else lists.get(keys[0]) if len(keys) == 1 else None
-    if rows and isinstance(rows[0], list | dict) and not _is_matrix(rows):
+    if rows and (
+        isinstance(rows[0], str) or (isinstance(rows[0], list | dict) and not _is_matrix(rows))
+    ):
         if source.transpose:
             raise _cannot_be_turned(where)
         items = [Items(range(1, len(rows) + 1), rows)]

@@ -9,6 +9,7 @@ from hisosom_cli.io.readers.documents.values import Batch, values_in_memory
 from hisosom_cli.io.readers.table import INDEX, Hints, Table
 from hisosom_cli.io.readers.types import Source
 
+_FEW_COLUMNS = 20  # so many names may well stand over even fewer numbered rows
 _OUTER_KEYS = ("columns", "rows")  # the values of data.key that say what an object's keys are
 
 
@@ -124,6 +125,8 @@ def _outer_keys(
         return "rows" if outer_mixed else "columns"
     elif len(value) <= len(inner) and (inner_numbered or not outer_numbered):
         return "columns"  # pandas' default, with no sign against it
+    elif inner_numbered and not outer_numbered and len(value) <= _FEW_COLUMNS:
+        return "columns"
     elif len(value) >= len(inner) and outer_numbered and not inner_numbered:
         return "rows"
     raise InputError(

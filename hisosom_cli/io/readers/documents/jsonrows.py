@@ -16,7 +16,7 @@ import numpy as np
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.cells import is_number
-from hisosom_cli.io.readers.documents.fields import Field, text_of
+from hisosom_cli.io.readers.documents.fields import TRUTHS, Field, text_of
 from hisosom_cli.io.readers.documents.values import Batch, Fields, Values, survey
 from hisosom_cli.io.readers.plain.lines import PIECE_CHARACTERS, Lines, Piece, open_text
 from hisosom_cli.io.readers.table import EMPTY, Hints, Table
@@ -138,7 +138,9 @@ class _Rows:
         if self.kind is dict:
             return values.table({key: key for key in values.fields}, self.unit)
         table = values.table(dict(enumerate(self.header)) if self.header else None, self.unit)
-        table.plain = not self.header and set(table.unusable.values()) <= {EMPTY}
+        table.plain = not self.header and set(table.unusable.values()) <= {EMPTY, TRUTHS}
+        if table.plain:  # as in an array, true is 1
+            table.unusable = {i: why for i, why in table.unusable.items() if why == EMPTY}
         shapes = set(values.shapes.values())
         if table.plain and len(shapes) == 1 and () not in shapes:
             table.image_shape = [self.width, *shapes.pop()]

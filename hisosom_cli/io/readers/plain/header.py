@@ -152,8 +152,8 @@ def _numbers_are_names(first: Record, sample: _Sample, query: bool) -> bool:
     words = (cell.lower() for row in below for cell in row.cells)
     if not _HEADER_WORDS.isdisjoint(map(str.lower, cells)) and _HEADER_WORDS.isdisjoint(words):
         return True
-    has_number = any(is_number(cells[i]) for i in sample.numeric)
-    if has_number and below and _all_quoted(first) and not any(map(_all_quoted, below)):
+    needless = any(_PLAIN.fullmatch(cells[i]) for i in sample.numeric)  # to quote, as a number
+    if needless and below and _all_quoted(first) and not any(map(_all_quoted, below)):
         return True
     positions = [i for i in sample.numeric if cells[i]]
     if len(positions) < 2 or not _rises(cells, positions):
@@ -170,7 +170,9 @@ def _numbers_are_names(first: Record, sample: _Sample, query: bool) -> bool:
         return True
     unlike = not any(_rises(row.cells, positions) for row in below) if len(positions) > 2 else False
     unlike &= counts or not query  # a query's other names would be the model's
-    if len(below) >= _FEWEST_COMPARED and (unlike or (counts and fractions)):
+    by_chance = len(positions) == 3 and not counts and not sample.text
+    enough = len(below) >= (_BODY_ROWS if by_chance else _FEWEST_COMPARED)
+    if enough and (unlike or (counts and fractions)):
         raise InputError(
             f"{sample.where}, line {first.line}: {shown(', '.join(cells))} may be the columns' "
             "names or a row. Set data.header to true for names, or to false for a row."

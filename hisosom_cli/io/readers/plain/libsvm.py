@@ -20,9 +20,9 @@ from hisosom_cli.io.readers.types import Source
 log = logging.getLogger("hisosom")
 
 _ENDINGS = (".svm", ".libsvm", ".svmlight")
-_LINES_JUDGED = 20
+_LINES_JUDGED, _WORDS_JUDGED = 20, 30
 _PAIR = r"[0-9]{1,9}:[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf))"
-_LINE = re.compile(rf"\s*(?:[^\s:]+)?(?:\s+qid:\S+)?((?:\s*{_PAIR})*)\s*(?:#.*)?")
+_LINE = re.compile(rf"\s*(?:[-+.,eE0-9]+\s)?(?:\s*qid:\S+)?((?:\s*{_PAIR})*)\s*(?:#.*)?")
 _CLOCK_TIMES = re.compile(r"(?:\s*[0-2]?[0-9]:[0-5][0-9](?:\.[0-9]+)?)*")
 _NOT_DATA = re.compile(r"#.*|\bqid:\S*")
 _DECLARED = re.compile(r"^# Column indices are (zero|one)-based", re.MULTILINE)  # scikit-learn's
@@ -34,7 +34,10 @@ def is_libsvm(sample: str, suffix: str) -> bool:
     if suffix in _ENDINGS or ":" not in sample:
         return suffix in _ENDINGS
     lines = [line for line in sample.split("\n") if line.strip() and not line.startswith("#")]
-    starts = [" ".join(line.split(None, 30)[:30]) for line in lines[:_LINES_JUDGED]]
+    starts = [
+        " ".join(line.split(None, _WORDS_JUDGED)[:_WORDS_JUDGED]) + " "
+        for line in lines[:_LINES_JUDGED]
+    ]
     pairs = [found[1] for line in starts if (found := _LINE.fullmatch(line))]
     return 2 * len(pairs) > len(starts) and not all(map(_CLOCK_TIMES.fullmatch, pairs))
 

@@ -60,7 +60,9 @@ def _vote(number: str) -> str:
         return "whole"
     if cells.is_ambiguous(number.strip("()- ")):
         return "open" + mark
-    return mark if number.count(mark) == 1 else ".,".replace(mark, "")
+    if number.count(mark) == 1:
+        return mark
+    return "." if mark == "," else "none"  # several points may be an IP address
 
 
 def _proven(votes: Counter[str]) -> str | None:
