@@ -1,7 +1,7 @@
 """What the readers take and give, whatever the file's format."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,12 +62,6 @@ class Block:
     kept: dict[str, np.ndarray] | None = None
     file: int = 0  # the index of the shard
     plain_text: bool = False  # labels and categories had no type; see `merge_spellings`
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.x, self.label, self.id, self.weight))
-
-    def _replace(self, **changes: Any) -> "Block":
-        return replace(self, **changes)
 
 
 class Rows(NamedTuple):
