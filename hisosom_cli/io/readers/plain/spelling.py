@@ -187,6 +187,8 @@ class Spelling:
         number = cells.split_unit(cell)[0]
         if not cells.is_number(number) or not re.search("[.,]", number):
             return style
+        if self.mark is None and _vote(number) in (".", ","):
+            self.mark = _vote(number)
         mark = self.settled_mark()
         if mark and mark not in number and _vote(number).startswith("open"):
             known = mark in (self._told, self._inherited)
