@@ -123,8 +123,6 @@ def choose_keys(
 
 def _check(where: str, key: str, stored: Stored) -> None:
     what = f"{where}: {shown(key)}" if key else where
-    if stored.fault:
-        raise InputError(f"{what}, {stored.fault}")
     if stored.refusal:
         raise InputError(f"{what} {stored.refusal}")
     if not stored.shape or not math.prod(stored.shape):
@@ -189,7 +187,7 @@ def _joined(
         names += [key] if named and not part.row_shape else [f"{stem}{i}" for i in range(len(span))]
         if named and part.stored.role:
             unusable |= dict.fromkeys(span, part.stored.role)
-        elif not part.stored.numeric and not part.stored.fault:
+        elif not part.stored.numeric:
             unusable |= dict.fromkeys(span, DATES if part.stored.dtype.kind in "Mm" else TEXT)
         if fits_float32(part.stored.dtype):
             narrow.update(span)
@@ -205,6 +203,7 @@ def _joined(
     names = unique_names(names) if named or len(parts) > 1 else names
     table = Table(where, names, named, read, unusable, frozenset(narrow))
     table.beside, table.parts, table.sparse = list(beside), spans, sparse
+    table.n_rows = length
     table.id = next((position for position, why in unusable.items() if why == INDEX), None)
     return table
 
@@ -226,8 +225,6 @@ def _picks(edges: np.ndarray, positions: Sequence[int]) -> list[_Pick]:
 
 
 def _check_numeric(where: str, name: str, stored: Stored) -> None:
-    if stored.fault:
-        raise InputError(f"{where}, {stored.fault}")
     if not stored.numeric:
         raise InputError(
             f"{where}: {shown(name)} does not hold numbers. Store it as numbers, "
@@ -268,10 +265,11 @@ def _column(blocks: dict[int, Any], pick: _Pick) -> np.ndarray:
 
 
 def _chosen(blocks: dict[int, Any], pick: _Pick) -> Any:
-    block = blocks[pick.part]
-    if not np.array_equal(pick.columns, np.arange(block.shape[1])):
-        dense = isinstance(block, np.ndarray)
-        block = block.take(pick.columns, axis=1) if dense else block[:, pick.columns]
+    block, columns = blocks[pick.part], pick.columns
+    if (np.diff(columns) != 1).any():
+        block = block.take(columns, axis=1) if isinstance(block, np.ndarray) else block[:, columns]
+    elif len(columns) < block.shape[1]:
+        block = block[:, columns[0] : columns[-1] + 1]
     return as_floats(block)
 
 

@@ -26,7 +26,6 @@ class Stored:
     dtype: np.dtype
     take: Callable[[bool, int, int], Any]
     refusal: str = ""  # why it cannot be read, and what to do
-    fault: str = ""  # the bad cell that keeps a column of numbers from being numeric
     role: str = ""  # what it is if not a measurement, such as an index
     nonzeros: int | None = None  # the count of stored values, in a sparse matrix
     columns: Mapping[str, "Stored"] | None = None  # where it is a data frame

@@ -137,4 +137,5 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
     frame.add_partitions(_partitions(path, source))
     frame.add_index(file.metadata.num_rows, alone=source.paths == (path,))
     frame.table.read = partial(_read, frame, file, source.memory or _DEFAULT_MEMORY)
+    frame.table.n_rows = file.metadata.num_rows
     return frame.table

@@ -286,4 +286,5 @@ def held_table(where: str, table: Any, source: Source, hints: Hints) -> Table:
 
     frame = Frame(where, table.schema, batches, hints)
     frame.add_index(table.num_rows, alone=True)
+    frame.table.n_rows = table.num_rows
     return frame.table

@@ -1,6 +1,7 @@
 """Open a MAT file by the version that its header states."""
 
 from contextlib import ExitStack
+from io import SEEK_END
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +11,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.arrays import array_table
 from hisosom_cli.io.readers.files import explained, open_bytes, open_seekable
 from hisosom_cli.io.readers.stored import Stored, in_memory
-from hisosom_cli.io.readers.table import Hints, Table
+from hisosom_cli.io.readers.table import Hints, Table, check_memory
 from hisosom_cli.io.readers.typed.matlab import version5
 from hisosom_cli.io.readers.types import Source
 
@@ -50,5 +51,8 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
     elif head.startswith(b"# Created by Octave"):
         raise InputError(f"{path} is in Octave's text format. Save it with save -v7.")
     else:
-        arrays = _version_4(open_seekable(path, stack), str(path))
+        stream = open_seekable(path, stack)
+        check_memory(str(path), stream.seek(0, SEEK_END), source.memory, "Save it as version 7.")
+        stream.seek(0)
+        arrays = _version_4(stream, str(path))
     return array_table(str(path), arrays, source, hints)
