@@ -129,7 +129,7 @@ def test_a_row_with_nothing_known_is_reported(ask, method):
         *(("0", "1"), ("0", "2"), ("1", ""), ("2", "1"), ("2", "2"))
     ]
     assert lines[0]["id"] == "007"
-    assert {name for name, cell in lines[2].items() if cell} == {"row", "id"}
+    assert {name for name, cell in lines[2].items() if cell} == {"row", "id", "model"}
     write("rows.csv", id=["a"], u=[""], v=[""])
     ask("query", "-i", "rows.csv", "--complete", *method, "-o", "out.h5")
     assert np.isnan(arrays("out.h5")["completed"]).all()

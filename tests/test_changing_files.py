@@ -69,7 +69,9 @@ def test_a_virtual_dataset_follows_its_source(cli):
     [("export", "--rows", "-o", "o.csv"), ("plot", "--kind", "mesh", "-o", "o.png"), ("eval",)],
 )
 def test_a_reader_never_mixes_two_versions_of_the_rows(cli, monkeypatch, reader):
-    run, _ = (Run(cli, cloud(80, 3, n), *SIZES, "embed.method=none", name=f"run{n}") for n in range(2))
+    run, _ = (
+        Run(cli, cloud(80, 3, n), *SIZES, "embed.method=none", name=f"run{n}") for n in range(2)
+    )
     made = rows.StoredRows.__init__
 
     def overtaken(*arguments, **more):

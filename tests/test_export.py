@@ -172,3 +172,10 @@ def test_a_model_without_rows_answers_alike_and_names_no_folder(run, tmp_path):
     assert_same_arrays(run.answer("query", X, *bare), run.answer("query", X))
     back = run.answer("decode", run.answer("encode", X, *bare)["y"], *bare)["x"]
     assert (np.abs(back - X) / X.std(axis=0)).mean() < 0.05
+
+
+def test_equal_rows_get_equal_places(cli):
+    x = np.random.default_rng(0).random((7, 3), np.float32).repeat(30, axis=0)
+    found = Run(cli, x).export("--embedding")
+    for name in "y", "z", "layout":
+        assert_array_equal(found[name], found[name][::30].repeat(30, axis=0))

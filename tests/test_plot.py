@@ -11,7 +11,6 @@ from drawn import COLUMNS, LABELS, awkward_run, grid, made_to_order, train
 from scipy.spatial.distance import pdist
 
 from hisosom_cli.io.model_file import read_model
-from hisosom_cli.runs.answers.export import model_data
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.views.images import Thumbnails, as_images
 from hisosom_cli.views.scene import Scene, sheet_below
@@ -99,7 +98,7 @@ def test_the_principal_plane_keeps_a_flat_map_s_distances(run):
 
 def test_a_child_map_is_drawn_over_its_own_rows(run):
     model = read_model(run / "model.h5")
-    node, rows = int(model.tree.nodes.parent[-1]), model_data(RunFolder(run), model)[0]
+    node, rows = int(model.tree.nodes.parent[-1]), RunFolder(run).model_rows(model)[0]
     x, _ = Scene(model, sheet_below(model, node), None, rows.blocks).sample
     assert len(x) == model.tree.nodes.hits[node]
     assert set(np.linalg.norm(x[:, None] - model.tree.level(1).x, axis=2).argmin(1)) == {node}

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.analysis.misfit import Misfit
+from hisosom_cli.analysis.trained import Trained
+from hisosom_cli.errors import InputError
 
 
 class NodeTable:
@@ -15,10 +15,8 @@ class NodeTable:
     Where `node` is -1, which means no node, whole numbers are -1 and others NaN.
     """
 
-    def __init__(
-        self, node: np.ndarray, tree: Tree, transforms: Transforms, data: DataFacts
-    ) -> None:
-        self.node, self._tree, self._transforms, self._data = node, tree, transforms, data
+    def __init__(self, node: np.ndarray, model: Trained) -> None:
+        self.node, self._model, self._tree, self._data = node, model, model.tree, model.data
 
     def __len__(self) -> int:
         return len(self.node)
@@ -86,18 +84,68 @@ class NodeTable:
         return self._column(self._tree.nodes.z)
 
     @cached_property
+    def _grid(self) -> np.ndarray:
+        from hisosom_cli.isosom.lattice import cells_of
+
+        z, level = self._tree.nodes.z[self.node.ravel()], self.level.ravel()
+        hexagonal = np.array([facts.hexagonal for facts in self._model.levels])[level.clip(1) - 1]
+        return np.where(hexagonal, cells_of(z, True), cells_of(z, False))
+
+    @cached_property
+    def grid_row(self) -> np.ndarray:
+        """The row of its own map's lattice, from 0 at the top."""
+        return self._where_found(self._grid[0].reshape(self.node.shape))
+
+    @cached_property
+    def grid_column(self) -> np.ndarray:
+        return self._where_found(self._grid[1].reshape(self.node.shape))
+
+    @cached_property
+    def layout(self) -> np.ndarray:
+        """(..., 2): the place in one picture of all the levels."""
+        return self._column(self._model.layout.place)
+
+    @cached_property
+    def cluster(self) -> np.ndarray:
+        """That of its ancestor in the root."""
+        return self._where_found(_clusters(self._model)[self.path[..., 0]])
+
+    @cached_property
     def x(self) -> np.ndarray:
-        """(..., columns), in the user's units."""
-        x = self._transforms.invert(self._tree.nodes.x.take(self.node.ravel(), axis=0))
+        """(..., columns), in the user's units. A category is its index; see `Model.by_name`."""
+        x = self._model.transforms.invert(self._tree.nodes.x.take(self.node.ravel(), axis=0))
         return self._where_found(x.reshape(*self.node.shape, -1))
 
     def fields(self, *names: str) -> dict[str, np.ndarray]:
-        """For a file. A model without labels has no `label` and `share`."""
-        wanted = (name for name in names if self._data.labels or name not in ("label", "share"))
+        """For a file. Those that the model lacks, labels or clusters, are left out."""
+        lacking = ["label", "share"] * (not self._data.labels)
+        lacking += ["cluster"] * (self._model.clusters is None)
+        wanted = (name for name in names if name not in lacking)
         return {name: getattr(self, "label_text" if name == "label" else name) for name in wanted}
+
+
+def _clusters(model: Trained) -> np.ndarray:
+    if model.clusters is None:
+        raise InputError("This model has no clusters. `cluster` makes them.")
+    return model.clusters
 
 
 class MatchTable(NodeTable):
     """Each row's best nodes, (rows, k) and best first, and their `distance` in scaled space."""
 
-    distance: np.ndarray
+    def __init__(
+        self,
+        model: Trained,
+        node: np.ndarray,
+        distance: np.ndarray,
+        root: np.ndarray,
+        misfit: Misfit,
+    ) -> None:
+        """`root` is each row's nearest node of the root map, if the model has clusters."""
+        super().__init__(node, model)
+        self.distance, self._root, self.misfit = distance, root, misfit
+
+    @cached_property
+    def cluster(self) -> np.ndarray:
+        """(rows,): a row has one cluster, which is that of its nearest node in the root map."""
+        return np.where(self._root >= 0, _clusters(self._model)[self._root], -1)

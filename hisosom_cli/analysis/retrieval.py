@@ -12,6 +12,7 @@ from hisosom_cli.streams.rows import NumberedRows
 
 Totals = dict[str, np.ndarray]  # each (2, ...): weighted sums, and the weights behind them
 BLOCK_VALUES = 1 << 21
+_NEEDED = ("beam", "lli", "best", "correct")
 
 
 class Trial(NamedTuple):
@@ -60,7 +61,7 @@ class RetrievalMeter:
     def _totals(self, rows: NumberedRows) -> Totals:
         asked = rows.x.astype(np.float64)
         if self.known is not None:
-            asked[:, ~self.known] = np.nan
+            asked[:, ~self.transforms.scaled_mask(self.known)] = np.nan
         kept = np.flatnonzero(~np.isnan(asked).all(axis=1))
         rows, asked, values = rows.take(kept), asked[kept], {}
         if self.beam:
@@ -116,7 +117,7 @@ class RetrievalMeter:
         def rms(key: str) -> float:
             return float(np.sqrt(totals[key][0].sum() / totals[key][1].sum()))
 
-        if not all(total[1].any() for key, total in totals.items() if key != "accuracy"):
+        if not all(totals[key][1].any() for key in _NEEDED if key in totals):
             raise InputError(
                 "No row has both known cells and true values for the others, so there is nothing "
                 "to compare with. Evaluate whole rows; partial ones can only be completed."

@@ -47,7 +47,11 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
 
 
 @command("export")
-@options.output_option("An .h5, .csv, .tsv or .parquet file, or .cod for the root.", required=True)
+@options.output_option(
+    "An .h5, .csv, .tsv or .parquet file; .cod for the root; FOLDER/ for Parquet parts of rows.",
+    required=True,
+    parts=True,
+)
 @options.model_option
 @options.level_option
 @click.option("--all-levels", is_flag=True, help="Also the nodes that have children.")
@@ -61,7 +65,7 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
     "--without-rows", is_flag=True, help="Write a model that holds no sample of the data."
 )
 @click.option("--rows", is_flag=True, help="Write each data row's node at each level instead.")
-@click.option("--embedding", is_flag=True, help="Write each data row's y and z instead.")
+@click.option("--embedding", is_flag=True, help="Write each data row's y, z and layout instead.")
 def export(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Write the nodes, a derived model, or where the rows went."""
     from hisosom_cli.io.outputs import HDF5_ENDINGS, check_ending
@@ -76,9 +80,7 @@ def export(session: "Session", output: Path, model: Path | None, **given: Any) -
         given["level"] = 1
     loaded = session.model(model, output).cut_at(given["level"])
     if given["rows"] or given["embedding"]:
-        export.export_rows(
-            loaded, session.folder, output, given["embedding"], session.resources.jobs
-        )
+        export.export_rows(session, loaded, output, given["embedding"])
         return
     if given["interpolate"]:
         loaded = export.interpolated(loaded, given["interpolate"], session.resources)

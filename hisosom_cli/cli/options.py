@@ -31,6 +31,15 @@ class Count(click.ParamType):
         return int(number)
 
 
+class Output(File):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        """A slash at the end asks for a folder of Parquet parts."""
+        from hisosom_cli.io.parts import PartsFolder
+
+        path = super().convert(value, param, ctx)
+        return PartsFolder(path) if str(value).endswith("/") else path
+
+
 FILE = File(path_type=Path)
 COUNT = Count()
 
@@ -130,8 +139,9 @@ known_option = click.option(
 )
 
 
-def output_option(text: str, required: bool = False) -> Decorator:
-    return click.option("-o", "--output", type=FILE, required=required, help=text)
+def output_option(text: str, required: bool = False, parts: bool = False) -> Decorator:
+    kind = Output(path_type=Path) if parts else FILE
+    return click.option("-o", "--output", type=kind, required=required, help=text)
 
 
 def input_options(text: str, required: bool = True) -> Decorator:

@@ -41,9 +41,7 @@ def _figures(folder: "RunFolder | None", model: "Model") -> "Figures":
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
-    from hisosom_cli.runs.answers.export import model_data
-
-    if folder and (sets := model_data(folder, model)):
+    if folder and (sets := folder.model_rows(model)):
         return sets[0].blocks()
     log.info("the training rows are not at hand, so the mesh is drawn alone")
     return ()

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+SHOWN_COLUMNS = 40
 SHOWN_TOPS = (1, 2, 3, 5, 10, 20, 50, 100, 200, 500)
 
 
@@ -29,6 +30,11 @@ def print_scores(scores: dict[str, Any]) -> None:
         if name in scores:
             click.echo(f"\n{name}:")
             print_records([scores[name]])
+    if columns := scores.get("columns"):
+        click.echo("\ncolumns, as `fill` estimates them:")
+        print_records(columns[:SHOWN_COLUMNS])
+        if len(columns) > SHOWN_COLUMNS:
+            click.echo(f"and {len(columns) - SHOWN_COLUMNS:,} more, which -o FILE.json holds")
     if curve := scores.get("retrieval"):
         click.echo("\nretrieval:")
         print_records([line for line in curve if line["top"] in (*SHOWN_TOPS, len(curve))])

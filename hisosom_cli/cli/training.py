@@ -16,14 +16,16 @@ def run(session: "Session") -> None:
 
     This is `graph embed train refine eval report`. Stages that are current are skipped.
     """
-    from hisosom_cli.analysis.searcher import Method
+    from hisosom_cli.analysis.scores import Asked
     from hisosom_cli.runs.answers import evaluate as evaluation
     from hisosom_cli.runs.session import TRAINING
+    from hisosom_cli.runs.stages import clusters
 
     for stage in TRAINING:
         session.train(stage)
     model = session.stages_now()
-    print_scores(evaluation.of_run(session.run, model, evaluation.Asked(), Method()))
+    clusters.report(model)
+    print_scores(evaluation.of_run(session.run, model, Asked()))
     session.release_workers()
     report_after_run(session, model)
 

@@ -1,30 +1,18 @@
 """The model file, and the arrays of nodes and transforms that other artifacts share with it."""
 
-from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.analysis.trained import Origin
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.artifact import Meta, Reader, Writer, reading
 from hisosom_cli.io.facts import as_json, data_facts, level_facts
-from hisosom_cli.model import Model, Origin
+from hisosom_cli.io.transforms import add_reference, add_transforms, read_reference, read_transforms
+from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.preprocess.scaling import Mix, Transforms
-
-
-def add_transforms(writer: Writer, scaling: Transforms) -> None:
-    writer.add_all({"offset": scaling.offset, "factor": scaling.factor}, "scaling/")
-    for number, mix in enumerate(scaling.mixes):
-        writer.add_all(mix._asdict(), f"scaling/whiten-{number}/")
-
-
-def read_transforms(reader: Reader) -> Transforms:
-    names = takewhile(reader.has, (f"scaling/whiten-{number}" for number in count()))
-    mixes = tuple(Mix(**reader.group(name)) for name in names)
-    return Transforms(reader.read("scaling/offset"), reader.read("scaling/factor"), mixes)
 
 
 class Packing(NamedTuple):
@@ -68,6 +56,8 @@ def read_nodes(reader: Reader) -> Nodes:
 def _description(model: Model) -> Meta:
     origin = model.origin
     return {
+        "id": model.id,
+        "embedding_id": model.embedding_id,
         "input": origin.digest,
         "data": as_json(model.data),
         "data_digest": origin.data_digest,
@@ -79,19 +69,27 @@ def _description(model: Model) -> Meta:
     } | ({"derived": list(origin.derived)} if origin.derived else {})
 
 
-def described_model(
-    tree: Tree, transforms: Transforms, anchors: Anchors | None, meta: Meta
-) -> Model:
-    """From its arrays, and a description as a model file has it."""
-    recorded = (meta[key] for key in ("input", "data_digest", "files", "settings", "made"))
+def described_model(tree: Tree, data: Reader, anchors: Anchors | None, meta: Meta) -> Model:
+    """`data` is data.h5 or a model file, and `meta` a description as a model file has it."""
+    origin = Origin(
+        digest=meta["input"],
+        data_digest=meta["data_digest"],
+        files=meta["files"],
+        settings=meta["settings"],
+        made=meta["made"],
+        derived=tuple(meta.get("derived", ())),
+        embedding_id=meta.get("embedding_id"),
+    )
     return Model(
         tree,
-        transforms,
+        read_transforms(data),
         anchors,
         data_facts(meta["data"]),
         EmbeddingFacts(**meta["embedding"]),
         [level_facts(level) for level in meta["levels"]],
-        Origin(*recorded, derived=tuple(meta.get("derived", ()))),  # type: ignore[misc]
+        origin,
+        read_reference(data),
+        _clusters(data),
     )
 
 
@@ -101,7 +99,15 @@ def add_model(writer: Writer, model: Model) -> None:
     add_transforms(writer, model.transforms)
     if model.anchors:
         writer.add_all(model.anchors._asdict(), "anchors/")
-    writer.seal("model", _description(model))
+    if model.reference:
+        add_reference(writer, model.reference)
+    if model.clusters is not None:
+        writer.add("clusters", model.clusters)
+    writer.seal("model", _description(model), version=model.data.format_version)
+
+
+def _clusters(reader: Reader) -> np.ndarray | None:
+    return reader.read("clusters") if reader.has("clusters") else None
 
 
 def read_model(path: Path) -> Model:
@@ -109,4 +115,11 @@ def read_model(path: Path) -> Model:
     with reading(path, "model") as reader:
         tree = Tree(read_nodes(reader), reader.read("starts"))
         anchors = Anchors(**reader.group("anchors")) if reader.has("anchors") else None
-        return described_model(tree, read_transforms(reader), anchors, reader.meta)
+        return described_model(tree, reader, anchors, reader.meta)
+
+
+def read_clusters(path: Path) -> tuple[np.ndarray, np.ndarray | None, Meta]:
+    """The root's vectors, their clusters and the settings that gave those, but no more."""
+    with reading(path, "model") as reader:
+        root = reader.read("nodes/x", 0, reader.meta["levels"][0]["nodes"])
+        return root, _clusters(reader), reader.meta["settings"].get("cluster", {})

@@ -11,15 +11,9 @@ from pathlib import Path
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.hierarchy.facts import Anchors
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.io.artifact import Meta, Pinned, creating, pinned, reading
+from hisosom_cli.io.artifact import Meta, Pinned, Reader, creating, pinned, reading
 from hisosom_cli.io.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
-from hisosom_cli.io.model_file import (
-    add_model,
-    described_model,
-    read_model,
-    read_nodes,
-    read_transforms,
-)
+from hisosom_cli.io.model_file import add_model, described_model, read_model, read_nodes
 from hisosom_cli.io.rows import StoredRows
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
@@ -120,7 +114,10 @@ class RunFolder:
     def assemble(self, tree: Tree, levels: Sequence[Meta], settings: Meta) -> Model:
         """The model of `tree`, whose levels' descriptions are `levels`."""
         with reading(self.artifact("data")) as data:
-            scaling = read_transforms(data)
+            model = self._assembled(data, tree, levels, settings)
+        return model.with_images(settings["data"]["image_shape"])
+
+    def _assembled(self, data: Reader, tree: Tree, levels: Sequence[Meta], settings: Meta) -> Model:
         with reading(self.artifact("graph")) as graph:
             x, row = graph.read("x"), graph.read("row")
         with reading(self.artifact("embedding")) as embedding:
@@ -141,8 +138,7 @@ class RunFolder:
         if data.meta["own"].get("data.image_shape"):  # format version 1 put the setting there
             meta["data"]["schema"]["image_shape"] = None
         embedded = levels[0]["content"]["embedded"]
-        model = described_model(tree, scaling, anchors if embedded else None, meta)
-        return model.with_images(settings["data"]["image_shape"])
+        return described_model(tree, data, anchors if embedded else None, meta)
 
     def publish(self, model: Model, keep_old: bool) -> None:
         with creating(self.model, follow_link=False) as writer:

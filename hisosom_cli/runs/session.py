@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.atomic import temporary_folder
+from hisosom_cli.io.parts import PartsFolder, check_parts
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources, allowed_cores, allowed_memory
 from hisosom_cli.runs.workers import OnDemand, Places, WithProgress, check_workers
@@ -237,11 +238,11 @@ class Session(ExitStack):
     def guarded(self, model: "Model", output: Path | None) -> "Model":
         self.inputs += map(Path, model.origin.files)
         if output and output.exists():
-            self.inputs += self._data_files()
+            self.inputs += self.data_files()
         self.check_output(output)
         return model
 
-    def _data_files(self) -> list[Path]:
+    def data_files(self) -> list[Path]:
         """Where the settings look for the data now. It may have moved since the training."""
         if not (self.config or (self.run_dir and self.folder.settings.exists())):
             return []
@@ -255,10 +256,15 @@ class Session(ExitStack):
             return
         from hisosom_cli.runs.folder import RunFolder
 
-        if output.is_dir():
+        if isinstance(output, PartsFolder):
+            check_parts(output)
+        elif output.is_dir():
             raise InputError(f"{output} is a folder. Name a file in it.")
         read = [*self.inputs, *map(Path, self.data), *([self.config] if self.config else [])]
-        if output.exists() and any(path.exists() and path.samefile(output) for path in read):
+        if output.exists() and any(
+            path.exists() and (path.samefile(output) or path.parent.samefile(output))
+            for path in read
+        ):
             raise InputError(f"{output} is an input, and would be lost. Name another output.")
         beside = RunFolder(output.resolve().parent)
         if beside.owns(output) and beside.settings.exists():

@@ -1,7 +1,10 @@
 """`export`: the nodes, derived models, and where each of the run's rows went."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +13,24 @@ from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.io.artifact import creating
 from hisosom_cli.io.codebook import write_codebook
 from hisosom_cli.io.model_file import add_model
-from hisosom_cli.io.outputs import ENDINGS, add_arrays, check_ending, is_hdf5, result_writer
-from hisosom_cli.io.rows import StoredRows, read_ids
-from hisosom_cli.model import Model
-from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.progress import tracked
+from hisosom_cli.io.outputs import ENDINGS, ResultWriter, add_arrays, check_ending, is_hdf5
+from hisosom_cli.io.parts import PartsFolder
+from hisosom_cli.model import Coordinates, Model
+from hisosom_cli.runs.answers import common
+from hisosom_cli.runs.answers.codec import coordinate_arrays
+from hisosom_cli.runs.answers.common import Arrays
+from hisosom_cli.runs.answers.notes import Notes
+from hisosom_cli.runs.answers.own_rows import OwnBlock, OwnRows
+from hisosom_cli.runs.answers.streaming import written
 from hisosom_cli.runs.resources import Resources
-from hisosom_cli.streams.rows import block_rows, stacked
-from hisosom_cli.streams.workers import Threads
+from hisosom_cli.runs.session import Session
+from hisosom_cli.streams.rows import block_rows
 
-Arrays = dict[str, np.ndarray]
-NODE_FIELDS = ("node", "level", "parent", "hits", "example", "label", "share", "z", "x")
+NODE_FIELDS = (
+    *("node", "level", "parent", "hits", "example", "label", "share", "z"),
+    *("grid_row", "grid_column", "layout", "cluster", "x"),
+)
+_SPLITS = np.array(["train", "holdout"], object)
 
 
 def interpolated(model: Model, factor: int, resources: Resources) -> Model:
@@ -42,75 +52,67 @@ def _node_blocks(model: Model, all_levels: bool) -> Iterator[Arrays]:
 
 def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -> None:
     """With `as_model`, an HDF5 file holds the model beside the table."""
+    if isinstance(output, PartsFolder):
+        raise InputError(
+            f"{output}/ asks for parts, which only --rows and --embedding write. Name a file."
+        )
     check_ending(output, (*ENDINGS, ".cod"))
     if output.suffix.lower() == ".cod":
         write_codebook(output, model)
     elif as_model and is_hdf5(output):
         with creating(output) as writer:
             add_model(writer, model)
-            add_arrays(writer.file, {"columns": np.array(model.schema.names, object)})
+            names = {"columns": np.array(model.columns, object)}
+            add_arrays(writer.file, names | common.category_arrays(model))
             for arrays in _node_blocks(model, all_levels):
                 add_arrays(writer.file, arrays, fletcher32=True)
     else:
-        with result_writer(output, model.schema.names) as write:
+        with common.model_writer(model, output) as write:
             for arrays in _node_blocks(model, all_levels):
-                write(arrays)
+                write({**arrays, "x": common.vectors_for(model, arrays["x"], is_hdf5(output))})
 
 
-def model_data(folder: RunFolder, model: Model) -> list[StoredRows] | None:
-    """The training and held-out rows, if the folder still has those that `model` was made from."""
-    return folder.model_rows(model)
+def _as_keys(x: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(x).view(f"S{x.shape[1] * x.itemsize}")[:, 0]
 
 
-def export_rows(model: Model, folder: RunFolder, output: Path, embedding: bool, jobs: int) -> None:
+def _own_coordinates(model: Model, x: np.ndarray) -> Coordinates:
+    """A row of the root's sample, and each of its copies, has Isomap's coordinates, not LLI's."""
+    y = model.codec.embed(x)
+    if anchors := model.anchors:
+        sample, keys = _as_keys(anchors.x), _as_keys(x)
+        order = model.tool("sorted anchors", lambda: np.argsort(sample))
+        at = order.take(np.searchsorted(sample, keys, sorter=order), mode="clip")
+        equal = sample[at] == keys
+        y[equal] = anchors.y[at[equal]]
+    return model.coordinates(x, y)
+
+
+@dataclass(frozen=True)
+class _RowExport:
+    model: Model
+    embedding: bool
+
+    def writer(self, path: Path | None) -> AbstractContextManager[ResultWriter]:
+        return common.model_writer(self.model, path, vectors=False, coordinates=self.embedding)
+
+    def answer(self, start: int, block: OwnBlock) -> tuple[dict[str, Any], None, Notes]:
+        lines = {"row": block.rows.row} | ({} if block.id is None else {"id": block.id})
+        lines["split"] = _SPLITS[block.held_out.astype(int)]
+        model, tree = self.model, self.model.tree
+        if self.embedding:
+            return lines | coordinate_arrays(_own_coordinates(model, block.x)), None, Notes()
+        path = route(block.x, tree.nodes.x, tree.maps, tree.starts)
+        lines |= {f"node_{level}": np.ma.masked_less(ids, 0) for level, ids in enumerate(path, 1)}
+        if model.clusters is not None:
+            # Under cosine, the nearest node by angle is not always the one on the route.
+            root = model.root_nodes(block.x) if model.transforms.cosine else path[0]
+            lines["cluster"] = model.clusters[root]
+        return lines, None, Notes()
+
+
+def export_rows(session: Session, model: Model, output: Path, embedding: bool) -> None:
     """Each row's route, or its place in the root's embedding, in the order of the source."""
-    check_ending(output)
-    if (sets := model_data(folder, model)) is None:
-        raise InputError(
-            f"{folder.artifact('data')} does not hold the rows that this model was trained on. "
-            "Give their file to `query` or `encode` instead."
-        )
-    train, holdout = sets
-    held = stacked(list(holdout.blocks())) if holdout.count else train.block(0).part(0, 0)
-    describe = _embedded(model) if embedding else _routed(model)
-
-    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        done = 0
-        for index, rows in enumerate(train.blocks(), 1):
-            end = (
-                len(held.x) if index == train.n_blocks else np.searchsorted(held.row, rows.row[-1])
-            )
-            both, done = stacked([rows, held.part(done, end)]), int(end)
-            order = np.argsort(both.row, kind="stable")
-            yield both.x[order], both.row[order], order >= len(rows.x)
-
-    def lines(block: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Arrays:
-        x, row, held_out = block
-        ids = {"id": read_ids(train.file, row)} if model.schema.id else {}
-        split = np.array(["train", "holdout"], object)[held_out.astype(int)]
-        return {"row": row} | ids | {"split": split} | describe(x, row)
-
-    with result_writer(output) as write:
-        for arrays in tracked(Threads(jobs).map(lines, blocks()), "export", train.n_blocks):
-            write(arrays)
-
-
-def _routed(model: Model) -> Callable[[np.ndarray, np.ndarray], Arrays]:
-    def describe(x: np.ndarray, _: np.ndarray) -> Arrays:
-        path = route(x, model.tree.nodes.x, model.tree.maps, model.tree.starts)
-        return {f"node_{level}": np.ma.masked_less(ids, 0) for level, ids in enumerate(path, 1)}
-
-    return describe
-
-
-def _embedded(model: Model) -> Callable[[np.ndarray, np.ndarray], Arrays]:
-    codec, anchors = model.codec, model.anchors
-
-    def describe(x: np.ndarray, row: np.ndarray) -> Arrays:
-        y = codec.embed(x)
-        if anchors:  # the sample's own rows have Isomap's coordinates, not LLI's
-            _, here, there = np.intersect1d(row, anchors.row, True, return_indices=True)
-            y[here] = anchors.y[there]
-        return model.placed(y)._asdict()
-
-    return describe
+    common.check_output(output)
+    source = OwnRows.of(session.folder, model)
+    written(session, _RowExport(model, embedding), source, output, "export")

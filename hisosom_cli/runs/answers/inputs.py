@@ -1,19 +1,22 @@
-"""Rows that are put to a model: opened block by block, in the model's columns."""
+"""The files, or Python's rows, that are put to a model: opened in the model's columns."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hisosom_cli.analysis import asking
+from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, listed
-from hisosom_cli.io.readers import Block, Source, open_query
+from hisosom_cli.io.readers import STDIN, Block, Source, plan_query
 from hisosom_cli.io.readers.files import describe
-from hisosom_cli.model import Model
-from hisosom_cli.streams.rows import block_rows
+from hisosom_cli.io.readers.query import Keep, QueryPlan
 
 
 class Input(NamedTuple):
@@ -25,71 +28,87 @@ class Input(NamedTuple):
         return describe(self.source.paths[0]) + ", ..." * (len(self.source.paths) > 1)
 
 
-class Numbered(NamedTuple):
-    start: int  # the number of its first row, from 0
-    block: Block
-
-    def keys(self) -> dict[str, np.ndarray]:
-        """The columns that join a result back to the input."""
-        row = {"row": np.arange(self.start, self.start + len(self.block.x))}
-        return row if self.block.id is None else row | {"id": self.block.id}
+def row_keys(start: int, block: Block) -> dict[str, np.ndarray]:
+    """The columns that join a result back to the input."""
+    row = {"row": np.arange(start, start + block.x.shape[0])}
+    return row if block.id is None else row | {"id": block.id}
 
 
 @contextmanager
-def _as_options(given: Input) -> Iterator[None]:
+def _as_options(source: Source) -> Iterator[None]:
     """The readers' remedies name config keys; for a query's file the same choices are options."""
     try:
         yield
     except InputError as error:
-        if given.source.in_memory is not None:
+        if source.in_memory is not None:
             raise
         keys = r"data\.(key|header|transpose|delimiter|decimal)\b(?![:,] line)"
         raise InputError(re.sub(rf"(?<=[ ,(]){keys}", r"--\1", str(error))) from None
 
 
-def open_rows(
-    given: Input, schema: Schema, fallback: Source, rows_at_a_time: int, lenient: bool
-) -> tuple[list[str], Iterator[Numbered]]:
-    """Those of the schema's columns that the file has, and its blocks."""
-    with _as_options(given):
-        found, blocks = open_query(
-            given.source,
-            schema,
-            lenient=lenient,
-            id_column=given.id_column,
-            block_cells=rows_at_a_time * len(schema.names),
-            fallback=fallback,
+@dataclass(frozen=True)
+class OpenInput:
+    """Its shards can be read on any worker."""
+
+    plan: QueryPlan
+    given: Input
+
+    @classmethod
+    def of(cls, given: Input, schema: Schema, step: int, **rules: Any) -> "OpenInput":
+        """In blocks of `step` rows. `rules` are those of `plan_query`."""
+        rules |= {"id_column": given.id_column, "block_cells": step * len(schema.names)}
+        with _as_options(given.source):
+            return cls(plan_query(given.source, schema, **rules), given)
+
+    @property
+    def n_shards(self) -> int:
+        return self.plan.n_shards
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether only this process can read it, and only once."""
+        return any(path == STDIN or path.is_fifo() for path in self.plan.paths)
+
+    def blocks(self, shard: int) -> Iterator[Block]:
+        with _as_options(self.given.source):
+            yield from self.plan.blocks(shard)
+
+    def count_rows(self, shard: int) -> int:
+        with _as_options(self.given.source):
+            return self.plan.count_rows(shard)
+
+    def where(self, shard: int) -> str:
+        return describe(self.plan.paths[shard])
+
+    def file_names(self) -> np.ndarray:
+        """Each shard's name, with as many of its folders as tell it from the others."""
+        paths = [path.absolute() for path in self.plan.paths]
+        if len({path.name for path in paths}) == len(set(paths)):
+            return np.array([path.name for path in paths], object)
+        return np.array(
+            [str(path.relative_to(os.path.commonpath(paths))) for path in paths], object
         )
 
-    def numbered() -> Iterator[Numbered]:
-        start = 0
-        with _as_options(given):
-            for block in blocks:
-                yield Numbered(start, block)
-                start += len(block.x)
 
-    return found.names, numbered()
-
-
-def training_source(model: Model) -> Source:
-    """The training files, and how arrays were taken from them."""
+def training_source(model: Trained) -> Source:
+    """The training files, and how they were read."""
     data, paths = model.origin.settings["data"], tuple(map(Path, model.origin.files))
-    return Source(paths, tuple(data["key"]), transpose=data["transpose"])
+    header = None if data["header"] == "auto" else data["header"]
+    source = Source(paths, tuple(data["key"]), header, data["transpose"], data["delimiter"])
+    return replace(source, decimal=data["decimal"], compensate=data.get("compensate", False))
 
 
-def model_rows(
-    model: Model, given: Input, known: np.ndarray | None = None, most: int = 1 << 16
-) -> Iterator[Numbered]:
-    """Blocks of at most `most` rows in the model's columns. The file must have the `known`."""
-    names = model.schema.names
-    step = max(1, min(most, block_rows(len(names))))
-    present, blocks = open_rows(
-        given, model.schema, training_source(model), step, known is not None
-    )
-    wanted = [] if known is None else [names[column] for column in np.flatnonzero(known)]
-    if lacking := sorted(set(wanted) - set(present)):
+def open_input(
+    model: Trained, given: Input, mask: np.ndarray | None, most: int = 1 << 16, keep: Keep = None
+) -> OpenInput:
+    """In blocks of at most `most` rows. The input must have the columns of the `mask`."""
+    step = max(1, min(most, asking.rows_at_a_time(model.data)))
+    rules = {"fallback": training_source(model), "lenient": mask is not None, "keep": keep}
+    opened = OpenInput.of(given, model.schema, step, **rules)
+    wanted = set() if mask is None else set(np.compress(mask, model.columns).tolist())
+    if lacking := [name for name in opened.plan.lacking if name in wanted]:
         raise InputError(
-            f"{given.where} lacks {listed(lacking)}, which known= names. Rename the file's "
-            "columns, or leave these out of known=."
+            f"{given.where} lacks {listed(lacking)}, which known= names. Rename its columns, or "
+            "leave these out of known=."
         )
-    return blocks
+    return opened

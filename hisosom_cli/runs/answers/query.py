@@ -1,26 +1,30 @@
-"""`query`: each row's best nodes, and its unknown cells."""
+"""`query`: each row's best nodes, its cluster and score, and its unknown cells."""
 
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.asking import masked
+from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.node_table import MatchTable
 from hisosom_cli.analysis.searcher import Method
-from hisosom_cli.errors import rows_from
-from hisosom_cli.io.outputs import check_ending, is_hdf5, result_writer
+from hisosom_cli.io.outputs import ResultWriter, is_hdf5
+from hisosom_cli.io.readers import Block
+from hisosom_cli.io.readers.query import Keep
 from hisosom_cli.model import Model
-from hisosom_cli.runs.answers import inputs
-from hisosom_cli.runs.answers.inputs import Input, Numbered
-from hisosom_cli.runs.progress import log, tracked
-from hisosom_cli.runs.resources import Resources
-from hisosom_cli.streams.workers import Threads
+from hisosom_cli.runs.answers import common
+from hisosom_cli.runs.answers.common import Arrays
+from hisosom_cli.runs.answers.inputs import Input, row_keys
+from hisosom_cli.runs.answers.notes import Notes
+from hisosom_cli.runs.answers.streaming import written
+from hisosom_cli.runs.session import Session
 
-Arrays = dict[str, np.ndarray]
 BLOCK_VALUES = 1 << 21
 COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
+LINE_VALUES = 12  # of a match in a table, beside its vector
+FILE = "file"
 
 
 class Question(NamedTuple):
@@ -28,74 +32,103 @@ class Question(NamedTuple):
     known: tuple[str, ...] = ()
     complete: bool = False
     details: bool = False  # for HDF5; a table always has them
+    score: bool = False
+    keep: tuple[str, ...] = ()
 
 
-def _by_row(rows: Numbered, found: MatchTable, details: bool) -> Arrays:
-    more = ("level", "path", "z", "example") if details else ()
-    return rows.keys() | found.fields("node", "distance", "label", "share", *more)
+@dataclass(frozen=True)
+class _Query:
+    model: Model
+    question: Question
+    method: Method
+    hdf5: bool
+    files: np.ndarray | None  # each shard's name, if they are wanted
+
+    @property
+    def _shows_vectors(self) -> bool:
+        """A table would repeat thousands of zeros for each match of a sparse model."""
+        return self.hdf5 or self.question.complete or not self.model.schema.sparse
+
+    def writer(self, path: Path | None) -> AbstractContextManager[ResultWriter]:
+        return common.model_writer(self.model, path, self._shows_vectors)
+
+    def answer(self, start: int, block: Block) -> tuple[Any, Arrays, Notes]:
+        model, question, method = self.model, self.question, self.method
+        x, unseen = asking.in_units(model.data, model.transforms, block)
+        x = asking.masked(x, model.known_mask(question.known))
+        found = model.query(x, question.k, **method._asdict())
+        by_row = found.fields("cluster") | (model.score(x)._asdict() if question.score else {})
+        completed = None
+        if question.complete:
+            completed = model.complete(x, level=method.level, beam=method.beam)
+        kept = {} if self.files is None else {FILE: self.files[[block.file]].repeat(len(found))}
+        kept, keys = kept | (block.kept or {}), row_keys(start, block)
+        blank = start + np.flatnonzero(found.node[:, 0] < 0)
+        notes = Notes(len(blank), int(blank[:1].sum()), unseen, found.misfit)
+        if self.hdf5:
+            more = ("level", "path", "z", "example") if question.details else ()
+            arrays = keys | found.fields("node", "distance", "label", "share", *more) | by_row
+            return arrays | ({} if completed is None else {"completed": completed}), kept, notes
+        # One line for each match, and an empty one for a row that has none.
+        row, rank = np.nonzero((found.node >= 0) | (np.arange(found.node.shape[1]) == 0))
+        lines: dict[str, Any] = _lines_of(keys, row) | self._matches(found, row, rank)
+        lines |= _lines_of({name: _gaps_masked(column) for name, column in by_row.items()}, row)
+        if self._shows_vectors:
+            vectors = model.describe(found.node[row, rank]).x
+            if completed is not None:
+                given = asking.dense(x)[row]
+                vectors = np.where(np.isnan(given), vectors, given)
+                vectors[rank == 0] = completed
+            lines["x"] = common.vectors_for(model, vectors, self.hdf5)
+        return lines, _lines_of(kept, row), notes
+
+    def _matches(self, found: MatchTable, row: np.ndarray, rank: np.ndarray) -> Arrays:
+        nodes = self.model.describe(found.node[row, rank])
+        lines = {"rank": np.where(nodes.node < 0, -1, rank + 1), "node": nodes.node}
+        lines["distance"] = found.distance[row, rank]
+        lines |= nodes.fields("label", "share", "level", "example")
+        lines |= {f"path_{at}": ids for at, ids in enumerate(nodes.path.T, 1)} | nodes.fields("z")
+        return {name: _gaps_masked(column) for name, column in lines.items()}
 
 
-def _by_match(
-    model: Model, rows: Numbered, found: MatchTable, completed: np.ndarray | None
-) -> Arrays:
-    """One line for each match, and an empty one for a row that has none."""
-    row, rank = np.nonzero((found.node >= 0) | (np.arange(found.node.shape[1]) == 0))
-    lines = model.describe(found.node[row, rank])
-    numbers = lines.fields("level", "example")
-    numbers |= {f"path_{at}": ids for at, ids in enumerate(lines.path.T, 1)}
-    x = lines.x
-    if completed is not None:
-        given = rows.block.x[row]
-        x = np.where(np.isnan(given), x, given)
-        x[rank == 0] = completed
-    return (
-        {name: column[row] for name, column in rows.keys().items()}
-        | {"rank": np.ma.array(rank + 1, mask=lines.node < 0)}
-        | {"node": np.ma.masked_less(lines.node, 0), "distance": found.distance[row, rank]}
-        | lines.fields("label", "share")
-        | {name: np.ma.masked_less(column, 0) for name, column in numbers.items()}
-        | {"z": lines.z, "x": x}
-    )
+def _lines_of(columns: Arrays, row: np.ndarray) -> Arrays:
+    return {name: column[row] for name, column in columns.items()}
+
+
+def _gaps_masked(column: np.ndarray) -> np.ndarray:
+    return np.ma.masked_less(column, 0) if column.dtype.kind == "i" else column
+
+
+def _kept_columns(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:
+    """The input's columns that `keep` names, and whether it asks for the file's name."""
+    own = model.schema.file_names
+    names = [
+        n for item in keep for n in ([item] if item in own else map(str.strip, item.split(",")))
+    ]
+    if "all" in (name.lower() for name in names if name not in own):
+        return "all", False
+    columns = [name for name in names if name != FILE or name in own]
+    return columns or None, len(columns) < len(names)
 
 
 def query(
+    session: Session,
     model: Model,
     given: Input,
     question: Question,
     method: Method,
     output: Path | None,
-    resources: Resources,
 ) -> None:
-    check_ending(output)
+    common.check_output(output)
     model.tree.checked_level(method.level)
-    mask, k = model.known_mask(question.known), min(question.k, len(model.tree.nodes.x))
-    each = k * (3 if is_hdf5(output) and not question.details else len(model.columns) + 12)
-    each += COMPLETION_VALUES * question.complete
-    blocks = inputs.model_rows(model, given, mask, BLOCK_VALUES // each)
-
-    def answer(rows: Numbered) -> tuple[Arrays, np.ndarray]:
-        x, completed = masked(rows.block.x, mask), None
-        rows = rows._replace(block=replace(rows.block, x=x))
-        with rows_from(rows.start, given.where):
-            found = model.query(x, k, **method._asdict())
-            if question.complete:
-                completed = model.complete(x, level=method.level, beam=method.beam)
-        if is_hdf5(output):
-            arrays = _by_row(rows, found, question.details)
-            arrays |= {} if completed is None else {"completed": completed}
-        else:
-            arrays = _by_match(model, rows, found, completed)
-        return arrays, rows.start + np.flatnonzero(found.node[:, 0] < 0)
-
-    blank = example = 0
-    with result_writer(output, model.schema.names) as write:
-        answers = Threads(resources.jobs).map(answer, blocks)
-        for arrays, unanswered in tracked(answers, "query") if output else answers:
-            write(arrays)
-            example = example if blank or not len(unanswered) else int(unanswered[0])
-            blank += len(unanswered)
-    if blank:
-        log.warning(
-            "%s: no cell is known in %d of the rows, which get no answer; the first is data row %d",
-            *(given.where, blank, example + 1),
-        )
+    question = question._replace(k=min(question.k, len(model.tree.nodes.x)))
+    keep, with_file = _kept_columns(model, question.keep)
+    width = (
+        model.data.width if model.schema.sparse and not question.complete else len(model.columns)
+    )
+    each = question.k * (3 if is_hdf5(output) and not question.details else width + LINE_VALUES)
+    each += (COMPLETION_VALUES + width) * question.complete + len(model.columns) * question.score
+    source = common.opened(session, model, given, question.known, BLOCK_VALUES // each, keep)
+    files = source.file_names() if with_file or (keep and source.n_shards > 1) else None
+    answerer = _Query(model, question, method, is_hdf5(output), files)
+    common.tell(written(session, answerer, source, output, "query"), given)

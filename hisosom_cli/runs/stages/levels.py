@@ -19,6 +19,7 @@ from hisosom_cli.runs import memory, steps
 from hisosom_cli.runs.checkpoints import FolderCheckpoints
 from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.stages.clusters import with_clusters
 from hisosom_cli.runs.steps import Step
 
 WRITTEN_AT_ONCE = 1 << 16  # whole chunks, so that HDF5 never has to read one back
@@ -79,7 +80,8 @@ def finished_levels(run: Experiment) -> bool:
 
 def current_model(run: Experiment) -> Model:
     levels = _current_levels(run)
-    return run.folder.assemble(run.tree(len(levels)), levels, run.settings.recorded())
+    model = run.folder.assemble(run.tree(len(levels)), levels, run.settings.recorded())
+    return with_clusters(run.folder, model, run.settings.cluster)
 
 
 def publish(run: Experiment) -> None:
@@ -90,7 +92,8 @@ def publish(run: Experiment) -> None:
             with reading(run.folder.model) as reader:
                 reader.verify()
             sound = old["input"] != model.origin.digest  # and so worth keeping
-            if not sound and old["data"]["schema"]["image_shape"] == model.schema.image_shape:
+            same_images = old["data"]["schema"]["image_shape"] == model.schema.image_shape
+            if not sound and same_images and (model.clusters is None or old.get("id") == model.id):
                 return
     except DamagedError:
         log.warning("%s was damaged, and is written again from the levels", run.folder.model)

@@ -6,10 +6,10 @@ from hisosom_cli.columns.images import with_images
 from hisosom_cli.errors import listed
 from hisosom_cli.io.artifact import Writer
 from hisosom_cli.io.facts import as_json
-from hisosom_cli.io.model_file import add_transforms
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.rows import add_ids, add_rows
 from hisosom_cli.io.source import open_source, source_files
+from hisosom_cli.io.transforms import add_transforms
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.prepare import Prepared, column_groups, prepare, read_rows
 from hisosom_cli.runs import memory

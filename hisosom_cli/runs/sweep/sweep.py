@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hisosom_cli.analysis.searcher import Method
+from hisosom_cli.analysis.scores import Asked
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.outputs import check_ending
 from hisosom_cli.io.provenance import forget_peak_memory
@@ -131,9 +131,7 @@ class Sweep:
             for stage in TRAINING:
                 session.train(stage)
             stages = list(run.current.values())
-            lines = evaluation.of_run(run, session.stages_now(), evaluation.Asked(), Method())[
-                "levels"
-            ]
+            lines = evaluation.of_run(run, session.stages_now(), Asked())["levels"]
             comparison.record(self._folder, entry, comparison.finished(lines, stages))
 
     def _outcome_on_disk(self, entry: Entry) -> str | None:

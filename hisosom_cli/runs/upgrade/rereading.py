@@ -10,10 +10,10 @@ from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import DamagedError, InputError, listed, shown
 from hisosom_cli.io.artifact import Pinned, Reader, reading
 from hisosom_cli.io.facts import data_facts
-from hisosom_cli.io.model_file import read_transforms
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.rows import read_ids
 from hisosom_cli.io.source import open_source
+from hisosom_cli.io.transforms import read_transforms
 from hisosom_cli.runs.progress import tracked
 from hisosom_cli.settings.schema import Data
 from hisosom_cli.streams.rows import NumberedRows, stacked

@@ -1,54 +1,19 @@
-"""The Python API: `fit` and `load`, and a model that also takes data frames and can be saved."""
+"""`fit`: check Python's arguments, and train with the stages that the commands use."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hisosom_cli import model
+from hisosom_cli.analysis.trained import Origin
+from hisosom_cli.api.model import Model, thread_count
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.artifact import creating, digest_of
-from hisosom_cli.io.model_file import add_model, read_model
+from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.readers import Block, open_training
 from hisosom_cli.io.readers.types import memory_source
-from hisosom_cli.runs.answers.inputs import Input, model_rows
-from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.resources import allowed_cores
-from hisosom_cli.streams.rows import InputBlock
 from hisosom_cli.streams.workers import Threads
-
-PathLike = str | os.PathLike[str]
-
-
-class Model(model.Model):
-    """A trained model. Rows are arrays or data frames, matched to its columns as a file's are."""
-
-    def save(self, path: PathLike) -> None:
-        """Write a model file, which `load` and the commands read."""
-        with creating(Path(path)) as writer:
-            add_model(writer, self)
-
-    def _blocks(self, rows: Any, mask: np.ndarray | None) -> Iterator[InputBlock]:
-        given = Input(memory_source(rows, "The rows"))
-        return (numbered.block for numbered in model_rows(self, given, mask))
-
-
-def _threads(jobs: int | None) -> int:
-    if jobs is not None and not (isinstance(jobs, int | np.integer) and jobs >= 1):
-        raise InputError(f"jobs is {jobs!r}. Give a number of threads, or None for every core.")
-    return jobs or allowed_cores()
-
-
-def load(path: PathLike, *, jobs: int | None = None) -> Model:
-    """The model of a run folder, or in a model file. Its methods use `jobs` threads."""
-    path = Path(path)
-    found = RunFolder(path).load_model() if path.is_dir() else read_model(path)
-    parts = {part.name: getattr(found, part.name) for part in fields(found) if part.init}
-    return replace(Model(**parts), jobs=_threads(jobs))
 
 
 def fit(
@@ -71,7 +36,7 @@ def fit(
     from hisosom_cli.settings.python import settings_of
     from hisosom_cli.training import WHERE, train
 
-    started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), _threads(jobs)
+    started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), thread_count(jobs)
     source = replace(memory_source(x, WHERE), transpose=chosen.data.transpose)
     schema, blocks = open_training(source, roles_of(chosen.data))
     if labels is not None or weights is not None:
@@ -83,8 +48,10 @@ def fit(
         labels = x[schema.label]
     data = replace(prepared.facts, label_type=_label_type(labels))
     made = provenance(time.perf_counter() - started, jobs)
-    origin = model.Origin(digest_of(*tree.nodes), "", [], chosen.recorded(), made)
-    return Model(tree, prepared.transforms, anchors, data, embedding, levels, origin, jobs=jobs)
+    origin = Origin(digest_of(*tree.nodes), "", [], chosen.recorded(), made)
+    parts = tree, prepared.transforms, anchors, data, embedding, levels, origin
+    found = Model(*parts, getattr(prepared, "reference", None), jobs=jobs)
+    return found.clustered(chosen.cluster) if chosen.cluster.k else found
 
 
 def _label_type(labels: Any) -> str | None:
@@ -115,7 +82,7 @@ def _with_columns(
     blocks: Iterable[Block], labels: np.ndarray | None, weights: np.ndarray | None
 ) -> Iterator[Block]:
     given = {"label": labels, "weight": weights}
-    columns = {name: column for name, column in given.items() if column is not None}
+    columns: dict[str, Any] = {name: column for name, column in given.items() if column is not None}
     stop = 0
     for block in blocks:
         start, stop = stop, stop + len(block.x)
