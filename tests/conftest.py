@@ -10,6 +10,7 @@ import h5py
 import pytest
 
 from hisosom_cli.cli.main import run_command_line
+from hisosom_cli.runs import resources
 
 PROJECT = Path(__file__).parents[1]
 
@@ -32,6 +33,15 @@ def cli(capsys, monkeypatch, tmp_path):
         return result
 
     return call
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """Let --memory count the arrays alone, so that a few rows can fill it."""
+    for name in "PROGRAM_BYTES", "LEAST_MEMORY":
+        monkeypatch.setattr(resources, name, 0)
+    monkeypatch.setattr(resources, "JOB_BYTES", 1)
+    monkeypatch.setattr(resources.Resources, "left", lambda _: 1 << 40)
 
 
 def command_line(*arguments):

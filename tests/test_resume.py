@@ -108,6 +108,7 @@ def test_a_full_disk_at_any_point_of_any_artifact_costs_only_that_one(cli, call,
 
 def test_a_full_disk_in_the_spool_a_shard_or_a_checkpoint(cli, call, unbroken, monkeypatch):
     monkeypatch.setattr("hisosom_cli.runs.resources.Resources.room", 0)
+    monkeypatch.setattr("hisosom_cli.runs.resources.Resources._compare", lambda *_: None)
     assert "work" in assert_fails_cleanly(cli, "data.h5", 20_000, *call)
     cli(*call[:-4])
     assert "work" in assert_fails_cleanly(cli, "scratch/work", 100, *call)

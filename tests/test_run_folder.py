@@ -75,7 +75,7 @@ def test_inspect_describes_the_run_or_one_file(run):
     assert (found["kind"], found["facts"]["nodes"], found["made"]["jobs"]) == ("level", 9, 1)
 
 
-def test_a_finished_root_needs_no_memory_for_its_graph(cli):
+def test_a_finished_root_needs_no_memory_for_its_graph(cli, cramped):
     run = Run(cli, sheet(2000), "graph.n_neighbors=500", *SIZES, stages=STAGES[:3])
     assert "level-2" in rewritten(run, "refine", "--memory", "20M")
 

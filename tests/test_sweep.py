@@ -145,7 +145,7 @@ def test_a_deleted_or_damaged_run_is_not_borrowed_from(sweep, unbroken):
     assert sweep(GRID, "--index", 0).err.count("is shared") == 5
 
 
-def test_borrowed_rows_do_not_skip_the_check_of_memory(sweep):
+def test_borrowed_rows_do_not_skip_the_check_of_memory(sweep, cramped):
     grid = "{embed.landmarks: [50, all], graph.max_samples: 4000}"
     assert "Exact Isomap" in sweep(grid, "--memory", "64M", code=1).err
     assert table("status") == ["done", "failed"]

@@ -185,7 +185,7 @@ def test_a_slurm_job_keeps_to_its_allowance(machine, monkeypatch):
     assert machine() == (2, 40 << 20)
 
 
-def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch):
+def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch, cramped):
     monkeypatch.setattr(rows, "BLOCK_CELLS", 30_000)
     x = np.random.default_rng(0).random((150_000, 3), np.float32)
     np.save("all.npy", x)
@@ -196,7 +196,7 @@ def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch):
     monkeypatch.setattr(scratch, "_write", lambda *a: (written.append(a[0].name), write(*a)))
     whole = cli("-d", "all.npy", "-r", "a", *sizes, *TRAIN).out
     assert not written
-    small = "--memory", "8M", "-j", 2, *sizes, *TRAIN[2:]
+    small = "--memory", "6M", "-j", 2, *sizes, *TRAIN[2:]
     assert cli("-d", "part-*.npy", "-r", "b", *small).out == whole
     assert len(written) > len(x) // rows.block_rows(3)  # raw blocks, and sorted shards too
     assert_same_run(Path("b"), A)

@@ -13,9 +13,9 @@ from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, trai
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.runs.failures import EXPLAINED, explained
-from hisosom_cli.runs.resources import keep_freed_memory
 from hisosom_cli.version import __version__
 
+OWN_PROCESS = "own process"  # nobody else's allocations are affected by our settings
 COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
 
 
@@ -48,19 +48,21 @@ def hisosom() -> None:
 @hisosom.result_callback()
 @click.pass_context
 def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
-    from hisosom_cli.neighbors.numba_internals import on_first_compile
+    from hisosom_cli.runs import allocator
+    from hisosom_cli.runs.compilation import announcing_compilation
     from hisosom_cli.runs.session import TRAINING, Session
 
     shared = ctx.meta[SHARED]
     logs.configure(quiet=shared.pop("quiet", False), as_json=shared.pop("log_json", False))
-    on_first_compile(lambda: log.info("compiling kernels; this happens once and takes a minute"))
     names = [name for call in calls for name in (TRAINING if call.name == "run" else [call.name])]
     read = [path for call in calls for path in call.options.get("paths", ())]
     read += filter(None, (call.options.get("model") for call in calls))
     stages = [name for name in names if name in TRAINING]
     written = [path for call in calls if (path := call.options.get("output"))]
     with Session(**shared, stages=stages, inputs=read, outputs=written) as session:
-        keep_freed_memory(session.resources.kept_free)
+        if ctx.obj == OWN_PROCESS:
+            allocator.tune(session.resources.room, session.resources.jobs)
+        session.enter_context(announcing_compilation(session.resources))
         if session.config or session.overrides:
             session.check_settings()
         for path in written:
@@ -69,11 +71,11 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
             call.work(session, **call.options)
 
 
-def run_command_line(arguments: Sequence[str]) -> int:
+def run_command_line(arguments: Sequence[str], role: str | None = None) -> int:
     """Run one call in this process, and return its exit code."""
     logs.configure(as_json="--log-json" in arguments)
     try:
-        code = hisosom.main(arguments, "hisosom", standalone_mode=False)
+        code = hisosom.main(arguments, "hisosom", standalone_mode=False, obj=role)
         sys.stdout.flush()
         return code or 0
     except click.ClickException as error:
@@ -93,7 +95,7 @@ def main() -> NoReturn:
     signals.watch()
     code = 1
     try:
-        code = run_command_line(sys.argv[1:])
+        code = run_command_line(sys.argv[1:], OWN_PROCESS)
     except SystemExit as error:  # click's answer to a closed pipe
         code = error.code if isinstance(error.code, int) else 1
     except BaseException:

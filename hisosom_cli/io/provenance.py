@@ -12,13 +12,22 @@ from typing import Any
 from hisosom_cli.version import __version__
 
 
+def _from_status(field: bytes) -> int | None:
+    with suppress(OSError):
+        if found := re.search(field + rb":\s*(\d+)", Path("/proc/self/status").read_bytes()):
+            return int(found[1]) << 10
+    return None
+
+
 def peak_memory() -> int:
     """This process's largest resident size so far, in bytes."""
-    with suppress(OSError):  # getrusage would count the process that started this one, too
-        if found := re.search(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes()):
-            return int(found[1]) << 10
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak << 10
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # on Linux, with its parent's too
+    return _from_status(b"VmHWM") or (peak if sys.platform == "darwin" else peak << 10)
+
+
+def resident_memory() -> int:
+    """Its present size, or 0 where the system does not say."""
+    return _from_status(b"VmRSS") or 0
 
 
 def forget_peak_memory() -> None:

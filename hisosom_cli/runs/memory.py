@@ -17,20 +17,20 @@ def _isomap_bytes(points: int, marks: int) -> float:
 def check_root(settings: Settings, rows: int, width: int, resources: Resources) -> None:
     points = sample_size(settings, rows, width)
     edges = points * min(points, settings.graph.n_neighbors)
-    resources.require(
+    resources.require_later(
         12.0 * points * width + 36.0 * edges,
         f"A graph of {points:,} rows",
         "Lower graph.max_samples or graph.n_neighbors",
     )
     if settings.embed.method == "isomap":
         marks = landmarks(settings.embed, ROOT_LANDMARKS)
-        resources.require(
+        resources.require_later(
             _isomap_bytes(points, marks),
             f"Exact Isomap on {points:,} rows" if marks >= points else f"{marks:,} landmarks",
             "Set embed.landmarks to auto, lower graph.max_samples",
         )
     used = root_rows(settings, rows)
-    resources.require(
+    resources.require_later(
         used * (12.0 * width + 100),
         f"Training the root on {used:,} rows",
         "Lower train.nodes or train.rows_per_node",
@@ -42,13 +42,13 @@ def check_level(tree: Tree, patches: Patches, how: MapOptions, resources: Resour
     width, size = tree.nodes.x.shape[1], tree.nodes.x.itemsize
     level, used = tree.depth + 1, int(patches.used.max())
     nodes = len(tree.nodes.x) + int(patches.nodes.sum())
-    resources.require(
+    resources.require_later(
         1.5 * nodes * (size * (width + (how.dim or min(width, MAX_AUTO_DIM))) + 56),
         f"Level {level}, with up to {nodes:,} nodes,",
         "Lower refine.nodes, set refine.budget",
     )
     points = min(used, how.max_samples or used)
-    resources.require(
+    resources.require_later(
         resources.jobs * (3.0 * size * width * used + _isomap_bytes(points, how.landmarks)),
         f"Level {level}, with {resources.jobs} patches of up to {used:,} rows at a time,",
         "Lower -j or refine.train.rows_per_node, set refine.embed.landmarks to auto",

@@ -1,6 +1,5 @@
 """The cores and memory that this process may use, which on a cluster are not the machine's."""
 
-import ctypes
 import math
 import os
 from collections.abc import Iterator
@@ -9,44 +8,66 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.io.provenance import resident_memory
+from hisosom_cli.runs.allocator import return_freed_memory
 
-PROGRAM_BYTES = 300 << 20  # Python, the libraries and the compiler
-MOST_KEPT_FREE = 64 << 20  # by each thread's heap; a few blocks of rows
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+PROGRAM_BYTES = 220 << 20  # Python with every library and kernel loaded
+STARTED_BYTES = 120 << 20  # the part of that which is loaded before a command begins
+LEAST_MEMORY = PROGRAM_BYTES + (30 << 20)
+JOB_BYTES = 64 << 20  # a few blocks of rows in float64, and what is made from them
+COMPILER_BYTES = 150 << 20
 
 
 class Resources(NamedTuple):
     jobs: int
     memory: int
+    foreign: int = 0  # resident bytes of a program that has called us in its own process
+
+    @classmethod
+    def within(cls, jobs: int | None, memory: int | None) -> "Resources":
+        """With only as many jobs as there is room for. None stands for all that we may use."""
+        if memory and memory < LEAST_MEMORY:
+            raise InputError(
+                f"--memory is {shown_size(memory)}, but Python and the libraries take most of "
+                f"{shown_size(LEAST_MEMORY)}. Give at least that."
+            )
+        memory = memory or max(LEAST_MEMORY, allowed_memory())
+        most_jobs = max(1, (memory - PROGRAM_BYTES) // (2 * JOB_BYTES))
+        foreign = max(0, resident_memory() - STARTED_BYTES)
+        return cls(min(jobs or allowed_cores(), most_jobs), memory, foreign)
 
     @property
     def room(self) -> int:
-        """The bytes left for arrays."""
-        return max(self.memory - PROGRAM_BYTES, self.memory // 4)
+        """The bytes for arrays."""
+        return self.memory - PROGRAM_BYTES
 
     @property
     def reader_bytes(self) -> int:
         """What each open file's reader may hold, where every job has one."""
         return self.room // (2 * self.jobs)
 
-    @property
-    def kept_free(self) -> int:
-        return min(MOST_KEPT_FREE, self.room // (16 * (self.jobs + 1)))
+    def left(self) -> int:
+        """The part of `room` that is not in use now."""
+        return max(0, min(self.room, self.memory + self.foreign - resident_memory()))
 
     def require(self, need: float, what: str, remedy: str) -> None:
-        if need > self.memory:
+        """Refuse work that needs this much beside all that is held now."""
+        if need > self.left():
+            return_freed_memory()
+            self._compare(need, self.left(), what, remedy)
+
+    def require_later(self, need: float, what: str, remedy: str) -> None:
+        """Refuse now a later stage, which will have the whole room to itself."""
+        self._compare(need, self.room, what, remedy)
+
+    def _compare(self, need: float, left: int, what: str, remedy: str) -> None:
+        if need > left:
+            enough = math.ceil((self.memory + need - left) / (10 << 20)) * 10
             raise InputError(
-                f"{what} would need about {shown_size(need)} of memory, and the limit is "
-                f"{shown_size(self.memory)}. {remedy}, or raise --memory."
+                f"{what} would need about {shown_size(need)} of memory; the limit is "
+                f"{shown_size(self.memory)}, which leaves {shown_size(left)}. {remedy}, or raise "
+                f"--memory to {enough}M."
             )
-
-
-def keep_freed_memory(size: int = MOST_KEPT_FREE) -> None:
-    """glibc would hand back each freed block of rows, and the next would fault its pages in."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_TRIM_THRESHOLD, size)
-        mallopt(_M_TOP_PAD, size)  # or a worker thread's heap is unmapped as it empties
-        mallopt(_M_MMAP_THRESHOLD, size // 2)
 
 
 def shown_size(size: float) -> str:

@@ -16,7 +16,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.atomic import temporary_folder
 from hisosom_cli.io.parts import PartsFolder, check_parts
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import Resources, allowed_cores, allowed_memory
+from hisosom_cli.runs.resources import Resources
 from hisosom_cli.runs.workers import OnDemand, Places, WithProgress, check_workers
 from hisosom_cli.streams.workers import Threads, Workers
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hisosom_cli.settings.schema import Settings
 
 TRAINING = ("graph", "embed", "train", "refine")
+MODEL_COPIES = 2.5  # times its file: wider integers, and an index over the nodes
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Session(ExitStack):
 
     @cached_property
     def resources(self) -> Resources:
-        return Resources(self.jobs or allowed_cores(), self.memory or allowed_memory())
+        return Resources.within(self.jobs, self.memory)
 
     @cached_property
     def _read(self) -> "tuple[list[Change], list[Change], Grid]":
@@ -233,6 +234,11 @@ class Session(ExitStack):
         """The model in `path`, or the run's, for a command that will write `output`."""
         from hisosom_cli.io.model_file import read_model
 
+        with suppress(OSError):  # reading it says what is wrong
+            size = (path or self.folder.model).stat().st_size
+            self.resources.require(
+                MODEL_COPIES * size, "The model", "Export it with a lower --level"
+            )
         return self.guarded(read_model(path) if path else self.folder.load_model(), output)
 
     def guarded(self, model: "Model", output: Path | None) -> "Model":

@@ -7,17 +7,19 @@ import os
 import pickle
 import socket
 import time
+from contextlib import AbstractContextManager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import dask
-from distributed import Worker
+from distributed import Worker, get_worker
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.runs.resources import keep_freed_memory
+from hisosom_cli.runs.allocator import keep_freed_memory
 from hisosom_cli.version import __version__
 
+COMPILATION_TOPIC = "hisosom-compilation"
 # With no dashboard to show them, Dask's own measurements only cost time.
 UNWATCHED = {
     "distributed.worker.profile.enabled": False,
@@ -65,6 +67,13 @@ def _one_blas_thread() -> None:
     threadpool_limits(1)
 
 
+def _announcing_compilation() -> AbstractContextManager[Any]:
+    from hisosom_cli.runs.compilation import on_compilation
+
+    worker = get_worker()
+    return on_compilation(lambda: worker.log_event(COMPILATION_TOPIC, socket.gethostname()))
+
+
 class Performed(NamedTuple):
     results: list[Any]
     refusal: InputError | None  # of the item after those; repeating it would not help
@@ -84,8 +93,9 @@ def perform(version: str, folder: str, task: Sealed, items: Sealed) -> Sealed:
     _one_blas_thread()
     function, results, refusal, started = task.value, [], None, time.perf_counter()
     try:
-        for item in items.value:
-            results.append(function(item))
+        with _announcing_compilation():
+            for item in items.value:
+                results.append(function(item))
     except InputError as error:
         refusal = error
     return sealed(Performed(results, refusal, time.perf_counter() - started))

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,16 @@ from distributed.comm import CommClosedError
 
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.atomic import even_if_stopped
+from hisosom_cli.runs.compilation import COMPILING
 from hisosom_cli.runs.dask.launch import Launcher
-from hisosom_cli.runs.dask.remote import UNWATCHED, Performed, Sealed, perform, sealed
+from hisosom_cli.runs.dask.remote import (
+    COMPILATION_TOPIC,
+    UNWATCHED,
+    Performed,
+    Sealed,
+    perform,
+    sealed,
+)
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
@@ -217,4 +226,6 @@ def opened(settings: Dask, places: Places, jobs: int) -> Iterator[Cluster]:
         else:
             client = _connected(settings)
         stack.callback(client.close)
+        announce = cache(lambda host: log.info("the workers on %s are %s", host, COMPILING))
+        client.subscribe_topic(COMPILATION_TOPIC, lambda event: announce(event[1]))
         yield Cluster(client, launcher, settings, places.work)

@@ -1,0 +1,37 @@
+"""Say when a command stops to compile kernels, and hold that to the memory limit too."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+from numba.core import event
+
+from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.resources import COMPILER_BYTES, Resources
+
+COMPILING = "compiling kernels, once for this version and CPU; `hisosom compile` does all ahead"
+
+
+class _Listener(event.Listener):
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = cache(callback)
+
+    def on_start(self, _: event.Event) -> None:
+        self._callback()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def on_compilation(callback: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Call `callback` before the first kernel that is compiled inside the block."""
+    return event.install_listener("numba:compile", _Listener(callback))
+
+
+def announcing_compilation(resources: Resources) -> AbstractContextManager[Any]:
+    def announce() -> None:
+        resources.require(COMPILER_BYTES, "Compiling kernels", "Run `hisosom compile` first")
+        log.info(COMPILING)
+
+    return on_compilation(announce)
