@@ -196,7 +196,7 @@ def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch, cramped):
     monkeypatch.setattr(scratch, "_write", lambda *a: (written.append(a[0].name), write(*a)))
     whole = cli("-d", "all.npy", "-r", "a", *sizes, *TRAIN).out
     assert not written
-    small = "--memory", "6M", "-j", 2, *sizes, *TRAIN[2:]
+    small = "--memory", "3M", "-j", 2, *sizes, *TRAIN[2:]
     assert cli("-d", "part-*.npy", "-r", "b", *small).out == whole
     assert len(written) > len(x) // rows.block_rows(3)  # raw blocks, and sorted shards too
     assert_same_run(Path("b"), A)
