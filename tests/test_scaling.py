@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from references import cloud
 from runs import Run
 
+from hisosom_cli.preprocess.fitting.sample import precision_for
+from hisosom_cli.preprocess.fitting.whitening import Covariance
 from hisosom_cli.preprocess.moments import Moments
-from hisosom_cli.preprocess.old import Covariance, precision_for
 from hisosom_cli.preprocess.scaling import Transforms
 
 MIXED = cloud(600, 4) @ cloud(4, 4, 1) * (1, 10, 100, 0.1) + (5, -70, 1e3, 0)
@@ -53,8 +54,7 @@ def test_held_out_rows_do_not_shape_the_scaling(cli):
 
 def test_whitening_inverts_and_fills_a_gap_by_regression():
     x = (MIXED - MIXED.mean(axis=0)) / MIXED.std(axis=0)
-    covariance = Covariance(np.arange(4))
-    covariance.add(x, np.ones(600))
+    covariance = Covariance(np.arange(4), x, np.ones(600))
     scaling = Transforms((covariance.whitening(1.0),))
     assert_allclose(scaling.invert(scaling.apply(x)), x, atol=1e-9)
     filled = scaling.invert(scaling.apply(np.where([True, True, True, False], x, np.nan)))

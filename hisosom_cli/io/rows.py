@@ -1,23 +1,59 @@
 """The prepared rows in data.h5, read in blocks whose size depends only on their width."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from hisosom_cli.io.artifact import Pinned, Writer
+from hisosom_cli.io.slabs import Receipt, Slab
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.streams.rows import NumberedRows, RowSource, bytes_a_row
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, RowSource, bytes_a_row
+from hisosom_cli.streams.workers import Workers
+
+if TYPE_CHECKING:
+    from hisosom_cli.preprocess.reading.raw import RawRows
 
 
-def add_rows(writer: Writer, split: str, rows: NumberedRows, source_rows: int) -> None:
-    rows = rows._replace(row=rows.row.astype(np.int32) if source_rows < 1 << 31 else rows.row)
-    writer.add_all(rows._asdict(), f"{split}/")
+class RowSlabs:
+    """The room for both splits in data.h5, which any worker can fill."""
+
+    def __init__(self, writer: Writer, facts: DataFacts, raw: "RawRows") -> None:
+        self._slabs: dict[str, list[Slab]] = {}
+        for split in "train", "holdout":
+            count = getattr(facts.rows, split)
+            arrays = {
+                "x": ((count, facts.width), facts.dtype),
+                "row": ((count,), "int32" if facts.rows.source < 1 << 31 else "int64"),
+                "weight": ((count * raw.weighted,), "float64"),
+                "label": ((count * raw.labelled,), "int32"),
+            }
+            self._slabs[split] = [
+                writer.reserve(f"{split}/{name}", *arrays[name]) for name in NumberedRows._fields
+            ]
+
+    def write(self, split: str, start: int, rows: NumberedRows) -> list[Receipt]:
+        columns = zip(self._slabs[split], rows, strict=True)
+        return [slab.write(start, column) for slab, column in columns if len(column)]
 
 
-def add_ids(writer: Writer, ids: np.ndarray) -> None:
-    """The next source rows' ids, as UTF-8 bytes and where each id ends."""
-    encoded = [text.encode(errors="replace") for text in ids]
-    before = len(writer.file.get("ids/text", ()))
-    writer.add("ids/end", before + np.cumsum([len(text) for text in encoded], dtype=np.int64))
-    writer.add("ids/text", np.frombuffer(b"".join(encoded), np.uint8))
+def _write_ids(raw: "RawRows", text: Slab, end: Slab, first: int) -> list[Receipt]:
+    receipts = []
+    for piece in range(first, min(first + BLOCKS_A_TASK, len(raw.pieces))):
+        letters, ends = raw.ids(piece)
+        receipts.append(end.write(int(raw.source_starts[piece]), ends))
+        if len(letters):
+            receipts.append(text.write(int(raw.id_starts[piece]), letters))
+    return receipts
+
+
+def store_ids(writer: Writer, raw: "RawRows", workers: Workers) -> None:
+    """Every source row's id, as UTF-8 bytes and where each ends."""
+    text = writer.reserve("ids/text", (int(raw.id_starts[-1]),), np.uint8)
+    end = writer.reserve("ids/end", (raw.read,), np.int64)
+    firsts = range(0, len(raw.pieces), BLOCKS_A_TASK)
+    for receipts in workers.map(partial(_write_ids, raw, text, end), firsts):
+        writer.collect(receipts)
 
 
 def read_ids(file: Pinned, rows: np.ndarray) -> np.ndarray:

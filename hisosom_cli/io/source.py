@@ -1,12 +1,13 @@
 """The rows that the `data` settings name: files, a generated surface, or Python's own."""
 
 import glob
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.io.readers import Block, Roles, Rows, Source, open_training
-from hisosom_cli.settings.schema import Data
+from hisosom_cli.io.readers import Block, Roles, Rows, Source, TrainingPlan, plan_training
+from hisosom_cli.settings.schema import Data, Generate
 
 
 def source_files(data: Data) -> list[Path]:
@@ -24,14 +25,40 @@ def roles_of(data: Data) -> Roles:
     )
 
 
-def open_source(data: Data) -> Rows:
-    if data.generate:
+class _Surface(NamedTuple):
+    asked: Generate
+    n_shards: int = 1
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(list("xyz"), list("xyz"), True)
+
+    def blocks(self, _: int, /) -> Iterator[Block]:
         from hisosom_cli.datasets.surfaces import surface_blocks
 
-        blocks = surface_blocks(data.generate.name, data.generate.n_samples, data.generate.seed)
-        return Rows(Schema(list("xyz"), list("xyz"), True), map(Block, blocks))
-    header = None if data.header == "auto" else data.header
-    paths = tuple(source_files(data))
-    source = Source(paths, data.key, header, data.transpose, data.delimiter, data.decimal)
-    source = replace(source, compensate=data.compensate, latitude_weight=data.latitude_weight)
-    return open_training(source, roles_of(data))
+        return map(Block, surface_blocks(self.asked.name, self.asked.n_samples, self.asked.seed))
+
+    def rows(self) -> Rows:
+        return Rows(self.schema, self.blocks(0))
+
+
+def plan_source(data: Data, memory: int | None = None) -> TrainingPlan | _Surface:
+    """It can be sent to workers. `memory` is the bytes that each open shard may hold."""
+    if data.generate:
+        return _Surface(data.generate)
+    source = Source(
+        tuple(source_files(data)),
+        data.key,
+        None if data.header == "auto" else data.header,
+        data.transpose,
+        data.delimiter,
+        data.decimal,
+        compensate=data.compensate,
+        latitude_weight=data.latitude_weight,
+        memory=memory,
+    )
+    return plan_training(source, roles_of(data))
+
+
+def open_source(data: Data, memory: int | None = None) -> Rows:
+    return plan_source(data, memory).rows()

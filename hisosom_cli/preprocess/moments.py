@@ -3,17 +3,30 @@
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.steps import Cells, is_sparse, read_only, with_values
+
+ROUNDING = 1e-12  # a spread of this share of the mean is that of a constant column
 
 
 class Moments:
     """Weighted means and squared deviations of columns with unknown cells (Chan's update).
 
     Means count from `origin`. If that is a value of the column, a constant one gives exactly 0.
+    For sparse rows it is 0.
     """
 
-    def __init__(self, x: np.ndarray, weight: np.ndarray, origin: np.ndarray) -> None:
+    known: np.ndarray  # the weight of each column's known cells
+    mean: np.ndarray
+    squares: np.ndarray
+    reach: np.ndarray  # the farthest cell from the origin
+
+    def __init__(self, x: Cells, weight: np.ndarray, origin: np.ndarray) -> None:
         self.mass = float(weight.sum())
-        self.known, self.mean, self.squares, self.reach = _moments(x, weight, origin)
+        self.known, self.mean, self.squares, self.reach = (
+            _sparse_moments(x, weight)
+            if is_sparse(x)
+            else _moments(read_only(x), read_only(weight), origin)
+        )
 
     def merge(self, other: "Moments") -> "Moments":
         known = self.known + other.known
@@ -29,9 +42,31 @@ class Moments:
         return self.squares / np.where(self.known > 0, self.known, 1)
 
     @property
+    def deviation(self) -> np.ndarray:
+        deviation = np.sqrt(self.variance)
+        return np.where(deviation > ROUNDING * np.abs(self.mean), deviation, 0.0)
+
+    @property
     def power(self) -> float:
         """Eq. 5, over the known cells."""
         return float(self.squares.sum() / self.mass)
+
+
+def _sparse_moments(x: Cells, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    width, unknown = x.shape[1], np.isnan(x.data)
+    values = np.where(unknown, 0, x.data).astype(np.float64)
+
+    def summed(cells: np.ndarray) -> np.ndarray:
+        return weight @ with_values(x, cells)
+
+    known = np.maximum(weight.sum() - summed(unknown.astype(np.float64)), 0)
+    mean = summed(values) / np.where(known > 0, known, 1)
+    zeros = known - summed((~unknown).astype(np.float64))
+    zeros[zeros < ROUNDING * known] = 0
+    squares = summed(np.where(unknown, 0, values - mean[x.indices]) ** 2) + zeros * mean**2
+    reach = np.zeros(width)
+    np.maximum.at(reach, x.indices, np.abs(values))
+    return known, mean, squares, reach
 
 
 @kernel

@@ -1,167 +1,113 @@
-"""From the user's rows to scaled ones, in three passes that each hold one block."""
+"""From the user's rows to scaled ones: read them, fit the transforms, scale them.
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import reduce
+Each pass runs on the workers. The caller sees only sums and bounded samples.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.columns.schema import Schema
-from hisosom_cli.columns.select import select_columns
-from hisosom_cli.errors import InputError
-from hisosom_cli.neighbors.random import pick
-from hisosom_cli.preprocess.census import Census
-from hisosom_cli.preprocess.facts import DataFacts, RowCounts
-from hisosom_cli.preprocess.moments import Moments
-from hisosom_cli.preprocess.old import Covariance, Group, column_scaling, precision_for
+from hisosom_cli.errors import InputError, listed
+from hisosom_cli.preprocess.facts import DataFacts, Earlier, Reference, RowCounts
+from hisosom_cli.preprocess.fitting.fit import Fitted, fit_transforms, refit
+from hisosom_cli.preprocess.fitting.groups import Recipe, recipe_for
+from hisosom_cli.preprocess.reading.census import Reading
+from hisosom_cli.preprocess.reading.read import Table, read_table
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.settings.schema import Data, Settings
-from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows, in_blocks
-from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
+from hisosom_cli.settings.schema import Settings
+from hisosom_cli.streams.rows import Shards
+from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
-
-MOST_HELD_OUT = 50_000
-LARGEST = 1e100  # beyond this or its inverse, sums of squares leave float64
-
-
-@dataclass
-class RawRows:
-    """The rows in the user's units, in scratch space, with those that are held out marked."""
-
-    kept: list[Kept]
-    census: Census
-    width: int
-    held_out: np.ndarray  # ascending positions
-
-    @property
-    def count(self) -> int:
-        return self.census.kept
-
-    def block(self, index: int) -> tuple[NumberedRows, np.ndarray]:
-        """A block, and the positions in it that are held out."""
-        rows, start = kept_rows(self.kept[index]), index * block_rows(self.width)
-        first, last = np.searchsorted(self.held_out, (start, start + len(rows.x)))
-        return rows, self.held_out[first:last] - start
-
-    def weighted(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each block's x and weights, which are 0 for rows that must not shape the scaling."""
-        for rows, held_out in map(self.block, range(len(self.kept))):
-            weight = rows.weights().copy()
-            weight[held_out] = 0
-            yield rows.x, weight
 
 
 class Prepared(NamedTuple):
+    """What a model keeps of its training data."""
+
     facts: DataFacts
     transforms: Transforms
-    parts: Iterator[tuple[NumberedRows, NumberedRows]]  # scaled: training rows, and held-out ones
+    reference: Reference
 
 
-def read_rows(
-    blocks: Iterable[InputBlock], width: int, settings: Settings, where: str, scratch: Scratch
-) -> RawRows:
-    """The first pass. `where` names the data in messages."""
-    census = Census()
-    numbered = in_blocks(census.numbered(blocks), block_rows(width))
-    kept = [scratch.keep(rows._asdict()) for rows in numbered]
-    if not census.kept:
-        raise InputError(f"{where}: every row is empty or has weight 0. Give rows to train on.")
-    share = math.floor(settings.data.holdout * census.kept + 1e-9)
-    held_out = pick(census.kept, min(MOST_HELD_OUT, census.kept - 1, share), settings.seed)
-    return RawRows(kept, census, width, held_out)
+class Preparation:
+    """One training's way from shards to transforms. `where` names the data in messages.
 
+    With an `earlier` model, its transforms, categories and label codes are kept.
+    """
 
-def prepare(raw: RawRows, schema: Schema, data: Data, where: str, workers: Workers) -> Prepared:
-    """Fit the transforms. The rows are scaled, and `raw` is used up, as `parts` is walked."""
-    census, groups, held = raw.census, column_groups(data, schema), len(raw.held_out)
-    transforms, dtype, power = fit_transforms(raw, list(groups.values()), schema, where, workers)
-    labels, recoded = census.sorted_labels()
-    facts = DataFacts(
-        schema=schema,
-        groups={name: group.columns.tolist() for name, group in groups.items() if name is not None},
-        labels=labels,
-        dtype=dtype.name,
-        rows=RowCounts(census.read, census.kept - held, held),
-        dropped={"empty": census.empty, "weightless": census.weightless},
-        power=float(power.sum()),
-        dominant=(schema.names[power.argmax()], float(power.max() / (power.sum() or 1))),
-    )
+    def __init__(
+        self, shards: Shards, settings: Settings, where: str, earlier: Earlier | None = None
+    ) -> None:
+        self.shards, self.settings, self.where, self.earlier = shards, settings, where, earlier
+        self.recipe: Recipe = recipe_for(settings.data, shards.schema)
+        named = settings.data.missing
+        self.missing = sorted(set(named)) if named != "auto" else []
+        if earlier:
+            self._follow(earlier)
 
-    def scaled(index: int) -> tuple[NumberedRows, NumberedRows]:
-        rows, held_out = raw.block(index)
-        raw.kept[index].discard()
-        rows = rows._replace(x=transforms.apply(rows.x, dtype), label=recoded[rows.label])
-        train = rows.take(np.delete(np.arange(len(rows.x)), held_out)) if held else rows
-        return train, rows.take(held_out)
+    def _follow(self, earlier: Earlier) -> None:
+        schema, before = self.shards.schema, earlier.facts.schema
+        if (schema.names, schema.categorical) != (before.names, before.categorical):
+            raise InputError(
+                f"{self.where}: the earlier model needs the columns {listed(before.names)} in that "
+                f"order, with {listed(before.categorical) or 'none'} as categories. Choose them in "
+                "data.columns and data.categorical, or train afresh without train.start."
+            )
+        if self.settings.data.missing == "auto":
+            self.missing = earlier.facts.missing
+        sparse = schema.sparse and earlier.transforms.keeps_sparse
+        self.recipe = self.recipe._replace(sparse=sparse, cosine=earlier.transforms.cosine)
 
-    return Prepared(facts, transforms, workers.map(scaled, range(len(raw.kept)), "scaling"))
+    def read(self, scratch: Scratch, workers: Workers, ids: bool = False) -> Table:
+        """Refuses what cannot be trained on as it is."""
+        recipe, earlier = self.recipe, self.earlier
+        as_given = all(group.scale in ("auto", "none") for group in recipe.groups.values())
+        how = Reading(self.where, self.missing, recipe.sparse, recipe.cosine and as_given, ids)
+        facts = earlier.facts if earlier else None
+        return read_table(self.shards, how, self.settings, scratch, workers, facts)
 
-
-def column_groups(data: Data, schema: Schema) -> dict[str | None, Group]:
-    """The named groups, and under None the columns that are in none of them."""
-    groups: dict[str | None, Group] = {}
-    owner: dict[int, str] = {}
-    for name, group in data.groups.items():
-        try:
-            columns = select_columns(group.columns, schema)
-        except InputError as error:
-            raise InputError(f"data.groups.{name}: {str(error).partition(': ')[2]}") from None
-        for column in columns:
-            if owner.setdefault(column, name) != name:
-                raise InputError(
-                    f"data.groups: the column {schema.names[column]} is in both {owner[column]} "
-                    f"and {name}. Keep it in one."
-                )
-        groups[name] = Group(np.array(columns), group.scale or data.scale, group.weight)
-    if rest := [column for column in range(len(schema.names)) if column not in owner]:
-        groups[None] = Group(np.array(rest), data.scale, 1.0)
-    return groups
-
-
-def fit_transforms(
-    raw: RawRows, groups: list[Group], schema: Schema, where: str, workers: Workers
-) -> tuple[Transforms, np.dtype, np.ndarray]:
-    """The scaling, the precision to store, and each scaled column's part of the signal power."""
-    origin, sample = np.full(raw.width, np.nan), []
-    stride = max(1, raw.count // max(16, min(512, (1 << 18) // raw.width)))
-
-    def surveyed() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        start = 0
-        for x, weight in raw.weighted():
-            if (unseen := np.flatnonzero(np.isnan(origin))).size:
-                for part in slice(16), slice(None):  # the first few rows nearly always do
-                    known = ~np.isnan(x[part, unseen]) & (weight[part, None] > 0)
-                    origin[unseen] = np.where(known.any(0), x[known.argmax(0), unseen], np.nan)
-                    unseen = np.flatnonzero(np.isnan(origin))
-            sample.append(x[-start % stride :: stride].copy())
-            start += len(x)
-            yield x, weight, np.nan_to_num(origin)
-
-    with np.errstate(all="ignore"):
-        moments = reduce(
-            Moments.merge, workers.map(lambda part: Moments(*part), surveyed(), "measuring")
+    def fit(self, table: Table, workers: Workers) -> tuple[DataFacts, Transforms]:
+        if self.earlier is None:
+            fitted = fit_transforms(table, self.recipe, self.settings.seed, self.where, workers)
+            return self._facts(table, fitted), fitted.transforms
+        before, transforms = self.earlier
+        fitted = refit(table, transforms, before.dtype, self.where, workers)
+        facts = replace(
+            self._facts(table, fitted),
+            scale=before.scale,
+            scale_reason=before.scale_reason,
+            variance_kept=before.variance_kept,
         )
-    extreme = (moments.reach > LARGEST) | ~np.isfinite(moments.squares)
-    if extreme.any() or 0 < moments.reach.max() < 1 / LARGEST:
-        raise InputError(
-            f"{where}: the values in column {schema.names[moments.reach.argmax()]}, or their "
-            f"weights, span {moments.reach.max():.3g}. Bring them within 1e-100 to 1e100."
+        return facts, fitted.transforms
+
+    def _facts(self, table: Table, fitted: Fitted) -> DataFacts:
+        raw, schema, transforms, power = (
+            table.rows,
+            table.rows.schema,
+            fitted.transforms,
+            fitted.power,
         )
-    affine = column_scaling(np.nan_to_num(origin), moments.mean, moments.variance, groups)
-    scaling = Transforms((affine,))
-    power = moments.squares * affine.factor**2 / moments.mass
-    largest = float((moments.reach * affine.factor).max())
-    if whitened := [group for group in groups if group.scale == "whiten"]:
-        sums = [Covariance(group.columns) for group in whitened]
-        for x, weight in raw.weighted():
-            centred = scaling.apply(x)
-            for covariance in sums:
-                covariance.add(centred, weight)
-        mixes = (c.whitening(group.weight) for c, group in zip(sums, whitened, strict=True))
-        scaling, zero = Transforms((affine, *mixes)), np.zeros(raw.width)
-        parts = (Moments(scaling.apply(x), w, zero) for x, w in raw.weighted())
-        moments = reduce(Moments.merge, parts)
-        power, largest = moments.squares / moments.mass, float(moments.reach.max())
-    return scaling, precision_for(scaling.apply(np.concatenate(sample)), largest), power
+        deviations = np.diag(np.sqrt(power)) if transforms.reduced else np.sqrt(power)[None]
+        by_column = transforms.by_column(deviations).sum(axis=0)
+        groups = self.recipe.groups.items()
+        return DataFacts(
+            schema=schema,
+            groups={name: group.columns.tolist() for name, group in groups if name is not None},
+            labels=table.labels,
+            dtype=fitted.dtype.name,
+            rows=RowCounts(raw.read, raw.count - len(raw.held_out), len(raw.held_out)),
+            dropped=table.dropped,
+            power=float(power.sum()),
+            dominant=(
+                schema.names[by_column.argmax()],
+                float(by_column.max() / (power.sum() or 1)),
+            ),
+            scale=fitted.scale,
+            scale_reason=fitted.scale_reason,
+            missing=self.missing,
+            categories=table.categories,
+            steps=[] if transforms.plain else transforms.kinds,
+            scaled_width=None if len(power) == raw.width else len(power),
+            variance_kept=fitted.variance_kept,
+            row_cells=raw.row_cells if raw.sparse else None,
+        )

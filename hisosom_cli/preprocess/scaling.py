@@ -24,6 +24,7 @@ from hisosom_cli.preprocess.steps import (
     as_shares,
     dense,
     is_sparse,
+    through,
 )
 
 Kind = TypeVar("Kind")
@@ -79,16 +80,21 @@ class Transforms:
             for ours, theirs in zip(*steps, strict=True)
         )
 
-    def apply(self, x: Cells, dtype: np.typing.DTypeLike = np.float64) -> np.ndarray:
+    def apply(
+        self, x: Cells, dtype: np.typing.DTypeLike = np.float64, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Rows that know only part of a `mixed` group get an estimate, which serves training."""
         *first, last = self.steps
         if is_sparse(x) and not self.keeps_sparse:
             x = dense(x)
-        for step in first:
-            x = step.apply(x)
         if isinstance(last, Affine):
-            return last.apply(x, dtype)
-        return last.apply(x).astype(dtype, copy=False)
+            x = through(first, x)
+            return last.apply(x, np.empty(x.shape, dtype) if out is None else out)
+        x = through(self.steps, x)
+        if out is None:
+            return x.astype(dtype, copy=False)
+        out[:] = x
+        return out
 
     @property
     def keeps_sparse(self) -> bool:
@@ -106,7 +112,7 @@ class Transforms:
         """In the user's units. Some `columns` of a wide, reduced model cost only their share."""
         if columns is None:
             return self._undone(scaled, 0)
-        if not self.reduced or self.every(OneHot) or self.every(Whiten):
+        if not self.reduced or {"onehot", "whiten"} & set(self.kinds):
             return self._undone(scaled, 0)[:, columns]
         chosen, order = np.unique(np.asarray(columns, np.int64), return_inverse=True)
         after = self.kinds.index("project") + 1
@@ -202,7 +208,8 @@ class Transforms:
         vectors = self._from_origin(nodes)
         length = np.linalg.norm(vectors, axis=1, keepdims=True)
         vectors[length[:, 0] == 0, 0] = 1  # rows that cancel out leave no direction
-        return self.every(Affine)[-1].apply(vectors / np.where(length, length, 1), nodes.dtype)
+        vectors /= np.where(length, length, 1)
+        return self.every(Affine)[-1].apply(vectors).astype(nodes.dtype)
 
     def distances(self, distance: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Euclidean distances, (n,) or (n, k), from scaled `rows` to `searched` nodes, as shown."""

@@ -4,7 +4,7 @@ A row's result never depends on the rows beside it, so no step uses BLAS, whose 
 keep zeros at zero also take a SciPy CSR array. None changes its argument.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,10 +146,10 @@ class Affine(NamedTuple):
     offset: np.ndarray
     factor: np.ndarray
 
-    def apply(self, x: Cells, dtype: np.typing.DTypeLike = np.float64) -> Cells:
+    def apply(self, x: Cells, out: np.ndarray | None = None) -> Cells:
         if is_sparse(x):
             return with_values(x, x.data * self.factor[x.indices])
-        out = np.empty(x.shape, dtype)
+        out = np.empty(x.shape) if out is None else out
         _affine(read_only(x), self.offset, self.factor, out)
         return out
 
@@ -279,12 +279,9 @@ class Project(NamedTuple):
     def apply(self, x: Cells) -> np.ndarray:
         if is_sparse(x):
             out = filled(x, self.centre) @ self.axes - _times(self.centre[None], self.axes)
-            gaps, stored = gaps_by_row(x), np.diff(x.indptr)
-            # Only `Normalise` comes with a centre of 0, and it leaves a row of zeros no value.
-            out[gaps == (x.shape[1] if self.centre.any() else stored)] = np.nan
-            return out
-        out = np.zeros((len(x), self.axes.shape[1]))
-        _project(read_only(x), self.centre, self.axes, out)
+        else:
+            out = np.zeros((len(x), self.axes.shape[1]))
+            _project(read_only(x), self.centre, self.axes, out)
         out[nothing_known(x)] = np.nan
         return out
 
@@ -323,3 +320,14 @@ STEPS: dict[str, type[Step]] = {
     "normalise": Normalise,
     "project": Project,
 }
+
+
+def through(steps: Iterable[Step], x: Cells) -> Cells:
+    no_direction = None
+    for step in steps:
+        x = step.apply(x)
+        if is_sparse(x) and isinstance(step, Normalise):  # a row of zeros has no cell for a NaN
+            no_direction = gaps_by_row(x) == np.diff(x.indptr)
+    if no_direction is not None and not is_sparse(x):
+        x[no_direction] = np.nan
+    return x

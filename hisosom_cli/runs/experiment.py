@@ -217,7 +217,7 @@ class Experiment:
     def training(self) -> Training:
         workers = self.workers()
         if not (workers.remote or self.held_rows) and self.can_hold(self.data):
-            self.held_rows = ArrayRows(list(self.rows().blocks()))
+            self.held_rows = ArrayRows.of(self.rows())
         rows = self.stored_rows("train") if workers.remote else self.rows()
         return Training(rows, self.data.power, self.settings, workers, self.scratch(workers.remote))
 

@@ -53,7 +53,7 @@ Seed = Annotated[int, Field(ge=0, le=LARGEST), BeforeValidator(_whole)]
 GridShape = Annotated[tuple[Count, Count], BeforeValidator(_grid)]
 Positive = Annotated[float, Field(gt=0)]
 Column = str | int
-Scale = WordOrNone[Literal["none", "standard", "whiten"]]
+Scale = WordOrNone[Literal["auto", "none", "standard", "whiten"]]
 
 
 class Section(BaseModel):

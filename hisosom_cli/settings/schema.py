@@ -58,9 +58,9 @@ class Data(Section):
     cofactor: Positive = 5.0
     metric: Word[Literal["euclidean", "cosine"]] = "euclidean"
     reduce: Auto | Count | None = "auto"
-    scale: Scale = "none"
+    scale: Scale = "auto"
     groups: dict[str, Group] = Field(default_factory=dict)
-    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    holdout: Auto | Annotated[float, Field(ge=0, lt=1)] = "auto"
     image_shape: Several[Count] = ()
 
     @model_validator(mode="after")
@@ -135,7 +135,7 @@ class Refine(Section):
 
 class Cluster(Section):
     k: Auto | Count | None = None
-    method: Word[Literal["ward", "average", "complete", "single"]] = "ward"
+    method: Word[Literal["auto", "ward", "graph", "average", "complete", "single"]] = "auto"
 
 
 class Settings(Section):

@@ -1,12 +1,15 @@
 """Rows in blocks. Their size depends only on the width, so no sum depends on where they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hisosom_cli.columns.schema import Schema
+
 BLOCK_CELLS = 1 << 20
+BLOCKS_A_TASK = 8  # where a block alone is less work than sending its task to a cluster
 
 
 def rows_within(room: int, row: int) -> int:
@@ -39,6 +42,33 @@ class InputBlock(Protocol):
     def categories(self) -> tuple[np.ndarray, ...]:
         """Like `label`, for each categorical column. Those columns of `x` are NaN."""
 
+    @property
+    def plain_text(self) -> bool:
+        """Whether labels and categories had no type, so that 8 and 8.0 may be the same."""
+
+
+class Shards(Protocol):
+    """One table in parts, which can be read in any order and by any worker."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def n_shards(self) -> int: ...
+
+    def blocks(self, index: int, /) -> Iterable[InputBlock]: ...
+
+
+class OneShard(NamedTuple):
+    """Blocks that are read once, in this process."""
+
+    schema: Schema
+    given: Iterable[InputBlock]
+    n_shards: int = 1
+
+    def blocks(self, _: int, /) -> Iterable[InputBlock]:
+        return self.given
+
 
 class NumberedRows(NamedTuple):
     """Training rows with all that travels with them."""
@@ -55,6 +85,10 @@ class NumberedRows(NamedTuple):
 
     def part(self, start: int, stop: int) -> "NumberedRows":
         return NumberedRows(*(column[start:stop] for column in self))
+
+    def put(self, start: int, rows: "NumberedRows") -> None:
+        for ours, theirs in zip(self, rows, strict=True):
+            ours[start : start + len(theirs)] = theirs
 
     def weights(self) -> np.ndarray:
         return self.weight if len(self.weight) else np.ones(len(self.x))
@@ -87,6 +121,7 @@ class RowSource(ABC):
     count: int
     width: int
     row_bytes: int
+    whole: NumberedRows | None = None  # where they are in memory
 
     @abstractmethod
     def block(self, index: int) -> NumberedRows: ...
@@ -115,12 +150,26 @@ def bytes_a_row(width: int, dtype: np.typing.DTypeLike) -> int:
 
 
 class ArrayRows(RowSource):
-    """Rows in memory. All blocks but the last have `block_rows` rows."""
+    """Rows in memory, in one piece."""
 
-    def __init__(self, blocks: Sequence[NumberedRows]) -> None:
-        self._blocks = blocks
-        self.count, self.width = sum(len(rows.x) for rows in blocks), blocks[0].x.shape[1]
-        self.row_bytes = bytes_a_row(self.width, blocks[0].x.dtype)
+    whole: NumberedRows
+
+    def __init__(self, whole: NumberedRows) -> None:
+        self.whole, (self.count, self.width) = whole, whole.x.shape
+        self.row_bytes = bytes_a_row(self.width, whole.x.dtype)
+
+    @classmethod
+    def of(cls, source: RowSource) -> "ArrayRows":
+        """All of its rows, read once."""
+        first = source.block(0)
+        shapes = ((source.count * bool(len(column)), *column.shape[1:]) for column in first)
+        whole = NumberedRows(*map(np.empty, shapes, (column.dtype for column in first)))
+        for index in range(source.n_blocks):
+            whole.put(index * source.step, source.block(index) if index else first)
+        return cls(whole)
 
     def block(self, index: int) -> NumberedRows:
-        return self._blocks[index]
+        return self.whole.part(index * self.step, (index + 1) * self.step)
+
+    def gather(self, picks: np.ndarray) -> NumberedRows:
+        return self.whole.take(picks)

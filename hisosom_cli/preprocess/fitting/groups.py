@@ -1,0 +1,68 @@
+"""What the `data` settings ask for each column, checked before any row is read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.columns.select import select_columns
+from hisosom_cli.errors import InputError
+from hisosom_cli.settings.schema import Data
+
+NARROW = 256  # sparse rows of no more columns are cheap as dense ones, and are not reduced
+AUTO_AXES = 50  # for wider ones; the custom in single-cell work, and enough for most text
+
+
+class Group(NamedTuple):
+    columns: np.ndarray
+    scale: str  # auto, none, standard or whiten
+    weight: float
+    transform: str
+    cofactor: float
+
+
+class Recipe(NamedTuple):
+    groups: dict[str | None, Group]  # under None, the columns that are in no named one
+    cosine: bool
+    axes: int | None  # how many principal axes to keep
+    sparse: bool  # the rows stay sparse until they are reduced
+
+    @property
+    def most_whitened(self) -> int:
+        groups = self.groups.values()
+        return max((len(group.columns) for group in groups if group.scale == "whiten"), default=0)
+
+
+def _column_groups(data: Data, schema: Schema) -> dict[str | None, Group]:
+    groups: dict[str | None, Group] = {}
+    owner: dict[int, str] = {}
+    for name, group in data.groups.items():
+        try:
+            columns = select_columns(group.columns, schema)
+        except InputError as error:
+            raise InputError(f"data.groups.{name}: {str(error).partition(': ')[2]}") from None
+        for column in columns:
+            if owner.setdefault(column, name) != name:
+                raise InputError(
+                    f"data.groups: the column {schema.names[column]} is in both {owner[column]} "
+                    f"and {name}. Keep it in one."
+                )
+        transform = group.transform or data.transform, group.cofactor or data.cofactor
+        groups[name] = Group(np.array(columns), group.scale or data.scale, group.weight, *transform)
+    if rest := [column for column in range(len(schema.names)) if column not in owner]:
+        groups[None] = Group(np.array(rest), data.scale, 1.0, data.transform, data.cofactor)
+    return groups
+
+
+def recipe_for(data: Data, schema: Schema) -> Recipe:
+    wide_sparse = schema.sparse and len(schema.names) > NARROW
+    axes = (AUTO_AXES if wide_sparse else None) if data.reduce == "auto" else data.reduce
+    sparse = wide_sparse and axes is not None
+    recipe = Recipe(_column_groups(data, schema), data.metric == "cosine", axes, sparse)
+    if sparse and (recipe.most_whitened or schema.categorical):
+        setting = "data.categorical" if schema.categorical else "scale: whiten"
+        raise InputError(
+            f"{setting} would make the {len(schema.names):,} sparse columns dense. Leave it out, "
+            "or set data.reduce to null if there is room for dense rows."
+        )
+    return recipe

@@ -1,0 +1,131 @@
+"""What a sample of the rows settles: whether units differ, a robust centre, and the precision."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.fitting.groups import NARROW
+from hisosom_cli.preprocess.steps import Cells, dense, is_sparse
+
+SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 1 << 20, 100, 4096
+TAIL = 0.01  # the share of a column's cells that is clipped at either end
+# The quieter half of the columns holds under 0.0004 of the variance in real tables of mixed units
+# (wine, breast cancer, penguins, well logs), and over 0.03 in images, shapes and embeddings.
+QUIET_SHARE = 0.002
+MOSTLY_ZERO = 0.75  # wide rows with more zeros are counts, of which standardising boosts the noise
+WILD = 100  # a mean this many interquartile ranges from the median is made by a few huge values
+
+PRECISION_ROWS, PROBES, NEIGHBOURS = 512, 32, 5
+SHARP = 1e3  # neighbours must be this many rounding errors apart
+FLOAT32_RANGE = 1e-12, 1e15  # of the distances and cells whose squares are safe in it
+
+
+def sample_size(row_cells: int) -> int:
+    return min(MOST_ROWS, max(FEWEST_ROWS, SAMPLE_CELLS // row_cells))
+
+
+class Profile(NamedTuple):
+    """Each column's bulk, which no outlier can move. All are 0 without a known cell."""
+
+    median: np.ndarray  # one of the column's own values
+    quartile_range: np.ndarray
+    variance: np.ndarray  # once the tails are clipped
+    counts: bool  # the rows are wide and mostly zeros; the rest is then 0 for sparse rows
+
+
+def profile_of(x: Cells) -> Profile:
+    rows, width = x.shape
+    filled = np.count_nonzero(x.data if is_sparse(x) else x)
+    counts = width > NARROW and filled < (1 - MOSTLY_ZERO) * rows * width
+    if counts and is_sparse(x):
+        return Profile(np.zeros(width), np.zeros(width), np.zeros(width), True)
+    ordered = np.array(dense(x).T, order="C")
+    ordered.sort(axis=1)  # NaN last
+    known = rows - np.isnan(ordered).sum(axis=1)
+    last = np.maximum(known - 1, 0)
+
+    def at(rank: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(ordered[np.arange(width), rank].astype(np.float64))
+
+    tail = np.minimum(np.ceil(TAIL * known).astype(np.int64), last // 4)
+    median, quartiles = at(last // 2), at(last - last // 4) - at(last // 4)
+    variance = _clipped_variance(ordered, known, median, at(tail), at(last - tail))
+    return Profile(median, quartiles, variance, counts)
+
+
+@kernel
+def _clipped_variance(
+    columns: np.ndarray, known: np.ndarray, origin: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    variance = np.zeros(len(columns))
+    for c in range(len(columns)):
+        total = squares = 0.0
+        for i in range(known[c]):
+            cell = min(max(columns[c, i], low[c]), high[c]) - origin[c]
+            total, squares = total + cell, squares + cell * cell
+        if known[c]:
+            variance[c] = max(0.0, squares / known[c] - (total / known[c]) ** 2)
+    return variance
+
+
+def _quiet_share(variance: np.ndarray) -> float:
+    ordered = np.sort(variance)
+    return float(ordered[: len(ordered) // 2].sum() / ordered.sum())
+
+
+def choose_scale(profile: Profile, columns: np.ndarray, weight: np.ndarray) -> tuple[str, str]:
+    """`data.scale: auto` for these columns: the choice, and its reason.
+
+    Units plainly differ where half of the columns would have no say. A `weight` for each column
+    may have put that right already.
+    """
+    if profile.counts:
+        return "none", "the rows are wide and mostly zeros"
+    varying = profile.variance[columns] > 0
+    if varying.sum() < 2:
+        return "none", "no two columns vary"
+    variance = profile.variance[columns][varying]
+    with np.errstate(all="ignore"):
+        share = max(_quiet_share(variance), _quiet_share(variance * weight[varying] ** 2))
+    measured = f"the quieter half of the columns holds {100 * share:.2g}% of the variance"
+    if share < QUIET_SHARE:
+        return "standard", f"the units differ, as {measured}"
+    return "none", f"the columns are alike in spread, as {measured}"
+
+
+def wild_means(profile: Profile, from_median: np.ndarray) -> np.ndarray:
+    """True where subtracting the mean would cost a column's ordinary cells their precision."""
+    spread = profile.quartile_range
+    fallback = np.maximum(np.abs(profile.median), spread.max() or 1.0)
+    return np.abs(from_median) > WILD * np.where(spread > 0, spread, fallback)
+
+
+@kernel
+def _distances(x: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    """Squared, over the cells that both know. `probes` holds a row in each column."""
+    out = np.zeros((len(x), probes.shape[1]))
+    for i in range(len(x)):
+        for c in range(x.shape[1]):
+            cell = x[i, c]
+            for p in range(probes.shape[1]):
+                gap = cell - probes[c, p]
+                out[i, p] += gap * gap if gap == gap else 0.0
+    return out
+
+
+def precision_for(sample: np.ndarray, largest: float) -> np.dtype:
+    """float32, unless rounding to it would blur neighbouring rows or their squares not fit in it.
+
+    `sample` holds scaled rows in float64, and `largest` bounds every scaled cell.
+    """
+    if largest > FLOAT32_RANGE[1]:
+        return np.dtype(np.float64)
+    probes = sample[:: max(1, len(sample) // PROBES)]
+    roundings = np.sqrt(np.nansum(np.square(probes - probes.astype(np.float32)), axis=1))
+    distances = np.sqrt(_distances(sample, np.array(probes.T, order="C")))
+    for apart, rounding in zip(distances.T, roundings, strict=True):
+        near = np.sort(apart[apart > 0])[:NEIGHBOURS]
+        if len(near) and near[-1] < max(SHARP * rounding, FLOAT32_RANGE[0]):
+            return np.dtype(np.float64)
+    return np.dtype(np.float32)

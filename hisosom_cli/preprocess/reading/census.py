@@ -1,0 +1,173 @@
+"""Read one shard into scratch space: drop its empty rows, code its texts, find its ranges.
+
+Nothing that is found here depends on how the rows are cut into shards or blocks.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.missing import without_codes
+from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
+from hisosom_cli.preprocess.steps import Cells, dense, is_sparse, lengths, nothing_known, read_only
+from hisosom_cli.streams.rows import InputBlock, Shards, block_rows
+from hisosom_cli.streams.scratch import Kept, Scratch
+
+
+class Reading(NamedTuple):
+    """How the rows are to be taken in."""
+
+    where: str  # names the data in messages
+    missing: Sequence[float]
+    sparse: bool  # keep sparse rows sparse
+    need_direction: bool  # drop rows of zeros, which have no cosine with anything
+    ids: bool
+
+
+class Piece(NamedTuple):
+    """One block of a shard, in scratch space.
+
+    `kept` has `x`, or `data`, `indices` and `indptr`; `row`, the places in the block of the rows
+    that are left; `weight` and `label`; and for all rows `id_text` and `id_end`. Any but the cells
+    is empty if it would say nothing. Labels and categories have the shard's own codes.
+    """
+
+    kept: Kept
+    shard: int
+    read: int
+    rows: int
+    cells: int
+    id_bytes: int
+
+
+@kernel
+def _widen(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    for i in range(len(x)):
+        for c in range(x.shape[1]):
+            cell = x[i, c]
+            low[c] = cell if cell < low[c] else low[c]
+            high[c] = cell if cell > high[c] else high[c]
+
+
+def column_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest known cell of each column; without any, inf and -inf."""
+    rows, width = x.shape
+    low, high = np.full(width, np.inf, x.dtype), np.full(width, -np.inf, x.dtype)
+    if is_sparse(x):
+        known = ~np.isnan(x.data)
+        cells = (x.indices, x.data) if known.all() else (x.indices[known], x.data[known])
+        has_zero = np.bincount(x.indices, minlength=width) < rows
+        low[has_zero] = high[has_zero] = 0
+        np.minimum.at(low, *cells)
+        np.maximum.at(high, *cells)
+    else:
+        _widen(read_only(x), low, high)
+    return low.astype(np.float64) + 0.0, high.astype(np.float64) + 0.0  # no -0.0
+
+
+def _coded(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
+    return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
+
+
+def _id_arrays(ids: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Their UTF-8 end to end, and where each ends."""
+    texts = [] if ids is None else ids.tolist()
+    joined = "".join(texts)
+    parts = texts if joined.isascii() else (text.encode(errors="replace") for text in texts)
+    ends = np.fromiter(map(len, parts), np.int64, len(texts)).cumsum()
+    return {"id_text": np.frombuffer(joined.encode(errors="replace"), np.uint8), "id_end": ends}
+
+
+class Census:
+    """What is known of one shard once it is read. It holds no rows."""
+
+    def __init__(self, width: int) -> None:
+        self.pieces: list[Piece] = []
+        self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
+        self.dropped: Counter[str] = Counter()
+        self.texts: list[list[str]] = []  # by code: the labels, then each column's categories
+        self.plain_text = self.labelled = self.weighted = False
+
+    def usable(self, x: Cells, weight: np.ndarray, need_direction: bool) -> np.ndarray:
+        """False for the rows that cannot be trained on, which are counted by their reason."""
+        reasons = {"empty": nothing_known(x)}
+        if len(weight):
+            reasons["weightless"] = weight == 0
+        if need_direction:
+            reasons["zero"] = lengths(x) == 0
+        usable = np.ones(x.shape[0], bool)
+        for reason, rows in reasons.items():
+            self.dropped[reason] += int(np.count_nonzero(rows & usable))
+            usable &= ~rows
+        return usable
+
+
+def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
+    """Sparse rows that are to become dense do so a few at a time."""
+    if sparse or not is_sparse(block.x):
+        yield slice(None), block.x
+        return
+    step = block_rows(block.x.shape[1])
+    for start in range(0, block.x.shape[0], step):
+        yield slice(start, start + step), dense(block.x[start : start + step])
+
+
+class _ShardReader:
+    def __init__(self, schema: Schema, how: Reading, scratch: Scratch, shard: int) -> None:
+        self.schema, self.how, self.scratch, self.shard = schema, how, scratch, shard
+        self.census = Census(len(schema.names))
+        self.columns = [schema.names.index(name) for name in schema.categorical]
+        self.codes = [defaultdict(count(1).__next__, {"": 0}) for _ in range(1 + len(self.columns))]
+
+    def _with_categories(self, x: np.ndarray, categories: list[np.ndarray]) -> np.ndarray:
+        x = x.copy()
+        for column, texts, codes in zip(self.columns, categories, self.codes[1:], strict=True):
+            coded = _coded(texts, codes)
+            x[:, column] = np.where(coded, coded, np.nan)
+            if len(codes) > EARLY_CHECK:
+                check_categories(self.schema.names[column], len(codes), self.how.where)
+        return x
+
+    def _labels(self, texts: np.ndarray) -> np.ndarray:
+        codes, before = self.codes[0], len(self.codes[0])
+        coded = _coded(texts, codes)
+        if before <= EARLY_CHECK < len(codes):
+            check_labels(list(codes)[1:], None, self.schema, self.how.where)
+        return coded
+
+    def add(self, block: InputBlock, part: slice, x: Cells) -> None:
+        census, how, read = self.census, self.how, x.shape[0]
+        x = without_codes(x, how.missing)
+        if self.columns:
+            x = self._with_categories(x, [texts[part] for texts in block.categories])
+        weight = np.empty(0) if block.weight is None else block.weight[part]
+        label = np.empty(0, object) if block.label is None else block.label[part]
+        row = np.empty(0, np.int64)
+        census.plain_text |= block.plain_text
+        census.labelled, census.weighted = block.label is not None, block.weight is not None
+        if not (usable := census.usable(x, weight, how.need_direction)).all():
+            row = np.flatnonzero(usable)
+            x, weight, label = (own[row] if own.shape[0] else own for own in (x, weight, label))
+        low, high = column_ranges(x)
+        census.low, census.high = np.minimum(census.low, low), np.maximum(census.high, high)
+        arrays = (
+            {"data": x.data, "indices": x.indices, "indptr": x.indptr} if how.sparse else {"x": x}
+        )
+        arrays |= {"row": row, "weight": weight, "label": self._labels(label)}
+        arrays |= _id_arrays(block.id[part] if how.ids and block.id is not None else None)
+        sizes = read, x.shape[0], x.size, len(arrays["id_text"])
+        census.pieces.append(Piece(self.scratch.keep(arrays), self.shard, *sizes))
+
+
+def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> Census:
+    reader = _ShardReader(shards.schema, how, scratch, index)
+    for block in shards.blocks(index):
+        for part, x in _parts(block, how.sparse):
+            reader.add(block, part, x)
+    reader.census.texts = [list(codes) for codes in reader.codes]
+    return reader.census

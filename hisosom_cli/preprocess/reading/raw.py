@@ -1,0 +1,156 @@
+"""The training rows in the user's units, in scratch space, as one table that any worker can read.
+
+Sums run over blocks at fixed positions in this table, and are added in a fixed order. So they do
+not depend on the shards, the workers or where the rows are kept.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import TypeVar
+
+import numpy as np
+
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.preprocess.reading.census import Census, Piece
+from hisosom_cli.preprocess.reading.names import Names
+from hisosom_cli.preprocess.steps import Cells, is_sparse
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, block_rows, stacked
+from hisosom_cli.streams.workers import Workers
+
+Sum = TypeVar("Sum")
+SINGLY = 1 << 16  # rows this many cells apart are read one by one, without those between
+
+
+def _starts(sizes: Iterable[int]) -> np.ndarray:
+    return np.cumsum([0, *sizes], dtype=np.int64)
+
+
+def _joined(parts: list[NumberedRows]) -> NumberedRows:
+    if len(parts) == 1 or not is_sparse(parts[0].x):
+        return stacked(parts)
+    from scipy.sparse import vstack
+
+    rest = (np.concatenate(column) for column in list(zip(*parts, strict=True))[1:])
+    return NumberedRows(vstack([part.x for part in parts], "csr"), *rest)
+
+
+class RawRows:
+    """A row's position counts the rows that are trained on or held out, from 0."""
+
+    def __init__(
+        self, schema: Schema, shards: Sequence[Census], names: Sequence[Names], sparse: bool
+    ) -> None:
+        """`names` has those of the labels, then those of each categorical column."""
+        self.schema, self.width, self.sparse = schema, len(schema.names), sparse
+        self.pieces: list[Piece] = [piece for shard in shards for piece in shard.pieces]
+        self.starts = _starts(piece.rows for piece in self.pieces)
+        self.source_starts = _starts(piece.read for piece in self.pieces)
+        self.id_starts = _starts(piece.id_bytes for piece in self.pieces)
+        self.count, self.read = int(self.starts[-1]), int(self.source_starts[-1])
+        self.labelled = any(shard.labelled for shard in shards)
+        self.weighted = any(shard.weighted for shard in shards)
+        self.held_out = np.empty(0, np.int64)  # ascending positions
+        cells = sum(piece.cells for piece in self.pieces)
+        self.row_cells = max(1, -(-cells // max(1, self.count)))
+        self.step = block_rows(self.row_cells)
+        self._label_codes = names[0].recoded
+        self._category_codes = {
+            schema.names.index(column): [np.where(code < 0, np.nan, code) for code in own.recoded]
+            for column, own in zip(schema.categorical, names[1:], strict=True)
+        }
+
+    def _cells(self, piece: Piece, start: int, stop: int) -> Cells:
+        if not self.sparse:
+            return piece.kept.read("x", start, stop)
+        from scipy.sparse import csr_array
+
+        indptr = piece.kept.read("indptr", start, stop + 1)
+        cells = (piece.kept.read(name, indptr[0], indptr[-1]) for name in ("data", "indices"))
+        return csr_array((*cells, indptr - indptr[0]), shape=(stop - start, self.width))
+
+    def _part(self, at: int, start: int, stop: int, chosen: np.ndarray | None) -> NumberedRows:
+        """Rows of one piece, or those `chosen` among them, with the codes of the whole table."""
+        piece = self.pieces[at]
+        row, weight, label = (piece.kept.read(n, start, stop) for n in ("row", "weight", "label"))
+        row = row if len(row) else np.arange(start, stop)
+        rows = NumberedRows(self._cells(piece, start, stop), row, weight, label)
+        if chosen is not None:
+            x = rows.x[chosen] if self.sparse else rows.x.take(chosen, axis=0)
+            rows = rows._replace(x=np.empty(0)).take(chosen)._replace(x=x)
+        x = rows.x.copy() if self._category_codes else rows.x
+        for column, codes in self._category_codes.items():
+            x[:, column] = codes[piece.shard][np.nan_to_num(x[:, column]).astype(np.int64)]
+        label = self._label_codes[piece.shard][rows.label]
+        return NumberedRows(x, rows.row + self.source_starts[at], rows.weight, label)
+
+    def span(self, start: int, stop: int) -> NumberedRows:
+        """The rows from `start` up to `stop`. The caller must not change them."""
+        first, last = np.searchsorted(self.starts, (start, stop - 1), "right") - 1
+        parts = []
+        for at in range(first, last + 1):
+            inside = np.clip(np.array([start, stop]) - self.starts[at], 0, self.pieces[at].rows)
+            if inside[0] < inside[1]:
+                parts.append(self._part(at, int(inside[0]), int(inside[1]), None))
+        return _joined(parts)
+
+    def take(self, positions: np.ndarray) -> NumberedRows:
+        """The rows at ascending positions, of which there is at least one."""
+        if positions[-1] - positions[0] < len(positions):
+            return self.span(int(positions[0]), int(positions[-1]) + 1)
+        bounds = np.searchsorted(positions, self.starts)
+        parts: list[NumberedRows] = []
+        for at in np.flatnonzero(np.diff(bounds)).tolist():
+            inside = positions[bounds[at] : bounds[at + 1]] - self.starts[at]
+            start, stop = int(inside[0]), int(inside[-1]) + 1
+            if (stop - start) * self.row_cells > len(inside) * SINGLY:
+                parts += (self._part(at, row, row + 1, None) for row in inside.tolist())
+            else:
+                parts.append(self._part(at, start, stop, inside - start))
+        return _joined(parts)
+
+    def gather(self, positions: np.ndarray, workers: Workers) -> NumberedRows:
+        """`take`, on the workers."""
+        cuts = np.flatnonzero(np.diff(positions // (self.step * BLOCKS_A_TASK))) + 1
+        return _joined(list(workers.map(self.take, np.split(positions, cuts))))
+
+    def _blocks(self, start: int) -> Iterator[tuple[NumberedRows, np.ndarray]]:
+        """One task's blocks, each with its weights, which are 0 for held-out rows."""
+        for first in range(start, min(self.count, start + self.step * BLOCKS_A_TASK), self.step):
+            last = min(self.count, first + self.step)
+            rows = self.span(first, last)
+            weight = rows.weight.copy() if self.weighted else np.ones(last - first)
+            weight[self.held_between(first, last) - first] = 0
+            yield rows, weight
+
+    def held_between(self, start: int, stop: int) -> np.ndarray:
+        return self.held_out[slice(*np.searchsorted(self.held_out, (start, stop)))]
+
+    def _task(
+        self,
+        measure: Callable[[NumberedRows, np.ndarray], Sum],
+        merge: Callable[[Sum, Sum], Sum],
+        start: int,
+    ) -> Sum:
+        with np.errstate(all="ignore"):  # the caller checks what it gets
+            return reduce(merge, (measure(*block) for block in self._blocks(start)))
+
+    def total(
+        self,
+        measure: Callable[[NumberedRows, np.ndarray], Sum],
+        merge: Callable[[Sum, Sum], Sum],
+        workers: Workers,
+        what: str,
+    ) -> Sum:
+        """One pass: `measure` each block with its weights, and `merge` the results."""
+        starts = range(0, self.count, self.step * BLOCKS_A_TASK)
+        with np.errstate(all="ignore"):
+            return reduce(merge, workers.map(partial(self._task, measure, merge), starts, what))
+
+    def ids(self, at: int) -> tuple[np.ndarray, np.ndarray]:
+        """The UTF-8 of one piece's ids, and where each ends among those of all rows."""
+        kept = self.pieces[at].kept
+        return kept.read("id_text"), kept.read("id_end") + self.id_starts[at]
+
+    def discard(self, pieces: range) -> None:
+        for at in pieces:
+            self.pieces[at].kept.discard()

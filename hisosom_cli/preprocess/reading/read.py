@@ -1,0 +1,88 @@
+"""The first pass: every shard is read on a worker, and what they found is put together."""
+
+from collections import Counter
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.errors import InputError
+from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.preprocess.reading.census import Census, Reading, read_shard
+from hisosom_cli.preprocess.reading.codes import refuse_codes
+from hisosom_cli.preprocess.reading.holdout import held_out_rows
+from hisosom_cli.preprocess.reading.names import Names, check_categories, check_labels, settled
+from hisosom_cli.preprocess.reading.raw import RawRows
+from hisosom_cli.settings.schema import Settings
+from hisosom_cli.streams.rows import Shards
+from hisosom_cli.streams.scratch import Scratch
+from hisosom_cli.streams.workers import Workers
+
+
+class Table(NamedTuple):
+    """The training data, read and checked."""
+
+    rows: RawRows
+    labels: list[str]
+    categories: dict[str, list[str]]
+    unseen: dict[str, list[str]]  # by column, the categories that an earlier model lacks
+    dropped: dict[str, int]  # rows, by the reason
+    low: np.ndarray  # each column's range; without a known cell, -inf to inf
+    high: np.ndarray
+
+
+def _names(
+    found: list[Census], columns: list[str], how: Reading, earlier: DataFacts | None
+) -> list[Names]:
+    """Of the labels, then of each categorical column."""
+    plain = any(shard.plain_text for shard in found)
+    labels, *categories = zip(*(shard.texts for shard in found), strict=True)
+    names = [settled(labels, plain, (), earlier.labels if earlier else None)]
+    for column, texts in zip(columns, categories, strict=True):
+        known = earlier.categories[column] if earlier else None
+        names.append(settled(texts, plain, how.missing, known, may_grow=not earlier))
+        check_categories(column, len(names[-1].names), how.where)
+    return names
+
+
+def read_table(
+    shards: Shards,
+    how: Reading,
+    settings: Settings,
+    scratch: Scratch,
+    workers: Workers,
+    earlier: DataFacts | None,
+) -> Table:
+    schema, where, data = shards.schema, how.where, settings.data
+    task = partial(read_shard, shards, how, scratch)
+    found = list(workers.map(task, range(shards.n_shards), "reading" * (shards.n_shards > 1)))
+    labels, *categories = names = _names(found, schema.categorical, how, earlier)
+    raw = RawRows(schema, found, names, how.sparse)
+    dropped = sum((shard.dropped for shard in found), Counter())
+    if not raw.read:
+        raise InputError(f"{where} has no rows of data. Give at least one row of numbers.")
+    if not raw.count:
+        zero = ", all zeros" * ("zero" in dropped)
+        raise InputError(
+            f"{where}: every row is empty{zero} or has weight 0. Give rows to train on."
+        )
+    check_labels(labels.names[len(earlier.labels) if earlier else 0 :], raw.count, schema, where)
+    raw.held_out = held_out_rows(raw.count, data.holdout, settings.seed)
+
+    low = reduce(np.minimum, (shard.low for shard in found))
+    high = reduce(np.maximum, (shard.high for shard in found))
+    by_column = dict(zip(schema.categorical, categories, strict=True))
+    unbounded = low > high
+    unbounded[[schema.names.index(column) for column in by_column]] = True
+    low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
+    if data.missing == "auto":
+        refuse_codes(raw, low, high, where, workers)
+    return Table(
+        raw,
+        labels.names,
+        {column: own.names for column, own in by_column.items()},
+        {column: own.unseen for column, own in by_column.items() if own.unseen},
+        {"empty": 0, "weightless": 0} | dict(sorted(dropped.items())),
+        low,
+        high,
+    )

@@ -1,0 +1,125 @@
+"""The last pass: each worker scales some blocks and hands them to a sink, such as data.h5."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from hisosom_cli.neighbors.random import pick
+from hisosom_cli.preprocess.facts import DataFacts, Reference
+from hisosom_cli.preprocess.reading.raw import RawRows
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.steps import nothing_known
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows, stacked
+from hisosom_cli.streams.workers import Workers
+
+Receipt = TypeVar("Receipt")
+# Takes `train` or `holdout`, a position in that split, and the rows from there on.
+Sink = Callable[[str, int, NumberedRows], Receipt]
+
+# The reference rows go into the model, so their cells are bounded: by the first figure if that
+# leaves enough rows to calibrate a tail probability of 1%, and by the second in any case.
+REFERENCE_CELLS, MOST_REFERENCE_CELLS = 1 << 21, 1 << 23
+ENOUGH_REFERENCE_ROWS, MOST_REFERENCE_ROWS = 2000, 20_000
+
+
+def _reference_picks(facts: DataFacts, seed: int) -> dict[str, np.ndarray]:
+    """Positions in each split. Up to half of the rows are held-out ones."""
+    enough = min(ENOUGH_REFERENCE_ROWS, max(2, MOST_REFERENCE_CELLS // facts.width))
+    size = min(MOST_REFERENCE_ROWS, max(enough, REFERENCE_CELLS // facts.width))
+    rows = facts.rows
+    held = pick(rows.holdout, max(size // 2, size - rows.train), seed + 2)
+    return {"train": pick(rows.train, size - len(held), seed + 2), "holdout": held}
+
+
+class _Done(NamedTuple, Generic[Receipt]):
+    receipts: list[Receipt]
+    reference: list[tuple[str, NumberedRows]]
+    stop: int  # the position of the first row that the task did not need
+
+
+class Scaler:
+    """Blocks of training rows have `block_rows` rows, whatever was held out between them."""
+
+    def __init__(self, raw: RawRows, facts: DataFacts, transforms: Transforms, seed: int) -> None:
+        self.raw, self.transforms, self.seed = raw, transforms, seed
+        self.dtype, self.width, self.count = facts.dtype, facts.width, facts.rows.train
+        self.step, self.picks = block_rows(facts.width), _reference_picks(facts, seed)
+        self._trained_before = raw.held_out - np.arange(len(raw.held_out))
+
+    def _position(self, trained: int) -> int:
+        """Where the block starts that has this many training rows before it."""
+        if trained >= self.count:
+            return self.raw.count
+        return trained and trained + int(np.searchsorted(self._trained_before, trained, "right"))
+
+    def _room(self, count: int) -> NumberedRows:
+        return NumberedRows(
+            np.empty((count, self.width), self.dtype),
+            np.empty(count, np.int64),
+            np.empty(count * self.raw.weighted),
+            np.empty(count * self.raw.labelled, np.int32),
+        )
+
+    def _scale(self, positions: np.ndarray, into: NumberedRows) -> None:
+        """Wide rows that are reduced are read a part at a time."""
+        for start in range(0, len(positions), self.raw.step):
+            rows = self.raw.take(positions[start : start + self.raw.step])
+            self.transforms.apply(rows.x, out=into.x[start : start + self.raw.step])
+            into.put(start, rows._replace(x=into.x[:0]))
+        # A row at the very mean has no direction, and one of new categories no known cell.
+        if self.transforms.cosine or self.raw.schema.categorical:
+            into.x[nothing_known(into.x)] = 0
+
+    def _task(
+        self, sink: Sink[Receipt] | None, whole: NumberedRows | None, blocks: range
+    ) -> _Done[Receipt]:
+        receipts, reference, stop = [], [], 0
+        for trained in blocks:
+            start, stop = self._position(trained), self._position(trained + self.step)
+            held = self.raw.held_between(start, stop)
+            splits = (
+                ("train", trained, np.delete(np.arange(start, stop), held - start)),
+                ("holdout", start - trained, held),
+            )
+            for split, first, positions in splits:
+                last, picks = first + len(positions), self.picks[split]
+                if first == last:
+                    continue
+                kept = whole if split == "train" else None
+                rows = kept.part(first, last) if kept else self._room(last - first)
+                self._scale(positions, rows)
+                receipts += [sink(split, first, rows)] if sink else []
+                inside = picks[slice(*np.searchsorted(picks, (first, last)))]
+                reference.append((split, rows.take(inside - first)))
+        return _Done(receipts, reference, stop)
+
+    def run(
+        self, workers: Workers, sink: Sink[Receipt] | None, hold: bool
+    ) -> tuple[list[Receipt], Reference, ArrayRows | None]:
+        """What the sink returned, the reference rows, and with `hold` the training rows.
+
+        Only threads can `hold`. The raw rows are used up.
+        """
+        whole = self._room(self.count) if hold else None
+        raw, blocks = self.raw, range(0, self.count, self.step)
+        size = max(1, BLOCKS_A_TASK * min(self.step, raw.step) // self.step)
+        tasks = [blocks[at : at + size] for at in range(0, len(blocks), size)]
+        receipts, sampled, freed = [], [], 0
+        for done in workers.map(partial(self._task, sink, whole), tasks, "scaling"):
+            receipts += done.receipts
+            sampled += done.reference
+            if not workers.remote:  # there, a task may be repeated
+                used = int(np.searchsorted(raw.starts[1:], done.stop, "right"))
+                raw.discard(range(freed, used))
+                freed = used
+        if workers.remote:
+            shares = [range(at, len(raw.pieces), workers.count) for at in range(workers.count)]
+            list(workers.map(raw.discard, shares))
+        rows = stacked([rows for _, rows in sampled])
+        held = np.concatenate([np.full(len(part.x), split == "holdout") for split, part in sampled])
+        sampled.clear()
+        order = np.random.default_rng(self.seed).permutation(len(held))
+        reference = Reference(rows.x[order], rows.weights()[order], held[order])
+        return receipts, reference, ArrayRows(whole) if whole else None

@@ -1,0 +1,48 @@
+"""The preparation alone, without a map."""
+
+import pickle
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.io.readers import plan_training
+from hisosom_cli.io.readers.types import memory_source
+from hisosom_cli.io.source import roles_of
+from hisosom_cli.settings.python import settings_of
+from hisosom_cli.streams.workers import Threads
+from hisosom_cli.training import prepare_training
+
+
+class Ready(NamedTuple):
+    facts: object
+    transforms: object
+    reference: object
+    rows: object  # the training rows
+
+    @property
+    def x(self):
+        return self.rows.x.astype(np.float64)
+
+
+def ready(x, earlier=None, block_cells=1 << 20, jobs=1, seed=0, **data):
+    settings = settings_of({"data": {"holdout": 0} | data, "seed": seed})
+    plan = plan_training(memory_source(x, "x"), roles_of(settings.data), block_cells)
+    prepared, training = prepare_training(*plan.rows(), settings, Threads(jobs), earlier)
+    return Ready(*prepared, training.rows.whole)
+
+
+class Elsewhere:
+    """Workers that share nothing with the caller, and do each task twice, as Dask's may."""
+
+    remote, count = True, 3
+
+    def __init__(self):
+        self.largest_result = 0
+
+    def map(self, task, items, what=""):
+        for item in items:
+            for _ in range(2):
+                sent, argument = pickle.loads(pickle.dumps((task, item)))
+                result = pickle.dumps(sent(argument))
+            self.largest_result = max(self.largest_result, len(result))
+            yield pickle.loads(result)
