@@ -55,7 +55,7 @@ def test_values_take_the_schemas_type_and_are_remembered_so(cli):
         ("train: {polish: 2}", "It should be true or false."),
         ("refine:\n  nodes: 250, 24", "a list needs brackets, as in [250, 24]"),
         ("seed: 1e9999999999", "seed is '1e9999999999'"),
-        ("data: {holdout: 1}", "It should be less than 1."),
+        ("data: {holdout: 1}", "It should be 'auto' or less than 1."),
         ("refine: {target_snr: .nan}", "refine.target_snr is '.nan'"),
         ("refine: {nodes: [4], budget: [9, 9]}", "refine has more entries in budget"),
         ("data: {generate: {n_samples: 9}}", "data.generate.name is missing"),
@@ -137,7 +137,7 @@ def test_paths_and_patterns_are_relative_to_the_config(cli):
     for part in range(2):
         np.save(f"part-{part}.npy", cloud(20, 2, part))
     cli("-c", "con[fig]s/c.yaml", "graph")
-    assert meta("runs/a/data.h5")["content"]["rows"] == {"source": 40, "train": 36, "holdout": 4}
+    assert meta("runs/a/data.h5")["content"]["rows"] == {"source": 40, "train": 40, "holdout": 0}
 
 
 @pytest.mark.parametrize("name", ["digits", "roll_1m"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from preparing import ready
-from references import cloud
+from references import blobs, cloud
 from runs import Run, write_csv
 from scipy import sparse
 from sklearn import datasets
@@ -22,9 +22,15 @@ MIXED = {
     "wine": datasets.load_wine().data,
     "cancer": datasets.load_breast_cancer().data,
     "two timestamps": STAMPS,
+    "one loud column": cloud(500, 11) * ([30] + [1] * 10),
+    "price tiers": np.column_stack(
+        [RNG.choice([1000, 5000, 9000], 500), RNG.normal(size=(500, 2))]
+    ),
+    "a long tail": np.column_stack([RNG.lognormal(0, 3, 500), RNG.normal(size=(500, 2))]),
 }
 ALIKE = {"digits": datasets.load_digits().data, "iris": datasets.load_iris().data}
 ALIKE |= {name: surface(name, 500) for name in SURFACES} | {"few": cloud(12, 3)}
+ALIKE["far clusters"] = blobs(np.array([[0, 0, 0], [100, 0, 0], [300, 0, 0]]), (100, 30, 70))
 
 
 def with_cells(x, value, share=0.03):

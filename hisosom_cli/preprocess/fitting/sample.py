@@ -12,7 +12,12 @@ SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 1 << 20, 100, 4096
 TAIL = 0.01  # the share of a column's cells that is clipped at either end
 # The quieter half of the columns holds under 0.0004 of the variance in real tables of mixed units
 # (wine, breast cancer, penguins, well logs), and over 0.03 in images, shapes and embeddings.
-QUIET_SHARE = 0.002
+QUIET_SHARE = 0.003
+LOUD_SHARE, LOUD_AMONG = 0.95, 4  # or one column has this share, among at least so many
+# Far clusters make a column loud in any unit. So the columns are compared again with the gaps
+# closed that take up this share of the range, and have that share of the cells on either side.
+GAP, CLUSTER = 0.05, 0.02
+IN_CLUSTERS = 10  # there the quiet columns must have this many times the share, to count as alike
 MOSTLY_ZERO = 0.75  # wide rows with more zeros are counts, of which standardising boosts the noise
 WILD = 100  # a mean this many interquartile ranges from the median is made by a few huge values
 
@@ -31,6 +36,7 @@ class Profile(NamedTuple):
     median: np.ndarray  # one of the column's own values
     quartile_range: np.ndarray
     variance: np.ndarray  # once the tails are clipped
+    within: np.ndarray  # the same within clusters, where they have any spread
     counts: bool  # the rows are wide and mostly zeros; the rest is then 0 for sparse rows
 
 
@@ -39,7 +45,7 @@ def profile_of(x: Cells) -> Profile:
     filled = np.count_nonzero(x.data if is_sparse(x) else x)
     counts = width > NARROW and filled < (1 - MOSTLY_ZERO) * rows * width
     if counts and is_sparse(x):
-        return Profile(np.zeros(width), np.zeros(width), np.zeros(width), True)
+        return Profile(np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width), True)
     ordered = np.array(dense(x).T, order="C")
     ordered.sort(axis=1)  # NaN last
     known = rows - np.isnan(ordered).sum(axis=1)
@@ -50,28 +56,41 @@ def profile_of(x: Cells) -> Profile:
 
     tail = np.minimum(np.ceil(TAIL * known).astype(np.int64), last // 4)
     median, quartiles = at(last // 2), at(last - last // 4) - at(last // 4)
-    variance = _clipped_variance(ordered, known, median, at(tail), at(last - tail))
-    return Profile(median, quartiles, variance, counts)
+    low, high = at(tail), at(last - tail)
+    variance, within = (
+        _clipped_variance(ordered, known, low, high, gap * (high - low)) for gap in (1.0, GAP)
+    )
+    return Profile(median, quartiles, variance, np.where(within > 0, within, variance), counts)
 
 
 @kernel
 def _clipped_variance(
-    columns: np.ndarray, known: np.ndarray, origin: np.ndarray, low: np.ndarray, high: np.ndarray
+    columns: np.ndarray, known: np.ndarray, low: np.ndarray, high: np.ndarray, gap: np.ndarray
 ) -> np.ndarray:
+    """Of sorted columns, in which the steps between clusters that exceed `gap` are closed."""
     variance = np.zeros(len(columns))
     for c in range(len(columns)):
-        total = squares = 0.0
-        for i in range(known[c]):
-            cell = min(max(columns[c, i], low[c]), high[c]) - origin[c]
-            total, squares = total + cell, squares + cell * cell
-        if known[c]:
-            variance[c] = max(0.0, squares / known[c] - (total / known[c]) ** 2)
+        count, before = known[c], low[c]
+        side = max(3, CLUSTER * count)
+        place = total = squares = 0.0
+        for i in range(count):
+            cell = min(max(columns[c, i], low[c]), high[c])
+            closed = cell - before > gap[c] and side <= i <= count - side
+            place += 0.0 if closed else cell - before
+            total, squares, before = total + place, squares + place * place, cell
+        if count:
+            variance[c] = max(0.0, squares / count - (total / count) ** 2)
     return variance
 
 
-def _quiet_share(variance: np.ndarray) -> float:
-    ordered = np.sort(variance)
-    return float(ordered[: len(ordered) // 2].sum() / ordered.sum())
+def _imbalance(variance: np.ndarray, strictness: float = 1.0) -> str:
+    """In words, how a few columns drown the others. Empty if they do not."""
+    shares = np.sort(variance) / variance.sum()
+    if (quiet := shares[: len(shares) // 2].sum()) < strictness * QUIET_SHARE:
+        return f"the quieter half of the columns holds only {100 * quiet:.2g}% of the variance"
+    if len(shares) >= LOUD_AMONG and 1 - shares[-1] < strictness * (1 - LOUD_SHARE):
+        return f"one column holds {100 * shares[-1]:.3g}% of the variance"
+    return ""
 
 
 def choose_scale(profile: Profile, columns: np.ndarray, weight: np.ndarray) -> tuple[str, str]:
@@ -87,11 +106,13 @@ def choose_scale(profile: Profile, columns: np.ndarray, weight: np.ndarray) -> t
         return "none", "no two columns vary"
     variance = profile.variance[columns][varying]
     with np.errstate(all="ignore"):
-        share = max(_quiet_share(variance), _quiet_share(variance * weight[varying] ** 2))
-    measured = f"the quieter half of the columns holds {100 * share:.2g}% of the variance"
-    if share < QUIET_SHARE:
-        return "standard", f"the units differ, as {measured}"
-    return "none", f"the columns are alike in spread, as {measured}"
+        if not (how := _imbalance(variance)):
+            return "none", "the columns are alike in spread"
+        if not _imbalance(variance * weight[varying] ** 2):
+            return "none", "the columns are alike in spread, once they are weighted"
+        if not _imbalance(profile.within[columns][varying], IN_CLUSTERS):
+            return "none", "the columns are alike in spread, but for the gaps between clusters"
+    return "standard", f"the units differ, as {how}"
 
 
 def wild_means(profile: Profile, from_median: np.ndarray) -> np.ndarray:
