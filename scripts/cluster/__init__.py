@@ -1,0 +1,1 @@
+"""What the scripts about unattended and distributed runs share."""
