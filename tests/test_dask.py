@@ -4,24 +4,36 @@
 
 import errno
 import json
+import operator
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-import cloudpickle
 import dask
 import psutil
 import pytest
-from batch import ENVIRONMENT, assert_same_run, at_write, call, litter, started, unbroken, until  # noqa: F401
+from accidents import fatal_once
+from batch import (  # noqa: F401
+    ENVIRONMENT,
+    TRAIN,
+    assert_same_run,
+    at_write,
+    call,
+    litter,
+    started,
+    unbroken,
+    until,
+)
 from conftest import PROJECT
 from distributed import Client, LocalCluster
+from references import sheet
+from runs import write_csv
 
 from hisosom_cli.errors import InputError, TryAgainError
-from hisosom_cli.hierarchy import level
 from hisosom_cli.runs import workers
 from hisosom_cli.runs.dask import launch, remote
 from hisosom_cli.runs.dask import workers as cluster
@@ -48,17 +60,11 @@ def listening(process):
     return [c.laddr for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
 
 
-def test_two_workers_give_the_threaded_model_though_one_is_killed(cli, call, unbroken, monkeypatch):
-    def fatal_once(*arguments):
-        if arguments[-1].first and not os.path.lexists("victim"):
-            try:
-                Path("victim").symlink_to(str(os.getpid()))
-                os.kill(os.getpid(), signal.SIGKILL)
-            except FileExistsError:
-                pass
-        from hisosom_cli.hierarchy.level import fit_batch
-
-        return fit_batch(*arguments)
+def test_workers_give_the_threaded_results_though_some_are_killed(cli, monkeypatch):
+    def with_accidents(self, task, items, what=""):
+        if self.remote and what in victims:
+            task = partial(fatal_once, Path(what).absolute(), task)
+        return plain_map(self, task, items, what)
 
     def watch(self, task, items):
         if not seen:
@@ -68,16 +74,33 @@ def test_two_workers_give_the_threaded_model_though_one_is_killed(cli, call, unb
                 Client(self._client.scheduler.address.replace("tls:", "tcp:"), timeout=0.5)
         return dask_map(self, task, items)
 
-    seen, dask_map = [], cluster.Cluster.map
-    monkeypatch.setattr(remote, "_Sealer", cloudpickle.Pickler)  # for the local function
-    monkeypatch.setattr(level, "fit_batch", fatal_once)
+    def work(name, *settings):
+        sizes = "-s", "train.nodes=8", "-s", "refine.nodes=[4]", "-d", "shard-*.csv"
+        asked = "query", "-i", "shard-0.csv", "-i", "shard-2.csv", "-o", f"{name}/answers.h5"
+        return cli("-r", name, *sizes, *settings, *TRAIN, *asked)
+
+    for n in range(3):
+        x, y = sheet(400, n).T
+        write_csv(f"shard-{n}.csv", id=[f"{n}-{i}" for i in range(400)], x=x, y=y, label=x > n)
+    threaded, victims = work("threads"), ("reading", "level-2: maps", "query")
+    seen, plain_map, dask_map = [], workers.WithProgress.map, cluster.Cluster.map
+    monkeypatch.setattr(workers.WithProgress, "map", with_accidents)
     monkeypatch.setattr(cluster.Cluster, "map", watch)
-    assert cli("-q", *LOCAL, "-s", "dask.workers=2", *call).err == ""
-    assert Path("victim").readlink().name != str(os.getpid())
-    assert_same_run(A, unbroken)
+    done = work("a", *LOCAL, "-s", "dask.workers=2")
+    assert done.out == threaded.out and done.err.count("starting 2 Dask workers") == 1
+    assert len({Path(what).readlink() for what in victims}) == len(victims)
+    assert_same_run(A, Path("threads"), ["data", "graph", "level-2", "model", "answers"])
     assert [[port.ip for port in ports] for ports in seen] == [["127.0.0.1"]] * 3  # and no HTTP
     assert not own_workers() and not litter(A)
-    assert cli("-s", "dask.scheduler=threads", *call).err.count("is current") == 7
+    # With nothing to train, and for a query that does not ask for them, none are started.
+    assert "Dask" not in cli("-r", A, *TRAIN).err + cli("-r", A, "query", "-i", "shard-0.csv").err
+
+
+def test_a_sweep_starts_one_cluster(cli):
+    sweep = "-s", "sweep.seed=[0,1]", "-s", "data.generate={name: roll_a, n_samples: 300}"
+    log = cli("-r", "s", "-j", 1, *LOCAL, *sweep, "sweep").err
+    assert log.count("starting 1 Dask workers") == 1 and log.count("level-1: ") == 2
+    assert not own_workers() and not litter(Path("s"))
 
 
 @pytest.fixture
@@ -107,8 +130,12 @@ def test_an_existing_cluster(cli, call, unbroken, scheduler, tmp_path):
             assert_same_run(A, unbroken)
             with cluster.opened(settings, workers.Places(A, A), 1) as theirs:
                 assert list(theirs.map(abs, range(-30, 0))) == list(range(30, 0, -1))
+                large = partial(operator.getitem, bytes(range(256)) * 4096)
+                assert list(theirs.map(large, range(200))) == list(range(200))
+                before = []
                 with pytest.raises(InputError, match="write KEY=VALUE"):
-                    list(theirs.map(load.from_option, ["seed"]))
+                    before.extend(theirs.map(load.from_option, ["seed=1"] * 40 + ["seed"] * 20))
+                assert len(before) == 40
                 with pytest.raises(OSError) as raised:
                     list(theirs.map(os.stat, ["/dev/null/x"]))
                 assert (raised.value.errno, raised.value.filename) == (errno.ENOTDIR, "/dev/null/x")
