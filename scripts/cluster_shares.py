@@ -69,9 +69,8 @@ def shares(work: Path, rows: int, workers: int) -> None:
         "query": ("query", "-i", work / "shards", "-o", f"{work}/answers.parquet/"),
     }
     print(f"{rows:,} rows, {workers} workers\n")
-    print(
-        "| Command | Caller, CPU s | Workers, CPU s | Caller's share | Wall, s |\n|---|---|---|---|---|"
-    )
+    print("| Command | Caller, CPU s | Workers, CPU s | Caller's share | Wall, s |")
+    print("|---" * 5 + "|")
     for name, arguments in jobs.items():
         wall, caller, others = measured(*common, *arguments)
         share = caller / (caller + others)

@@ -112,7 +112,7 @@ def test_a_full_disk_in_the_spool_a_shard_or_a_checkpoint(cli, call, unbroken, m
     assert "work" in assert_fails_cleanly(cli, "data.h5", 20_000, *call)
     cli(*call[:-4])
     assert "work" in assert_fails_cleanly(cli, "scratch/work", 100, *call)
-    assert ".npz" in assert_fails_cleanly(cli, "level-3-", 100, *call)
+    assert ".batch" in assert_fails_cleanly(cli, "level-3-", 100, *call)
     cli(*call)
     assert_same_run(A, unbroken)
     assert not litter(A)
@@ -138,7 +138,8 @@ def test_a_flipped_byte_costs_only_its_artifact(cli, call, unbroken, name, part)
     shutil.copytree(unbroken, A)
     with h5py.File(A / f"{name}.h5") as file:
         inside = next(key for key in ("train/x", "nodes/x", "x", "y", "meta") if key in file)
-        at = file[inside].id.get_chunk_info(0).byte_offset + 5
+        stored = file[inside].id
+        at = (stored.get_offset() or stored.get_chunk_info(0).byte_offset) + 5
     flip(A / f"{name}.h5", at if part == "array" else 60)
     others = {path: path.stat().st_ino for path in A.glob("*.h5") if path.stem != name}
     if name in ("model", "eval"):  # nothing is lost with these
@@ -153,7 +154,7 @@ def test_a_flipped_byte_costs_only_its_artifact(cli, call, unbroken, name, part)
 
 def test_a_damaged_checkpoint_costs_only_its_batch(cli, call, unbroken):
     assert_fails_cleanly(cli, "level-3.h5", 5000, *call)
-    first, second, *rest = sorted(A.glob(".hisosom-scratch/level-3-*/*.npz"))
+    first, second, *rest = sorted(A.glob(".hisosom-scratch/level-3-*/*.batch"))
     flip(first, 200)
     os.truncate(second, 100)
     assert f"resuming after {len(rest)} of {len(rest) + 2} batches" in cli(*call).err
@@ -162,14 +163,14 @@ def test_a_damaged_checkpoint_costs_only_its_batch(cli, call, unbroken):
 
 
 def test_no_flipped_byte_makes_a_checkpoint_give_other_arrays(tmp_path):
-    path, wanted = tmp_path / "c.npz", {"x": np.arange(3.0)}
+    path, wanted = tmp_path / "c.batch", {"x": np.arange(3.0)}
     save_arrays(path, wanted)
+    np.testing.assert_equal(load_arrays(path), wanted)
     sound = path.read_bytes()
     for at in range(len(sound)):
-        for bits in 0x08, 0x0E, 0xFF:  # the first two also turn on a kind of compression
+        for bits in 0x01, 0xFF:
             path.write_bytes(sound[:at] + bytes([sound[at] ^ bits]) + sound[at + 1 :])
-            found = load_arrays(path)
-            assert found is None or all(np.array_equal(found[k], wanted[k]) for k in wanted)
+            assert load_arrays(path) is None
 
 
 def test_the_next_output_clears_what_a_killed_one_left(cli, unbroken):

@@ -17,10 +17,12 @@ from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.io.slabs import Receipt, Slab
 from hisosom_cli.streams.rows import rows_within
+from hisosom_cli.streams.workers import Threads, Workers
 
 VERSION = 2  # the latest that we read. A file gets the lowest that describes it
 CHECKSUMS = "checksums"  # the group that holds those of each slab, under the slab's own name
 CHUNK_BYTES = 1 << 20
+VERIFIED_CELLS = 1 << 20  # at a time; a whole number of chunks
 # From 1.10 on, HDF5 checksums all of its own structures.
 _FORMAT = {"libver": ("v110", "v110"), "locking": False, "rdcc_nbytes": 0}
 Meta = dict[str, Any]
@@ -105,6 +107,16 @@ class Writer:
         slab = _slab(Path(self.file.filename), name, dataset)
         self._slabs[name] = slab, []
         return slab
+
+    def put_all(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
+        """Write whole arrays. Large ones become slabs, whose checksums cost far less."""
+        for name, array in arrays.items():
+            if array.nbytes < CHUNK_BYTES:
+                self.add(prefix + name, array)
+            else:
+                self.collect(
+                    [self.reserve(prefix + name, array.shape, array.dtype).write(0, array)]
+                )
 
     def collect(self, receipts: Iterable[Receipt]) -> None:
         for receipt in receipts:
@@ -202,12 +214,17 @@ class Reader:
                 if name != "meta" and not name.startswith(f"{CHECKSUMS}/")
             }
 
-    def verify(self) -> None:
-        """Read everything, which checks every checksum."""
+    def verify(self, workers: Workers | None = None) -> None:
+        """Read everything, which checks every checksum. The `workers` read the slabs."""
+        shared = []
         for name, shape in self.shapes().items():
-            step = rows_within(CHUNK_BYTES, math.prod(shape[1:]))  # a few chunks
+            step = rows_within(VERIFIED_CELLS, math.prod(shape[1:]))
             for start in range(0, shape[0], step):
-                self.read(name, start, start + step)
+                if name in self.slabs:
+                    shared.append((name, start, start + step))
+                else:
+                    self.read(name, start, start + step)
+        list((workers or Threads(1)).map(Pinned(self).check, shared, "verifying"))
 
 
 class Pinned:
@@ -235,6 +252,9 @@ class Pinned:
         except InputError:
             with reading_version(self.path, self.digest):
                 raise
+
+    def check(self, span: tuple[str, int, int]) -> None:
+        self.read(*span)
 
 
 def pinned(path: Path, digest: str) -> Pinned:

@@ -1,40 +1,42 @@
 """Files that last only while a stage runs: scratch space that outgrows memory, and checkpoints."""
 
+import io
 import math
 import os
-import zipfile
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
+import xxhash
 
 from hisosom_cli.errors import TryAgainError
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.streams.scratch import Kept, KeptInMemory
 
 Arrays = dict[str, np.ndarray]
+_CHECKSUM_BYTES = 16
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """A checksum, and then the names and each array in NumPy's format. A zip's CRC is slower."""
+    content = io.BytesIO()
+    for array in np.array(list(arrays)), *arrays.values():
+        np.save(content, array, allow_pickle=False)
     with replacing(path, durable=False) as partial, partial.open("wb") as stream:
-        np.savez(stream, **arrays, _count=len(arrays))  # a zip's own index has no checksum
+        stream.writelines([xxhash.xxh3_128_digest(content.getbuffer()), content.getbuffer()])
 
 
 def load_arrays(path: Path) -> Arrays | None:
-    """None if the file is missing, lacks an array or fails its checksums."""
+    """None if the file is missing or fails its checksum."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            # We compress nothing, and each decompressor fails with errors of its own.
-            if any(item.compress_type for item in archive.infolist()) or archive.testzip():
-                return None
-        with np.load(path) as archive:
-            arrays = dict(archive)
-        return arrays if arrays.pop("_count") == len(arrays) else None
-    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, TokenError):
+        stream = io.BytesIO(path.read_bytes())
+    except OSError:
         return None
+    if stream.read(_CHECKSUM_BYTES) != xxhash.xxh3_128_digest(stream.getbuffer()[_CHECKSUM_BYTES:]):
+        return None
+    return {name: np.load(stream) for name in np.load(stream).tolist()}
 
 
 def _write(stream: IO[bytes], arrays: Iterable[np.ndarray]) -> None:

@@ -22,7 +22,7 @@ class FolderCheckpoints:
     def _path(self, batch: PatchBatch) -> Path:
         """Another version would have fitted other maps, so it has another folder."""
         made_by = digest_of(self.step.fingerprint, __version__, source_digest("hierarchy"))
-        name = f"{batch.first}-{batch.first + len(batch.patches.parent)}.npz"
+        name = f"{batch.first}-{batch.first + len(batch.patches.parent)}.batch"
         return self.scratch / f"{self.step.name}-{made_by[:16]}" / name
 
     def load(self, batches: list[PatchBatch]) -> dict[int, FittedBatch]:

@@ -33,7 +33,7 @@ from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, RowSource, bytes_a_row
 from hisosom_cli.streams.workers import Threads, Workers
 
-HASHED_BY_CALLER = 1 << 28  # bytes; that takes less time than workers need to start
+CHECKED_BY_CALLER = 1 << 28  # bytes; that takes less time than workers need to start
 
 
 @dataclass
@@ -67,15 +67,15 @@ class Experiment:
         if gone and not self.overwrite and self._holds_source():
             log.warning("%s is not there, so the rows in data.h5 are used", listed(data.path))
             return None
-        return self.contents.of(data, self._hashers)
+        return self.contents.of(data, self._checkers)
 
     def _holds_source(self) -> bool:
         known = self.folder.meta("data")
         return bool(known and known["settings"]["data"]["path"] == list(self.settings.data.path))
 
-    def _hashers(self, size: int) -> Workers:
-        """No cluster is started just to find that a little data has not changed."""
-        if size < HASHED_BY_CALLER and self.folder.artifact("data").exists():
+    def _checkers(self, size: int) -> Workers:
+        """No cluster is started just to find that this many bytes have not changed."""
+        if size < CHECKED_BY_CALLER and self.folder.artifact("data").exists():
             return WithProgress(Threads(self.resources.jobs))
         return self.workers()
 
@@ -151,7 +151,9 @@ class Experiment:
         """Whether the step can be skipped. If not, it may be made."""
         if step.name in self.current:
             return True
-        state = steps.state_of(step, self.folder, verify=True)
+        path = self.folder.artifact(step.name)
+        checkers = self._checkers(path.stat().st_size) if path.exists() else None
+        state = steps.state_of(step, self.folder, verify=True, workers=checkers)
         if state.kind == "current" and state.meta:
             log.info("%s.h5 is current", step.name, extra={"stage": step.name})
             self.current[step.name] = state.meta

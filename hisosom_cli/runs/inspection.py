@@ -78,7 +78,7 @@ def of_run(run: Experiment) -> Facts:
     stages = []
     for name, (kind, meta, why) in _states(run).items():
         stage = {"name": name, "state": kind, "why": why}
-        if saved := len(list(run.folder.scratch.glob(f"{name}-*/*.npz"))):
+        if saved := len(list(run.folder.scratch.glob(f"{name}-*/*.batch"))):
             stage["why"] = f"{why}; " * bool(why) + f"{saved} batches are checkpointed"
         stages.append(stage | _facts(run.folder.artifact(name), meta) if meta else stage)
     return {"run_dir": str(run.folder.path), "stages": stages, "settings": run.settings.plain()}

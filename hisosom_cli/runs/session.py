@@ -4,6 +4,7 @@ Imports are late, so that a query loads neither the config's libraries nor the t
 """
 
 import os
+import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -185,8 +186,12 @@ class Session(ExitStack):
 
     def _places(self) -> Places:
         work = self.work_folder
+        logs = work.parent / "dask-logs"
+        if not (logs.exists() or (work.parent / "hisosom-run.yaml").exists() or self.stages):
+            # Outside a run folder they are kept only to explain a failure.
+            self.push(lambda failure, *_: None if failure else shutil.rmtree(logs, True))
         self.callback(self.release_workers)  # before their folder goes
-        return Places(work, work.parent / "dask-logs")
+        return Places(work, logs)
 
     def release_workers(self) -> None:
         """End the cluster, whose machines would idle through what follows."""

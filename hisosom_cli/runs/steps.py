@@ -9,6 +9,7 @@ from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.settings.schema import Group, Settings
+from hisosom_cli.streams.workers import Workers
 
 ROOT_STEPS = ("data", "graph", "embedding", "level-1")
 NO_EFFECT = ("path", "image_shape")  # settings that no artifact depends on
@@ -98,7 +99,9 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     )
 
 
-def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
+def state_of(
+    step: Step, folder: RunFolder, *, verify: bool, workers: Workers | None = None
+) -> State:
     try:
         meta = folder.meta(step.name)
         if meta is None:
@@ -112,7 +115,7 @@ def state_of(step: Step, folder: RunFolder, *, verify: bool) -> State:
                 return State("stale", meta, why or "an earlier stage has been redone")
         if verify:
             with reading(folder.artifact(step.name)) as reader:
-                reader.verify()
+                reader.verify(workers)
     except DamagedError as error:
         return State("damaged", None, str(error))
     return State("current", meta)

@@ -1,6 +1,7 @@
 """`refine`: add levels until the stop rule holds (Algorithm 3), then publish the model."""
 
 import shutil
+from collections import deque
 from collections.abc import Iterator
 
 from hisosom_cli.errors import DamagedError
@@ -11,9 +12,9 @@ from hisosom_cli.hierarchy.level import fit_level
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.stop_rule import target_is_met
 from hisosom_cli.hierarchy.tree import Nodes
-from hisosom_cli.io.artifact import Meta, Writer, reading
+from hisosom_cli.io.artifact import Meta, reading
 from hisosom_cli.io.facts import as_json, level_facts
-from hisosom_cli.io.model_file import Packing, add_nodes
+from hisosom_cli.io.model_file import Packing
 from hisosom_cli.model import Model
 from hisosom_cli.runs import memory, steps
 from hisosom_cli.runs.checkpoints import FolderCheckpoints
@@ -21,8 +22,6 @@ from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.stages.clusters import with_clusters
 from hisosom_cli.runs.steps import Step
-
-WRITTEN_AT_ONCE = 1 << 16  # whole chunks, so that HDF5 never has to read one back
 
 
 def wanted_levels(run: Experiment) -> Iterator[tuple[Step, Patches]]:
@@ -117,31 +116,15 @@ def _remove_orphans(run: Experiment) -> None:
         shutil.rmtree(checkpoints, ignore_errors=True)
 
 
-class _LevelWriter:
-    """Stores a level's nodes while the rest of its maps are being fitted."""
-
-    def __init__(self, writer: Writer, packing: Packing) -> None:
-        self._writer, self._packing, self._written = writer, packing, 0
-
-    def take(self, nodes: Nodes) -> None:
-        self._nodes = nodes
-        if (whole := len(nodes.x) // WRITTEN_AT_ONCE * WRITTEN_AT_ONCE) > self._written:
-            self.flush(whole)
-
-    def flush(self, end: int) -> None:
-        add_nodes(self._writer, self._nodes.span(self._written, end), self._packing)
-        self._written = end
-
-
 def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> None:
     tree, packing = run.tree(level - 1), Packing.of(run.data)
     memory.check_level(tree, patches, sizes.map_options(run.settings), run.resources)
     run.accept()
     checkpoints = FolderCheckpoints(run.folder.scratch, step, packing)
     with run.making(step) as (writer, meta):
-        stored = _LevelWriter(writer, packing)
-        tree, facts = fit_level(run.training(), tree, patches, checkpoints, stored.take)
-        stored.flush(facts.nodes)
+        made: deque[Nodes] = deque(maxlen=1)  # the level's own nodes, with no padding of y
+        tree, facts = fit_level(run.training(), tree, patches, checkpoints, made.append)
+        writer.put_all(packing.packed(made.pop()), "nodes/")
         run.trees, meta["content"] = {level: tree}, as_json(facts)
     run.report(step.name, summary(facts))
 

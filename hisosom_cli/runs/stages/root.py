@@ -21,7 +21,7 @@ def graph(run: Experiment) -> None:
     run.accept()
     with run.making(step) as (writer, meta):
         sample, edges, neighbours, copies = root.build_graph(run.rows(), run.settings)
-        writer.add_all({"x": sample.x, "weight": sample.weight, "row": sample.first})
+        writer.put_all({"x": sample.x, "weight": sample.weight, "row": sample.first})
         writer.add_all({"offsets": edges.offsets, "target": edges.target, "length": edges.length})
         meta["content"] = {
             "points": len(sample.x),
@@ -49,7 +49,7 @@ def embed(run: Experiment) -> None:
     run.accept()
     with run.making(step) as (writer, meta):
         y, facts = root.embed(_stored_graph(run), run.settings)
-        writer.add("y", y)
+        writer.put_all({"y": y})
         writer.add("eigenvalues", np.array(facts.eigenvalues))
         writer.add("residual_variance", np.array(facts.residual_variance))
         meta["content"] = as_json(facts)
