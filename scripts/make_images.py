@@ -12,21 +12,25 @@ from playwright.sync_api import sync_playwright
 PROJECT = Path(__file__).resolve().parents[1]
 MOST_BYTES = 200_000
 DIGITS = ["-c", str(PROJECT / "configs" / "digits.yaml"), "-r", "digits"]
+CLUSTERED = [*DIGITS[:2], "-r", "clustered", "-s", "cluster={k: 10, method: ward}"]
 ROLL = ["-r", "roll", "-s", "data.generate.name=roll_c", "-s", "train.nodes=300"]
 PLOTS = {
     "overview": [*DIGITS, "run", "plot", "--dpi", "110"],
+    "layout": [*DIGITS, "plot", "--kind", "layout", "--dpi", "80"],
     "mesh": [*ROLL, "run", "plot", "--kind", "mesh", "--angle", "72", "-60", "--dpi", "100"],
     "embedding": ["-r", "roll", "plot", "--kind", "embedding", "--dpi", "100"],
     "components": ["-r", "roll", "plot", "--kind", "components", "--dpi", "120"],
+    "clusters": [*CLUSTERED, "run", "plot", "--kind", "clusters", "--dpi", "80"],
 }
 
 
 def photograph(report: Path, picture: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1180, "height": 790})
+        page = browser.new_page(viewport={"width": 1180, "height": 900})
         page.goto(report.as_uri())
-        page.get_by_role("button", name="Label").click()
+        for name in "Label", "Whole tree":
+            page.get_by_role("button", name=name).click()
         page.screenshot(path=picture)
 
 

@@ -16,6 +16,7 @@ from hisosom_cli.preprocess.scaling import Transforms
 
 LABELS = ["<script>alert(1)</script>", "=1+1", r"$\frac{a$ _b", "<!-- 猫 & 'é'"]
 COLUMNS = ["</script><img src=x onerror=alert(1)>", "=1+1", "$x^$ $title", "высота"]
+KINDS = ["<i>ash", "oak"]
 OFFSET = 1e9  # of the last column
 
 
@@ -37,6 +38,25 @@ def awkward_run(base):
             writer.writerow([*row, LABELS[code]])
     sizes = "train.nodes=20", "refine.nodes=[6]"
     return train(base / "awkward", f"data.path={path}", "data.scale=standard", *sizes)
+
+
+@cache
+def mixed_run(base):
+    """Two clusters, which only a categorical column tells apart."""
+    noise = np.random.default_rng(0).random((200, 2)) / 10
+    lines = [f"{a},{b},{KINDS[row % 2]}" for row, (a, b) in enumerate(noise)]
+    (path := base / "mixed.csv").write_text("\n".join(["a,b,kind", *lines]))
+    settings = "data.categorical=kind", "data.label=null", "train.nodes=6"
+    return train(base / "mixed", f"data.path={path}", *settings, "cluster={k: 2, method: ward}")
+
+
+def field(run):
+    """Anomalies, stored south first. Only the north-west differs; the south-east is land."""
+    geo = {"lat": [10.0, 20.0], "lon": [355.0, 0.0, 5.0], "units": "K", "variable": "sst"}
+    options = {"image_shape": [2, 3], "pixels": [0, 1, 3, 4, 5], "geo": geo, "hexagonal": False}
+    model = made_to_order(run, [grid(1, 2, False)], [[0, 0, 2, 0, 0], [0, 0, -1, 0, 0]], **options)
+    model.tree.nodes.mass[:] = 3, 1
+    return model
 
 
 def grid(rows, columns, hexagonal=True):
@@ -73,16 +93,17 @@ def tree_of(lattices, x=3, labels=()):
     return Tree(nodes, np.array(starts))
 
 
-def made_to_order(run, lattices, x=3, *, labels=(), image_shape=None, hexagonal=True):
-    """A model around `tree_of`."""
+def made_to_order(run, lattices, x=3, *, labels=(), hexagonal=True, clusters=None, **schema):
+    """A model around `tree_of`. `schema` has further fields of its Schema."""
     model, tree = read_model(run / "model.h5"), tree_of(lattices, x, labels)
     names = [f"c{column}" for column in range(tree.nodes.x.shape[1])]
-    schema = Schema(names, names, False, image_shape=image_shape)
+    schema = Schema(names, names, False, **schema)
     return replace(
         model,
         tree=tree,
-        transforms=Transforms(np.zeros(len(names)), np.ones(len(names))),
+        transforms=Transforms.affine(np.zeros(len(names)), np.ones(len(names))),
         anchors=None,
+        clusters=None if clusters is None else np.array(clusters),
         data=replace(model.data, schema=schema, labels=list(labels)),
         levels=[replace(model.levels[0], hexagonal=hexagonal, embedded=False)] * len(lattices),
         origin=replace(model.origin, digest="none", data_digest="none"),

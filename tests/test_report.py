@@ -12,9 +12,9 @@ import pytest
 from conftest import PROJECT
 from drawn import awkward_run, grid, made_to_order
 
-from hisosom_cli.views.report import page
-from hisosom_cli.views.sheet import Sheet
-from hisosom_cli.views.wording import Figures
+from hisosom_cli.views.grid import Grid
+from hisosom_cli.views.metrics import Metrics
+from hisosom_cli.views.report.page import page
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def run(tmp_path_factory, tmp_path):
 
 def parts(model):
     """The page's size, its data and its omissions."""
-    whole = page(model, Figures.of(model, None))
+    whole = page(model, Metrics.of(model))
     data = json.loads(re.search(rb'application/json">(.*?)</script>', whole)[1])
     return len(whole), data, " ".join(re.findall("<li>(.*?)</li>", whole.decode()))
 
@@ -58,7 +58,7 @@ def test_outputs_are_checked(cli, run, tmp_path):
     assert "is an input" in cli("report", "--model", "m.html", "-o", "m.html", code=2).err
 
 
-def test_figures_are_evals_or_are_said_not_to_be(cli, run, tmp_path):
+def test_metrics_are_evals_or_are_said_not_to_be(cli, run, tmp_path):
     cli("-r", "a", "eval", "-o", "scores.json", "report", "--model", "a/model.h5", "-o", "a.html")
     lines = json.loads((tmp_path / "scores.json").read_text())["levels"]
     text = (tmp_path / "a.html").read_text(encoding="utf-8")
@@ -85,9 +85,11 @@ def test_a_small_model_is_whole_and_its_maps_are_measured_apart(run, hexagonal):
     lattices = [grid(*shape, hexagonal) for shape in ((2, 2), (3, 2), (2, 3))]
     model = made_to_order(run, lattices, hexagonal=hexagonal)
     _, data, omissions = parts(model)
-    assert not omissions
+    assert omissions.startswith("Nothing is left out")
     assert unpacked(data["nodes"]["id"]).tolist() == list(range(4 + 24 + 144))
-    singly = np.concatenate([Sheet.of(model, parent).heights for parent in range(-1, 28)])
+    singly = np.concatenate(
+        [Grid.of(model, parent).neighbour_distances for parent in range(-1, 28)]
+    )
     assert unpacked(data["nodes"]["distance"]) == pytest.approx(singly)
 
 
@@ -120,3 +122,12 @@ def test_other_large_models_fit_and_say_what_is_left_out(run, lattices, options,
     size, _, omissions = parts(made_to_order(run, lattices, **options))
     assert size < 10e6
     assert said in omissions
+
+
+def test_the_columns_that_are_kept_are_those_that_vary_in_the_scaled_space(run):
+    model = made_to_order(run, [grid(3, 3), grid(30, 30)], 500)
+    model.tree.nodes.x[:, 432] *= 3
+    model.transforms.steps[0].factor[432] = 1000  # small in the user's units
+    names = parts(model)[1]["columns"]["names"]
+    assert len(names) == 200
+    assert "c432" in names

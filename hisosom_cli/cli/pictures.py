@@ -16,28 +16,28 @@ if TYPE_CHECKING:
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
-    from hisosom_cli.views.wording import Figures
+    from hisosom_cli.views.metrics import Metrics
 
 KINDS = (
-    *("overview", "umatrix", "hits", "labels", "components"),
-    *("images", "mesh", "embedding", "errors"),
+    *("overview", "umatrix", "hits", "labels", "components", "images"),
+    *("layout", "clusters", "mesh", "embedding", "errors"),
 )
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
 
 def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
-    """Where the model's rows and figures may be. Their digests tell whether they are its own."""
+    """Where the model's rows and metrics may be. Their digests tell whether they are its own."""
     from hisosom_cli.runs.folder import RunFolder
 
     folder = session.folder if session.run_dir or not model else RunFolder(model.parent)
     return folder if folder.settings.exists() else None
 
 
-def _figures(folder: "RunFolder | None", model: "Model") -> "Figures":
+def _metrics(folder: "RunFolder | None", model: "Model") -> "Metrics":
     from hisosom_cli.runs.answers.evaluate import saved_lines
-    from hisosom_cli.views.wording import Figures
+    from hisosom_cli.views.metrics import Metrics
 
-    return Figures.of(model, saved_lines(folder, model) if folder else None)
+    return Metrics.of(model, saved_lines(folder, model) if folder else None)
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
@@ -53,7 +53,8 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
     "--kind",
     type=click.Choice(KINDS, case_sensitive=False),
     metavar="KIND",
-    help=f"One of {', '.join(KINDS)}. [default: overview, or components with --columns]",
+    help=f"One of {', '.join(KINDS)}. [default: overview; components with --columns, "
+    "images with --anomalies]",
 )
 @options.model_option
 @click.option("--node", type=click.IntRange(0), metavar="ID", help="Draw this node's child map.")
@@ -61,8 +62,9 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
     "--columns",
     multiple=True,
     metavar="GROUP_OR_COLUMNS",
-    help="The component planes, or the mesh's axes, separated by commas.",
+    help="The planes, the mesh's axes, the heat map's columns, or the layout's colour.",
 )
+@click.option("--anomalies", is_flag=True, help="Draw images or fields less the rows' mean.")
 @click.option(
     "--angle",
     type=(click.IntRange(-90, 90), click.IntRange(-360, 360)),
@@ -73,27 +75,35 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
     "--dpi", type=click.IntRange(30, 600), default=150, metavar="N", help="[default: 150]"
 )
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
-    """Draw the map: U-matrix, hits, labels, components, mesh and more."""
+    """Draw the map: U-matrix, hits, labels, components, layout, clusters and more."""
     from hisosom_cli.analysis.asking import chosen_columns
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.scene import Scene, sheet_below
-    from hisosom_cli.views.style import drawing
+    from hisosom_cli.views.plots.request import Request, grid_below
+    from hisosom_cli.views.plots.style import drawing
+    from hisosom_cli.views.text import clipped, users_texts
 
     check_ending(output, PICTURE_ENDINGS)
     loaded, folder = session.model(model, output), _run_of(session, model)
-    scene = Scene(
-        loaded,
-        sheet_below(loaded, given["node"]),
-        _figures(folder, loaded),
+    request = Request(
+        grid_below(loaded, given["node"]),
+        _metrics(folder, loaded),
         lambda: _training_rows(folder, loaded),
         chosen_columns(loaded.data, given["columns"], "--columns"),
         given["angle"],
+        given["anomalies"],
     )
-    kind = given["kind"] or ("components" if scene.columns else "overview")
-    with drawing():
-        from hisosom_cli.views.plot import write_plot
+    implied = "images" if request.anomalies else "components" if request.columns else "overview"
+    with drawing(users_texts(loaded)) as missing:
+        from hisosom_cli.views.plots.figure import write_plot
 
-        write_plot(output, scene, kind, given["dpi"])
+        write_plot(output, request, given["kind"] or implied, given["dpi"])
+    if missing and output.suffix.lower() != ".svg":
+        log.warning(
+            "no font that matplotlib knows has %s, so %s shows boxes there. Write an .svg, or "
+            "install such a font and delete matplotlib's cache",
+            clipped("".join(sorted(missing)), 20),
+            output,
+        )
     log.info("plot: %s", output, extra={"stage": "plot"})
 
 
@@ -103,13 +113,13 @@ def _in_the_way(path: Path) -> str:
 
 def report_after_run(session: "Session", model: "Model") -> None:
     """The training has succeeded, so a page that is in the way is only worth a warning."""
-    from hisosom_cli.views.report import is_foreign, write_report
+    from hisosom_cli.views.report.page import is_foreign, write_report
 
     path = session.folder.report
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
     else:
-        write_report(path, model, _figures(session.folder, model))
+        write_report(path, model, _metrics(session.folder, model), session.folder.path)
         click.echo(f"\n{click.format_filename(path)}")
 
 
@@ -119,7 +129,7 @@ def report_after_run(session: "Session", model: "Model") -> None:
 def report(session: "Session", output: Path | None, model: Path | None) -> None:
     """Write one HTML page in which to explore the map, offline."""
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.report import ENDINGS, is_foreign, write_report
+    from hisosom_cli.views.report.page import ENDINGS, is_foreign, write_report
 
     check_ending(output, ENDINGS)
     if output is None:
@@ -129,7 +139,8 @@ def report(session: "Session", output: Path | None, model: Path | None) -> None:
         if is_foreign(output):
             raise InputError(_in_the_way(output))
     loaded = session.model(model, output)
-    write_report(output, loaded, _figures(_run_of(session, model), loaded))
+    metrics = _metrics(_run_of(session, model), loaded)
+    write_report(output, loaded, metrics, model or session.folder.path)
     click.echo(click.format_filename(output))
 
 

@@ -1,1 +1,1 @@
-"""Plots and the report page."""
+"""Everything that is drawn. The modules here serve both `plots` and `report`."""

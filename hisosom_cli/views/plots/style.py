@@ -2,20 +2,18 @@
 
 import logging
 import os
+import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from typing import Any
 
 INK, QUIET, LINE, EMPTY = "#1d2433", "#5f6b80", "#d5d9e2", "#eceef3"
+FONT = "DejaVu Sans"  # comes with matplotlib
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a label is a $
-    "font.family": ["DejaVu Sans", "sans-serif"],
     "font.size": 8.5,
     "text.color": INK,
     "axes.edgecolor": LINE,
@@ -66,9 +64,32 @@ def _variable(name: str, value: str) -> Iterator[None]:
         os.environ.update({} if before is None else {name: before})
 
 
+def _families(texts: Iterable[str]) -> list[str]:
+    """Those of matplotlib's fonts that the texts need. Falling back on all of them is too slow."""
+    from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+
+    lacking = {ord(letter) for text in texts if not text.isascii() for letter in text}
+    names = {font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")}
+    families = [FONT]
+    for name in [FONT, *sorted(names)]:
+        if not lacking:
+            break
+        if (
+            found := lacking
+            & get_font(findfont(FontProperties(family=[name]))).get_charmap().keys()
+        ):
+            families.append(name)
+            lacking -= found
+    return [*dict.fromkeys(families), "sans-serif"]
+
+
 @contextmanager
-def drawing() -> Iterator[None]:
-    """Import matplotlib only inside this block."""
+def drawing(texts: Iterable[str] = ()) -> Iterator[set[str]]:
+    """Import matplotlib only inside this block. `texts` are the user's, which may be drawn.
+
+    Afterwards, the set holds the letters that no font had.
+    """
+    missing: set[str] = set()
     with ExitStack() as stack:
         stack.enter_context(_variable("MPLBACKEND", "agg"))
         if not _has_folders():
@@ -80,33 +101,9 @@ def drawing() -> Iterator[None]:
         from matplotlib import style
 
         stack.enter_context(style.context(["default", STYLE]))
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
-
-
-def add_fonts(figure: "Figure") -> str:
-    """Give the figure's texts any installed fonts that they need. Returns what none can draw."""
-    from matplotlib import font_manager as fonts
-    from matplotlib.text import Text
-
-    def lacking(path: str, letters: set[str]) -> set[str]:
-        font = fonts.get_font(path)
-        return {letter for letter in letters if not font.get_char_index(ord(letter))}
-
-    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
-    letters = {letter for text in texts for letter in text.get_text() if letter.isprintable()}
-    letters, families = lacking(fonts.findfont("DejaVu Sans"), letters), []
-    for path in sorted(fonts.findSystemFonts()) if letters else ():
-        try:
-            if (left := lacking(path, letters)) != letters and fonts.get_font(path).scalable:
-                fonts.fontManager.addfont(path)
-                letters = left
-                families.append(fonts.get_font(path).family_name)
-        except (OSError, RuntimeError):  # a font that FreeType cannot use
-            continue
-        if not letters:
-            break
-    for text in texts:
-        text.set_fontfamily(["DejaVu Sans", *families, "sans-serif"])
-    return "".join(sorted(letters))
+        stack.enter_context(style.context({"font.family": _families(texts)}))
+        caught = stack.enter_context(warnings.catch_warnings(record=True))
+        warnings.filterwarnings("always", "Glyph .* missing|Matplotlib currently does not support")
+        yield missing
+    codes = re.findall(r"Glyph (\d+)", " ".join(str(warning.message) for warning in caught))
+    missing.update(chr(int(code)) for code in codes)

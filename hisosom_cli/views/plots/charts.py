@@ -11,43 +11,39 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from hisosom_cli.views.panel import Panel
-from hisosom_cli.views.scene import Scene
-from hisosom_cli.views.wording import ROW_NAMES, counted, label_colour
+from hisosom_cli.views.colours import category_colour
+from hisosom_cli.views.metrics import MEASURES, ROW_NAMES
+from hisosom_cli.views.plots.panel import Panel
+from hisosom_cli.views.plots.request import Request
+from hisosom_cli.views.text import counted
 
-MEASURES = {
-    "mqe": ("Error by level", "Mean distance of a row from its node (MQE)"),
-    "snr_db": ("Signal to noise", "The data's variance over the mean squared error, in dB"),
-    "topographic_error": ("Topographic error", "Rows whose two best nodes are not neighbours"),
-    "accuracy": ("Accuracy", "Rows that have their node's label"),
-}
+CHARTED = ("mqe", "snr_db", "topographic_error", "accuracy")
 _LINE: dict[str, Any] = {"marker": "o", "markersize": 6, "markeredgecolor": "white", "linewidth": 2}
 
 
-def residual_variance(scene: Scene, panel: Panel) -> None:
+def residual_variance(request: Request, panel: Panel) -> None:
     panel.head("Residual variance", "What the first dimensions miss of the geodesic distances")
-    residual, axes = scene.model.embedding.residual_variance, panel.chart()
-    axes.plot(range(1, len(residual) + 1), residual, color=label_colour(0), clip_on=False, **_LINE)
+    residual, axes = request.model.embedding.residual_variance, panel.chart()
+    axes.plot(
+        range(1, len(residual) + 1), residual, color=category_colour(0), clip_on=False, **_LINE
+    )
     axes.set(xlabel="Dimensions", xlim=(0.5, len(residual) + 0.5))
     axes.set_ylim(0, 1.1 * max([1e-3, *residual]))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(axis="y")
 
 
-def measured(scene: Scene) -> list[str]:
-    return [
-        key for key in MEASURES if any(line.get(key) is not None for line in scene.figures.lines)
-    ]
-
-
-def by_level(scene: Scene, key: str, panel: Panel) -> None:
-    panel.head(*MEASURES[key])
-    axes, lines = panel.chart(), [line for line in scene.figures.lines if line.get(key) is not None]
+def by_level(request: Request, key: str, panel: Panel) -> None:
+    panel.head(f"{MEASURES[key].name} by level", MEASURES[key].meaning)
+    axes, lines = (
+        panel.chart(),
+        [line for line in request.metrics.lines if line.get(key) is not None],
+    )
     for code, rows in enumerate(dict.fromkeys(line["rows"] for line in lines)):
         points = np.array([(line["level"], line[key]) for line in lines if line["rows"] == rows])
-        name = ROW_NAMES[rows] + " (not evaluated)" * (not scene.figures.evaluated)
-        axes.plot(*points.T, color=label_colour(code), label=name, clip_on=False, **_LINE)
-    sizes = {line["level"]: line["nodes"] for line in scene.figures.lines}
+        name = ROW_NAMES[rows] + " (not evaluated)" * (not request.metrics.evaluated)
+        axes.plot(*points.T, color=category_colour(code), label=name, clip_on=False, **_LINE)
+    sizes = {line["level"]: line["nodes"] for line in request.metrics.lines}
     if len(sizes) <= panel.width:
         names = [f"Level {level}\n{counted(size, 'node')}" for level, size in sizes.items()]
         axes.set_xticks(list(sizes), names)

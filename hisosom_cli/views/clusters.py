@@ -1,0 +1,48 @@
+"""What the plots and the report say about clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.analysis.clusters import Profiles, cluster_profiles
+from hisosom_cli.model import Model
+from hisosom_cli.views.columns import categories, column_values, varied_columns
+
+MOST_PROFILED = 2000  # columns; of more, those that vary most are compared
+
+
+class ClusterTable(NamedTuple):
+    """The clusters' profiles. A categorical column gives one column of shares for each category."""
+
+    profiles: Profiles
+    names: list[str]
+    are_shares: list[bool]
+
+    @classmethod
+    def of(cls, model: Model, clusters: np.ndarray, columns: list[int]) -> "ClusterTable":
+        """In these columns, or without any in all."""
+        ids = np.arange(len(clusters))
+        columns = columns or varied_columns(model, ids, MOST_PROFILED)
+        parts, names, are_shares = [], [], []
+        for column, values in zip(columns, column_values(model, ids, columns).T, strict=True):
+            name, kinds = model.columns[column], categories(model, column)
+            if kinds:
+                parts.append(model.transforms.category_shares(model.tree.level(1).x, column))
+            else:
+                parts.append(values[:, None])
+            names += [f"{name} = {kind}" for kind in kinds] if kinds else [name]
+            are_shares += [bool(kinds)] * parts[-1].shape[1]
+        return cls(cluster_profiles(model.tree, clusters, np.hstack(parts)), names, are_shares)
+
+    def mean_text(self, cluster: int, column: int) -> str:
+        """With three digits, or more where the clusters' means differ only in later ones."""
+        means = self.profiles.mean[:, column]
+        if self.are_shares[column]:
+            return f"{means[cluster]:.0%}"
+        size, spread = np.abs(means).max(), np.ptp(means)
+        if not spread > 1e-12 * size:
+            return f"{means[cluster]:.3g}"
+        decimals = int(max(2 - np.floor(np.log10(size)), 1 - np.floor(np.log10(spread))))
+        if decimals > 6 or size >= 1e12:
+            return f"{means[cluster]:.{3 + int(np.log10(size / spread))}g}"
+        return f"{means[cluster]:z.{max(0, decimals)}f}"

@@ -1,0 +1,163 @@
+"""One map as it is drawn: its cells, which of them touch, and how far apart those are.
+
+Every picture draws the second coordinate of z downwards, so a grid's first row is on top.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hisosom_cli.hierarchy.tree import Tree, offsets_of
+from hisosom_cli.isosom.adjacency import axial, cells_at, neighbours
+from hisosom_cli.model import Model
+from hisosom_cli.streams.rows import block_rows
+
+MOST_CELLS = 40_000  # more would be smaller than a few pixels each
+RIBBON_LENGTH = 40  # a map this many cells long, and a tenth as wide, is drawn in several lines
+_LINE_GAP = 0.7  # between those lines, in cells
+
+
+def is_ribbon(z: np.ndarray) -> bool:
+    across, along = np.sort(np.ptp(z, axis=0) + 1)
+    return bool(along > max(RIBBON_LENGTH, 10 * across))
+
+
+def wrapped(places: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """`places` on the map `z`, as they are drawn: a ribbon is broken into lines, like text."""
+    if not is_ribbon(z):
+        return places
+    spans = np.ptp(z, axis=0)
+    along = int(spans.argmax())
+    leading = spans[1 - along] + 1 + _LINE_GAP
+    # Either way, the picture is then about 1.6 times as wide as high.
+    length = np.ceil(np.sqrt(spans[along] * leading * (0.6 if along else 1.6)))
+    line = (places[:, along] - z[:, along].min() + 0.01) // length
+    return places + np.outer(line, (leading, -length) if along else (-length, leading))
+
+
+def children_of(tree: Tree, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ids in these nodes' child maps, and how many each has."""
+    firsts = tree.maps[parents + 1]
+    sizes = tree.maps[parents + 2] - firsts
+    return np.arange(sizes.sum()) + (firsts - offsets_of(sizes)[:-1]).repeat(sizes), sizes
+
+
+def _pairs(found: np.ndarray) -> np.ndarray:
+    """(pairs, 2): each cell with each index in its row of `found`."""
+    cell, side = np.nonzero(found >= 0)
+    return np.column_stack([cell, found[cell, side]])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of one map, or of several maps of one level."""
+
+    model: Model
+    ids: np.ndarray
+    z: np.ndarray  # (cells, 2); neighbours are 1 apart
+    stride: int = 1  # above 1, only every so many rows and columns of the lattice are here
+
+    @classmethod
+    def of(cls, model: Model, parent: int = -1, most: int = MOST_CELLS) -> "Grid":
+        """The children of `parent`, or the root map, thinned evenly to `most` cells."""
+        span = model.tree.children(parent)
+        ids = np.arange(span.start, span.stop)
+        whole = cls(model, ids, model.tree.nodes.z[ids].astype(np.float64))
+        steps = axial(whole.z, whole.hexagonal)
+        stride = max(1, int((len(ids) / most) ** 0.5))
+        while (kept := ((steps - steps[0]) % stride == 0).all(axis=1)).sum() > most:
+            stride += 1
+        return cls(model, ids[kept], (whole.z[kept] - whole.z[0]) / stride, stride)
+
+    def as_in_layout(self) -> "Grid":
+        """Turned as the picture of the whole tree has it."""
+        layout = self.model.layout
+        z = (layout.place[self.ids] - layout.place[self.ids[0]]) / layout.width[self.ids[0]]
+        return replace(self, z=z / self.stride)
+
+    @property
+    def parent(self) -> int:
+        """-1 for the root map."""
+        return int(self.model.tree.nodes.parent[self.ids[0]])
+
+    @property
+    def level(self) -> int:
+        return int(self.model.tree.level_of(self.ids[0]))
+
+    @property
+    def hexagonal(self) -> bool:
+        return self.model.levels[self.level - 1].hexagonal
+
+    @property
+    def thinning(self) -> str:
+        """What is left out, in words."""
+        if self.stride == 1:
+            return ""
+        return (
+            f"{len(self.ids):,} of {len(self.model.tree.children(self.parent)):,} nodes are "
+            f"drawn: one in {self.stride} along each axis"
+        )
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where the cells of one map are drawn."""
+        return wrapped(self.z, self.z)
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        """(cells, sides): the cell beyond each side, or -1."""
+        return neighbours(self.z, self.hexagonal, self.model.tree.nodes.parent[self.ids])
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """(edges, 2): each pair of neighbouring cells, once."""
+        return _pairs(np.hsplit(self.neighbours, 2)[0])
+
+    @cached_property
+    def edge_lengths(self) -> np.ndarray:
+        return self._distances(self.edges)
+
+    def _distances(self, pairs: np.ndarray) -> np.ndarray:
+        """In the scaled space."""
+        x = self.model.tree.nodes.x
+        step = block_rows(x.shape[1])
+        blocks = np.split(self.ids[pairs], range(step, len(pairs), step))
+        gaps = (x[ends[:, 0]] - x[ends[:, 1]] for ends in blocks)
+        return np.sqrt(np.concatenate([np.einsum("ij,ij->i", g, g, dtype=float) for g in gaps]))
+
+    @property
+    def neighbour_distances(self) -> np.ndarray:
+        """Each node's mean distance from its neighbours; NaN where it has none."""
+        ends, size = self.edges.ravel(), len(self.ids)
+        total = np.bincount(ends, np.repeat(self.edge_lengths, 2), size)
+        count = np.bincount(ends, minlength=size)
+        return total / np.where(count > 0, count, np.nan)
+
+    def umatrix(self) -> tuple[np.ndarray, np.ndarray]:
+        """Ultsch's U-matrix on cells of half the size: their places and their heights.
+
+        The nodes come first, then a cell between each two neighbours. On a rectangular
+        lattice, a cell among four nodes has the mean of their diagonals, over the root of 2.
+        """
+        places = [self.z, self.z[self.edges].mean(axis=1)]
+        heights = [self.neighbour_distances, self.edge_lengths]
+        if not self.hexagonal:
+            diagonals = _pairs(cells_at(self.z, False, [(1, 1), (-1, 1)]))
+            centres, which = np.unique(self.z[diagonals].mean(axis=1), axis=0, return_inverse=True)
+            total = np.bincount(which.ravel(), self._distances(diagonals), len(centres))
+            places.append(centres)
+            heights.append(total / np.bincount(which.ravel()) / np.sqrt(2))
+        return wrapped(np.concatenate(places), self.z), np.concatenate(heights)
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """Each cell's. A child map lies within one cluster, so only the root map has them."""
+        clusters = self.model.clusters
+        return None if clusters is None or self.parent >= 0 else clusters[self.ids]
+
+    def cluster_borders(self) -> np.ndarray:
+        """(cells, sides): the sides at which a cell's cluster ends."""
+        if (cluster := self.clusters) is None:
+            return np.zeros((0, 0), bool)
+        return (self.neighbours < 0) | (cluster[self.neighbours] != cluster[:, None])

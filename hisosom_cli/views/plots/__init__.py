@@ -1,0 +1,1 @@
+"""`plot`: figures made with matplotlib. Import its modules only inside `style.drawing()`."""

@@ -1,0 +1,1 @@
+"""`report`: one HTML page in which to explore a model. It needs no matplotlib."""

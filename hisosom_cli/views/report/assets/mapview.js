@@ -1,0 +1,201 @@
+// One map on the screen: where its cells are, and how they are painted. Sizes are in CSS pixels.
+
+const LARGEST_CELL = 150;
+const LARGEST_IMAGE = 260;
+const SMALL_CELL = 10; // smaller cells have no seams or marks, which would wash out their colours
+const TINY_CELL = 4; // and these are painted as squares, which is quicker
+const CAPTIONED_IMAGE = 70;
+const SMALLEST_LETTERS = 8;
+const HEX_PITCH = Math.sqrt(3) / 2;
+
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
+const isHexagonal = (cell) => mapOf[cell].corners.length === 6;
+const imageHeight = () => (image.aspect * image.size[0]) / image.size[1]; // of one that is 1 wide
+
+class MapView {
+  constructor(map, frame, pictured) {
+    this.map = map;
+    [this.width, this.height] = [frame.clientWidth, frame.clientHeight];
+    // Rows of cells are drawn as far apart as their images are high.
+    const pitch = isHexagonal(map.cells[0]) ? HEX_PITCH : 1;
+    const stretched = (caption) => Math.min(3, Math.max(0.25, imageHeight() + caption)) / pitch;
+    this.fit(nodes.z, map.cells, pictured ? stretched(0.2) : 1, pictured ? LARGEST_IMAGE : LARGEST_CELL);
+    if (pictured && this.scale < CAPTIONED_IMAGE) this.fit(nodes.z, map.cells, stretched(0), CAPTIONED_IMAGE - 1);
+    this.pictured = pictured;
+  }
+
+  // Show all the `cells`, at these `places`, with the second axis stretched.
+  fit(places, cells, stretch, largest) {
+    const [left, right] = extent(cells, (cell) => places[2 * cell]);
+    const [top, bottom] = extent(cells, (cell) => places[2 * cell + 1]);
+    this.scale = Math.min(largest, this.width / (right - left + 1.2), this.height / (bottom - top + 1.3) / stretch);
+    this.middle = [(left + right) / 2, (top + bottom) / 2];
+    [this.places, this.stretch] = [places, stretch];
+  }
+
+  get cells() {
+    return this.map.cells;
+  }
+
+  holds(cell) {
+    return mapOf[cell] === this.map;
+  }
+
+  sizeOf() {
+    return this.scale;
+  }
+
+  colouring(mode) {
+    return colouring(this.map.cells, mode);
+  }
+
+  place(cell) {
+    return [
+      this.width / 2 + (this.places[2 * cell] - this.middle[0]) * this.scale,
+      this.height / 2 + (this.places[2 * cell + 1] - this.middle[1]) * this.scale * this.stretch,
+    ];
+  }
+
+  // The one of least `cost(dx, dy, cell)`, measured in cells from the point; null if none is finite.
+  best(cells, [x, y], cost) {
+    let [found, least] = [null, Infinity];
+    for (const cell of cells) {
+      const [[cx, cy], size] = [this.place(cell), this.sizeOf(cell)];
+      const price = cost((cx - x) / size, (cy - y) / size / this.stretch, cell);
+      if (price < least) [found, least] = [cell, price];
+    }
+    return found;
+  }
+
+  cellAt(point, cells = this.cells) {
+    return this.best(cells, point, (dx, dy, cell) => {
+      const [across, down] = [Math.abs(dx), Math.abs(dy)];
+      const reach = Math.max(across, isHexagonal(cell) ? across / 2 + down * HEX_PITCH : down);
+      return reach <= Math.max(0.501, 3 / this.sizeOf(cell)) ? reach : Infinity;
+    });
+  }
+
+  // The next cell in a direction, over any hole. Hexagons zigzag, so that a column is kept.
+  beside(from, [right, down], cells = this.cells) {
+    const lean = Math.abs(nodes.z[2 * from] % 1) > 0.25 ? 0.01 : -0.01;
+    return this.best(cells, this.place(from), (dx, dy, cell) => {
+      const [ahead, aside] = [dx * right + dy * down, Math.abs(dx * down + dy * right)];
+      return ahead > (right ? 0.6 : 0.1) ? (ahead + 1.5 * aside + lean * dx) * this.sizeOf(cell) : Infinity;
+    });
+  }
+
+  cleared(canvas) {
+    const density = window.devicePixelRatio;
+    [canvas.width, canvas.height] = [this.width * density, this.height * density];
+    const pen = canvas.getContext("2d");
+    pen.scale(density, density);
+    [pen.textAlign, pen.textBaseline, pen.lineJoin, pen.lineCap] = ["center", "middle", "round", "round"];
+    this.theme = { ink: themed("--ink"), empty: themed("--empty"), card: themed("--card") };
+    return pen;
+  }
+
+  trace(pen, cell, size) {
+    const [x, y] = this.place(cell);
+    pen.beginPath();
+    for (const [dx, dy] of mapOf[cell].corners) pen.lineTo(x + dx * size, y + dy * size);
+    pen.closePath();
+  }
+
+  paint(canvas, colours) {
+    const pen = this.cleared(canvas);
+    for (const cell of this.cells) this.paintCell(pen, cell, colours);
+    if (this.map === root && !this.pictured) this.outlineClusters(pen);
+  }
+
+  paintCell(pen, cell, { fill, caption, pictured }) {
+    if (pictured) return this.paintImage(pen, cell);
+    const [colour, [x, y], size] = [fill(cell), this.place(cell), this.sizeOf(cell)];
+    pen.fillStyle = colour ?? this.theme.empty;
+    if (size < TINY_CELL) return pen.fillRect(x - size / 2, y - size / 2, size + 0.3, size + 0.3);
+    this.trace(pen, cell, size > SMALL_CELL ? size - Math.min(3, size / 20) : size + 0.6);
+    pen.fill();
+    if (size <= SMALL_CELL) return;
+    pen.fillStyle = colour ? (isDark(colour) ? "#ffffffe0" : "#1d2433c8") : this.theme.ink;
+    const letters = Math.min(16, Math.floor(size * 0.3));
+    if (letters >= SMALLEST_LETTERS) this.write(pen, caption?.(cell), [x, y], letters, 0.88 * size);
+    this.markChildren(pen, cell, [x, y + 0.34 * size]);
+  }
+
+  write(pen, text, [x, y], letters, room) {
+    if (!text) return;
+    if (pen.letters !== letters || !pen.font.includes("system-ui")) pen.font = `500 ${(pen.letters = letters)}px system-ui, sans-serif`;
+    if (pen.measureText(text).width < 1.15 * room) pen.fillText(text, x, y, room);
+  }
+
+  // A dot for a child map, and a ring for one that the page leaves out.
+  markChildren(pen, cell, [x, y]) {
+    if (!nodes.children[cell]) return;
+    const radius = Math.min(3, Math.max(1, this.sizeOf(cell) / 28));
+    pen.beginPath();
+    pen.arc(x, y, childMap(cell) ? radius : radius + 0.8, 0, 2 * Math.PI);
+    [pen.strokeStyle, pen.lineWidth] = [pen.fillStyle, radius / 2];
+    if (childMap(cell)) pen.fill();
+    else pen.stroke();
+  }
+
+  // Left, top, width and height. A caption goes above it.
+  imageBox(cell) {
+    const [[x, y], size] = [this.place(cell), this.sizeOf(cell)];
+    const band = this.captioned ? Math.min(20, 0.2 * size) : 0;
+    const room = size * this.stretch * (isHexagonal(cell) ? HEX_PITCH : 1) - band;
+    const width = (clusters ? 0.86 : 0.94) * Math.min(size, room / imageHeight());
+    return [x - width / 2, y + (band - width * imageHeight()) / 2, width, width * imageHeight()];
+  }
+
+  get captioned() {
+    return this.scale >= CAPTIONED_IMAGE;
+  }
+
+  paintImage(pen, cell) {
+    const [map, [height, width], box] = [mapOf[cell], image.size, this.imageBox(cell)];
+    const [across, i] = [Math.ceil(Math.sqrt(map.cells.length)), cell - map.cells[0]];
+    if (clusters) {
+      [pen.strokeStyle, pen.lineWidth] = [clusters.kinds[clusterOf(cell)].colour, Math.min(8, box[2] / 9)];
+      pen.strokeRect(...box);
+    }
+    map.images ??= imageSheet(map.cells, across);
+    pen.imageSmoothingEnabled = box[2] * window.devicePixelRatio < 3 * width;
+    pen.drawImage(map.images, (i % across) * width, Math.floor(i / across) * height, width, height, ...box);
+    const [x, size] = [box[0] + box[2] / 2, this.sizeOf(cell)];
+    if (this.captioned) {
+      const share = nodes.mass[cell] / (map.above ? nodes.mass[map.parentCell] : 1);
+      pen.fillStyle = this.theme.ink;
+      this.write(pen, `${nodes.id[cell]} · ${percent(share || 0)}`, [x, box[1] - (clusters ? 10 : 7)], size < 110 ? 10 : 12, size);
+    }
+    pen.fillStyle = "#f5a623";
+    if (size > SMALL_CELL) this.markChildren(pen, cell, [x, box[1] + box[3] - Math.min(7, size / 12)]);
+  }
+
+  outlineClusters(pen) {
+    if (!clusters) return;
+    const [{ corners }, size] = [root, this.scale];
+    pen.beginPath();
+    for (const cell of root.cells) {
+      const [x, y] = this.place(cell);
+      corners.forEach(([dx, dy], side) => {
+        if (!(clusters.borders[cell] & (1 << side))) return;
+        const [nextX, nextY] = corners[(side + 1) % corners.length];
+        pen.moveTo(x + dx * size, y + dy * size);
+        pen.lineTo(x + nextX * size, y + nextY * size);
+      });
+    }
+    [pen.strokeStyle, pen.lineWidth] = [this.theme.ink, Math.min(2.5, Math.max(1, size / 16))];
+    pen.stroke();
+  }
+
+  mark(canvas, cell) {
+    const pen = this.cleared(canvas);
+    if (!this.holds(cell)) return;
+    if (this.pictured && this.sizeOf(cell) > SMALL_CELL) pen.rect(...this.imageBox(cell));
+    else this.trace(pen, cell, Math.max(8, this.sizeOf(cell)));
+    for (const [colour, width] of [[this.theme.card, 7], [themed("--accent"), 3]]) {
+      [pen.strokeStyle, pen.lineWidth] = [colour, width];
+      pen.stroke();
+    }
+  }
+}
