@@ -7,10 +7,11 @@ import pytest
 from references import brute_force, cloud, descend, sheet
 
 from hisosom_cli.hierarchy import ghsom
+from hisosom_cli.hierarchy.passes.sorting import one_patch
+from hisosom_cli.hierarchy.passes.tally import Tally
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.hierarchy.sizes import som_options
 from hisosom_cli.hierarchy.stop_rule import StopRule, choose_patches, share_budget
-from hisosom_cli.hierarchy.tally import Tally
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.som import points
 from hisosom_cli.settings.schema import Embed, MapTraining
@@ -51,7 +52,7 @@ def test_the_tally_is_right_however_the_rows_are_cut(step):
     total = Tally(9)
     for block in in_blocks([rows.part(0, 100), rows.part(100, 2500)], step):
         part = Tally(9)
-        part.add(block, np.array([0, len(block.x)]), nodes, np.array([0, 9]))
+        part.add(one_patch(block), nodes, np.array([0, 9]), np.array([3.0]))
         total.merge(part)
     found = total.columns(np.dtype(np.float32))
     bmu, distance = (column[:, 0] for column in brute_force(rows.x, nodes, 1))

@@ -11,6 +11,7 @@ from sklearn.manifold import Isomap
 from hisosom_cli.datasets.surfaces import surface
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.graph import distinct_sample, neighbour_graph
+from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import pick
 
@@ -121,4 +122,4 @@ def test_landmarks_unroll_the_roll_as_all_points_do():
 @pytest.mark.parametrize(("name", "fewest", "most"), [("roll_c", 2, 2), ("fish_bowl", 3, 8)])
 def test_dimension_comes_from_the_spectrum(name, fewest, most):
     x = np.pad(surface(name, 2000), ((0, 0), (0, 5))) + np.float32(1e-4) * cloud(2000, 8)
-    assert fewest <= isomap(x, neighbour_graph(x, 10), 0, 100, 0).y.shape[1] <= most
+    assert fewest <= isomap(x, neighbour_graph(x, 10), AUTO, 100, 0).y.shape[1] <= most

@@ -14,10 +14,11 @@ from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions, shaped
 from hisosom_cli.isosom.lli import interpolate
+from hisosom_cli.isosom.options import AUTO, MapSize
+from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
 from hisosom_cli.isosom.polish.seating import anneal, find_ties
-from hisosom_cli.isosom.polish.tune import tune
-from hisosom_cli.isosom.som import Schedule, batch_som, points
-from hisosom_cli.neighbors.nearest import k_nearest, prepare
+from hisosom_cli.isosom.som import Schedule, batch_som, mini_batch, points
+from hisosom_cli.neighbors.nearest import bmus
 from hisosom_cli.settings.schema import Embed, MapTraining
 
 GRIDS = [(11, 7), (7, 11), (1, 9)]
@@ -68,7 +69,7 @@ def test_a_shaped_lattice_has_exactly_its_nodes(count, aspect):
 def test_the_starting_map_spans_the_two_largest_axes():
     rotation = np.linalg.qr(cloud(5, 5, 1))[0]
     x = cloud(2000, 5) * np.float32([10, 3, 0.1, 0.1, 0.1]) @ rotation
-    lattice, nodes = starting_map(x, np.ones(2000), 100, True)
+    lattice, nodes = starting_map(x, np.ones(2000), MapSize(100, AUTO), True)
     assert_allclose((nodes @ rotation.T).std(axis=0), [10, 3, 0, 0, 0], rtol=0.15, atol=0.05)
     assert lattice.columns > 2 * lattice.rows
 
@@ -96,14 +97,14 @@ def trained(x, count, weight=None, seed=0, **settings):
     rows = points(x, np.ones(len(x)) if weight is None else weight)
     sample = distinct_sample(x, rows.weight, np.zeros(x.shape[1], np.float32))
     how = som_options(MapTraining(**settings), Embed(method="none"), thorough=True)
-    return fit.train(sample, sample.x, rows, count, how, seed), rows
+    return fit.fit_root_map(sample, sample.x, rows, MapSize(count, AUTO), how, seed), rows
 
 
 @pytest.mark.parametrize("algorithm", ["batch", "online"])
 def test_training_bends_the_flat_start_to_the_data_and_keeps_its_order(algorithm):
     u, v = sheet(1500).T
     x = np.column_stack([np.cos(1.5 * u), np.sin(1.5 * u), v])
-    start = starting_map(x, np.ones(1500), 60, True)[1]
+    start = starting_map(x, np.ones(1500), MapSize(60, AUTO), True)[1]
     found, _ = trained(x, 60, algorithm=algorithm, polish=False, radius=0.6)
     assert mqe(x, found.x) < 0.45 * mqe(x, start)
     assert topographic_error(x, found.x, positions(found.lattice)) < 0.1
@@ -150,16 +151,53 @@ def test_lli_weights_are_finite_and_sum_to_1(name):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_polish_and_tuning_lower_the_error_and_seat_each_node_once(seed):
+def test_polish_lowers_the_error_and_seats_each_node_once(seed):
     x = blobs(8 * cloud(12, 6, seed), 80, seed)
     plain, _ = trained(x, 36, polish=False)
-    polished, rows = trained(x, 36)
-    before = polished.x.copy()
-    tuned = tune(rows, polished, seed)
-    assert mqe(x, tuned.x) < mqe(x, polished.x) < mqe(x, plain.x)
-    assert_array_equal(polished.x, before)
-    for found in polished, tuned:
-        assert len(np.unique(positions(found.lattice), axis=0)) == len(found.x) == 36
+    polished, _ = trained(x, 36, seed=seed)
+    assert mqe(x, polished.x) < 0.7 * mqe(x, plain.x)
+    assert len(np.unique(positions(polished.lattice), axis=0)) == len(polished.x) == 36
+
+
+@pytest.mark.parametrize("holes", [0, 0.2])
+@pytest.mark.parametrize("d", [3, 70])
+def test_a_mini_batch_is_searched_as_its_rows_alone_would_be(d, holes):
+    data, nodes = points(cloud(500, d, 1, holes), np.arange(500.0)), cloud(9, d, 2)
+    batches = [mini_batch(data, 101, turn) for turn in range(4)]
+    assert len({batch.weight[0] for batch in batches}) == 4
+    for batch in batches:
+        assert_array_equal(batch.x, data.x[batch.weight.astype(int)])
+        squared = squared_distances(batch.x, nodes)
+        assert_allclose(bmus(batch.prepared, nodes)[1], squared.min(axis=1), rtol=1e-5)
+    assert len(mini_batch(data, 9000, 1).x) == 500
+
+
+@pytest.mark.parametrize(("d", "holes"), [(3, 0), (37, 0), (20, 0.2)])
+def test_a_nudge_is_a_lloyd_step_and_the_gradient_of_a_soft_topographic_error(d, holes):
+    x, weight = cloud(2000, d, 1, holes), np.random.default_rng(0).random(2000)
+    nodes, z, pull, softness = cloud(12, d, 2) / np.float32(2), positions(grid(3, 4)), 0.5, 0.2
+    squared = squared_distances(x, nodes)
+    near = np.argsort(squared, axis=1)[:, :5]
+    error = np.take_along_axis(squared, near, 1)
+    share = np.exp((error[:, [1]] - error[:, 1:]) / (softness * error[:, [1]]))
+    share /= share.sum(axis=1, keepdims=True)
+    adjacent = squared_distances(z, z)[near[:, [0]], near[:, 1:]] < 1.01
+    gain = pull / softness * np.minimum(1, np.average(error[:, 0], weights=weight) / error[:, [1]])
+    on_rivals = gain * share * (adjacent - (share * adjacent).sum(axis=1, keepdims=True))
+    force = np.zeros((2000, 12))
+    np.put_along_axis(force, near, weight[:, None] * np.c_[np.ones(2000), on_rivals], 1)
+    step = np.einsum("ij,ijc->jc", force, np.nan_to_num(x[:, None] - nodes))
+    wanted, data = nodes + step / np.abs(force).sum(axis=0)[:, None], points(x, weight)
+    nudge(data, nodes, z, find_rivals(data, nodes, 5, softness), pull)
+    assert_allclose(nodes, wanted, atol=0.02)  # the kernel's softmax is approximate
+
+
+def test_nodes_are_kept_within_the_known_values_of_each_column():
+    x, nodes = cloud(50, 19, 1, 0.2), 3 * cloud(8, 19, 2)
+    x[:, 4] = np.nan
+    wanted = np.fmin(np.fmax(nodes, np.fmin.reduce(x)), np.fmax.reduce(x))
+    keep_within(nodes, column_ranges(x))
+    assert_array_equal(nodes, wanted)
 
 
 @pytest.mark.parametrize("hexagonal", [True, False])
@@ -167,8 +205,8 @@ def test_seating_restores_the_order_of_a_shuffled_map(hexagonal):
     nodes = positions(grid(6, 6, hexagonal)).astype(np.float32)
     x = blobs(nodes, 40, spread=0.25)
     shuffled = Lattice(10, 10, hexagonal, np.random.default_rng(0).permutation(100)[:36])
-    ties = find_ties(*k_nearest(prepare(x), nodes, 6), np.ones(len(x)), 36)
-    seated = anneal(shuffled, ties, 0.3, 0.01, 5000, 0)
+    ties = find_ties(find_rivals(points(x, np.ones(len(x))), nodes, 6, 0.18), np.ones(len(x)), 36)
+    seated = anneal(shuffled, ties, 0.3, 5000, 0)
     assert topographic_error(x, nodes, positions(shuffled)) > 0.8
     assert topographic_error(x, nodes, positions(seated)) < 0.25
     assert len(set(seated.cell)) == 36

@@ -6,13 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, cloud, mqe, sheet
 from runs import Run
 
-from hisosom_cli.hierarchy.routing import regrouped
 from hisosom_cli.isosom.eigen import leading_eigenpairs
 from hisosom_cli.isosom.som import compact_points
-from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
-from hisosom_cli.streams.rows import NumberedRows
 
 SHAPES = {
     "sheet": sheet,
@@ -26,11 +23,11 @@ SHAPES = {
 @pytest.mark.parametrize("count", [64, 150, 700])
 def test_ruling_points_out_changes_no_answer(shape, count):
     rows, points = compact_points(SHAPES[shape](1000, 1), np.ones(1000)), SHAPES[shape](count, 2)
-    assert len(rows.tiles.tiles.balls)
-    for quick, slow in zip(bmus(rows.tiles, points), bmus(prepare(rows.x), points), strict=True):
+    assert len(rows.prepared.tiles.balls)
+    for quick, slow in zip(bmus(rows.prepared, points), bmus(prepare(rows.x), points), strict=True):
         assert_array_equal(quick, slow)
     for k in 2, 11, 16, 17:
-        answers = k_nearest(rows.tiles, points, k), k_nearest(prepare(rows.x), points, k)
+        answers = k_nearest(rows.prepared, points, k), k_nearest(prepare(rows.x), points, k)
         for quick, slow in zip(*answers, strict=True):
             assert_array_equal(quick, slow)
 
@@ -55,22 +52,6 @@ def test_eigenpairs_are_lapacks(size, spectrum):
     assert_allclose(found, np.linalg.eigvalsh(matrix)[::-1][:count], atol=1e-9)
     assert_allclose(vectors @ vectors.T, np.eye(count), atol=1e-9)
     assert_allclose(vectors @ matrix, found[:, None] * vectors, atol=1e-8)
-
-
-def test_regrouping_shards_is_grouping_them_together():
-    patch = np.random.default_rng(0).integers(9, size=200)
-    rows = NumberedRows(cloud(200, 2), np.arange(200), np.empty(0), np.empty(0, np.int32))
-
-    def grouped(start, stop):
-        order, offsets = group(patch[start:stop], 10)
-        return rows.part(start, stop).take(order), offsets
-
-    (found, offsets), whole = (
-        regrouped([grouped(0, 3), grouped(3, 90), grouped(90, 200)]),
-        grouped(0, 200),
-    )
-    assert_array_equal(found.row, whole[0].row)
-    assert_array_equal(offsets, whole[1])
 
 
 def test_a_map_with_room_for_every_row_gives_each_a_node_and_a_cell(cli):

@@ -1,7 +1,7 @@
 """What is recorded about the embedding and each level, beside their arrays."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,19 @@ class EmbeddingFacts:
     residual_variance: list[float]
 
 
+class StartFacts(TypedDict):
+    """How a root that went on from an earlier model differs from it."""
+
+    model: int  # the earlier model's id
+    embedding: int | None  # its embedding's; None if that was made anew
+    moved: float  # the nodes' mean move, in units of the quantization error
+    changed_node: float  # the share of the rows
+    changed_cluster: float | None
+    clusters: list[int] | None
+    cluster_settings: dict[str, Any] | None
+    settled: list[list[float]]  # each node's share of the weight, and its noise, when it last moved
+
+
 @dataclass(frozen=True)
 class LevelFacts:
     level: int
@@ -35,6 +48,7 @@ class LevelFacts:
     lli_neighbors: int
     spread: float | None = None  # at the root: the rows' mean distance from their centre
     bridges: int | None = None  # below it: the edges added to connect the patches' graphs
+    start: StartFacts | None = None
 
 
 def snr_db(signal: float, noise: float) -> float | None:

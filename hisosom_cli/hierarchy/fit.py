@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hisosom_cli.hierarchy import sizes
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.level import Training, fit_level
+from hisosom_cli.hierarchy.passes.sorting import RouteCache
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import build_graph, embed, fit_root
 from hisosom_cli.hierarchy.stop_rule import choose_patches
@@ -34,7 +35,8 @@ def plan_level(
 
 
 def fit_hierarchy(training: Training) -> Hierarchy:
-    graph = build_graph(training.rows, training.settings)
+    training = training._replace(routes=RouteCache())
+    graph = build_graph(training.rows, training.settings, training.workers)
     embedding = embed(graph, training.settings)
     tree, root = fit_root(training, graph.sample, embedding.y)
     levels = [root]

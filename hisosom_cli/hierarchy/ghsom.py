@@ -8,23 +8,23 @@ batches, and a map with a wide final radius is judged for insertion as if it wer
 
 import numpy as np
 
-from hisosom_cli.hierarchy.patches import FittedMaps, Patches, Sampler
+from hisosom_cli.hierarchy.patches import FittedMaps, Patches, PatchSamples
 from hisosom_cli.hierarchy.tree import offsets_of
-from hisosom_cli.isosom.fit import SomOptions
 from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
-from hisosom_cli.isosom.lattice import Lattice, positions
+from hisosom_cli.isosom.lattice import Lattice, full_grid, positions
+from hisosom_cli.isosom.options import AUTO, MapSize, SomOptions
 from hisosom_cli.isosom.som import Points, Schedule, batch_som, points
 from hisosom_cli.neighbors.nearest import bmus
 
 # A wider neighbourhood squeezes a map's short side. Its units then always differ most along the
 # long side, and it grows into a ribbon two units wide.
-SHARP_RADIUS = 0.5
+SHARP_RADIUS, SHARP_EPOCHS = 0.5, 5
 
 
 def unit_errors(rows: Points, nodes: np.ndarray) -> np.ndarray:
     """Each unit's mean distance to its rows; NaN for a unit with none."""
-    bmu, error = bmus(rows.tiles, nodes)
+    bmu, error = bmus(rows.prepared, nodes)
     mass = np.bincount(bmu, rows.weight, len(nodes))
     return np.bincount(bmu, rows.weight * np.sqrt(error), len(nodes)) / np.where(mass, mass, np.nan)
 
@@ -46,9 +46,9 @@ def grow(
     goal = tau1 * unit_errors(rows, centre[None])[0]
     sample = distinct_sample(rows.x, rows.weight, centre)
     most = min(most, len(sample.x))
-    lattice, nodes = starting_map(sample.x, sample.weight, min(4, most), False)
+    lattice, nodes = starting_map(sample.x, sample.weight, MapSize(min(4, most), AUTO), False)
     if most >= 4:
-        lattice = Lattice(2, 2, False, np.arange(4))
+        lattice = full_grid(2, 2, False)
     while True:
         batch_som(rows, nodes, lattice, Schedule(max(1.0, how.radius), how.radius, how.epochs))
         errors = unit_errors(rows, nodes)
@@ -56,7 +56,7 @@ def grow(
             return nodes, lattice
         sharp = nodes.copy()
         if how.radius > SHARP_RADIUS:
-            batch_som(rows, sharp, lattice, Schedule(SHARP_RADIUS, SHARP_RADIUS, 5))
+            batch_som(rows, sharp, lattice, Schedule(SHARP_RADIUS, SHARP_RADIUS, SHARP_EPOCHS))
             errors = unit_errors(rows, sharp)
         grid = sharp.reshape(lattice.rows, lattice.columns, -1)
         grid = inserted(grid, *divmod(int(np.nanargmax(errors)), lattice.columns))
@@ -64,14 +64,16 @@ def grow(
         if height * width > most:
             return nodes, lattice
         nodes = np.ascontiguousarray(grid.reshape(-1, d))
-        lattice = Lattice(height, width, False, np.arange(height * width))
+        lattice = full_grid(height, width, False)
 
 
-def grow_patches(rows: Sampler, patches: Patches, tau1: float, how: SomOptions) -> FittedMaps:
+def grow_patches(rows: PatchSamples, patches: Patches, tau1: float, how: SomOptions) -> FittedMaps:
     xs, zs = [], []
     for p, (centre, most) in enumerate(zip(patches.centre, patches.nodes, strict=True)):
         span = slice(rows.offsets[p], rows.offsets[p + 1])
-        x, lattice = grow(points(rows.x[span], rows.weight[span]), centre, int(most), tau1, how)
+        x, lattice = centre[None], full_grid(1, 1, False)
+        if min(most, span.stop - span.start) > 1:
+            x, lattice = grow(points(rows.x[span], rows.weight[span]), centre, int(most), tau1, how)
         size = len(x) if len(x) > 1 else 0
         xs.append(x[:size])
         zs.append(positions(lattice)[:size].astype(np.float32))

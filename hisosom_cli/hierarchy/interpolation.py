@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hisosom_cli.hierarchy.tally import inherit
+from hisosom_cli.hierarchy.passes.tally import inherit
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.isosom.lli import interpolate

@@ -1,10 +1,10 @@
 """One level below the root (Algorithm 3, steps I and II), shared out among workers.
 
-The rows are first routed and sorted by patch, a shard at a time. Then batches of patches get their
-maps. Each task can be repeated without harm, and each batch can be checkpointed.
+The rows are first routed and sorted by patch. Then batches of patches get their maps.
+Each task can be repeated without harm, and each batch can be checkpointed.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
@@ -15,22 +15,32 @@ import numpy as np
 from hisosom_cli.hierarchy import sizes
 from hisosom_cli.hierarchy.facts import LevelFacts, snr_db
 from hisosom_cli.hierarchy.ghsom import grow_patches
-from hisosom_cli.hierarchy.patches import Patches, collect, fit_patches, new_sampler
-from hisosom_cli.hierarchy.routing import regrouped, route
-from hisosom_cli.hierarchy.tally import Tally, described
+from hisosom_cli.hierarchy.passes import sorting
+from hisosom_cli.hierarchy.passes.sampling import collect
+from hisosom_cli.hierarchy.passes.sorting import RouteCache, Routes, Shard, Slice
+from hisosom_cli.hierarchy.passes.tally import Tally, borrow_labels, described
+from hisosom_cli.hierarchy.patches import (
+    FittedMaps,
+    Patches,
+    PatchSamples,
+    fit_patches,
+    merged_maps,
+)
 from hisosom_cli.hierarchy.tree import Nodes, Tree, with_room
-from hisosom_cli.isosom.fit import SomOptions
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.isosom.options import SomOptions
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
-from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
+from hisosom_cli.streams.rows import RowSource
+from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
 
+# A batch has about this many rows to train on: enough to repay a task, few enough for the cache.
 BATCH_ROWS = 1 << 15
 BATCH_CELLS = 1 << 21
 MOST_BATCHES = 1024  # unless their rows would not fit in memory
-MOST_SLICES = 2048  # batches times shards; fewer, larger shards keep it down
 FEW_ROWS = 512  # patches with fewer would not fill a tile from each shard
+
+# Gives the maps of some of a batch's patches, and the mask of those. The rest are fitted.
+Start = Callable[[Patches, PatchSamples], tuple[np.ndarray, FittedMaps]]
 
 
 class Training(NamedTuple):
@@ -41,6 +51,12 @@ class Training(NamedTuple):
     settings: Settings
     workers: Workers
     scratch: Scratch
+    routes: RouteCache | None = None  # saves time between levels, and changes no result
+
+    def cache_after(self, level: int) -> RouteCache | None:
+        """The cache, if a level after this one could use it."""
+        last = self.settings.refine.last_level
+        return self.routes if self.rows.whole is not None and level != last else None
 
 
 class Level(NamedTuple):
@@ -56,6 +72,7 @@ class PatchBatch(NamedTuple):
 class FittedBatch(NamedTuple):
     nodes: Nodes
     bridges: int
+    routes: Routes | None = None  # of rows in memory; the nodes count from the batch's first
 
 
 class Checkpoints(Protocol):
@@ -78,43 +95,48 @@ def level_facts(tree: Tree, level: int, how: SomOptions, power: float, **more: A
     )
 
 
-def sort_shard(rows: RowSource, routes: Kept, scratch: Scratch, blocks: range) -> Kept:
-    """Route some blocks down the tree, and keep their rows by patch."""
-    x, maps, starts, patch, count = map(routes.read, ("x", "maps", "starts", "patch", "count"))
-    parts = [rows.block(index) for index in blocks]
-    reached = np.concatenate([patch[route(part.x, x, maps, starts)[-1]] for part in parts])
-    order, offsets = group(reached, int(count[0]))
-    parts = [stacked(parts)]
-    return scratch.keep({"offsets": offsets} | parts[0].take(order)._asdict())
+class LevelWork(NamedTuple):
+    """What all the batches of a level share."""
+
+    shards: Sequence[Shard]
+    settings: Settings
+    checkpoints: Checkpoints | None
+    start: Start | None
 
 
-def _slices(shards: list[Kept], batch: PatchBatch) -> Iterator[tuple[NumberedRows, np.ndarray]]:
-    """Each shard's rows of the batch, and where each patch starts among them."""
-    for shard in shards:
-        offsets = shard.read("offsets", batch.first, batch.first + len(batch.patches.parent) + 1)
-        yield kept_rows(shard, offsets[0], offsets[-1]), offsets - offsets[0]
-
-
-def fit_batch(
-    shards: list[Kept], settings: Settings, checkpoints: Checkpoints | None, batch: PatchBatch
-) -> FittedBatch:
-    """Two passes over the batch's rows: one to draw those that train, one to count them all."""
-    patches, options, fit = batch.patches, sizes.map_options(settings), settings.below_root()[2]
-    small = patches.rows.sum() <= min(2 * patches.used.sum(), FEW_ROWS * len(patches.rows))
-    held = [regrouped(list(_slices(shards, batch)))] if small else []
-    sampler = new_sampler(patches)
-    for rows, offsets in held or _slices(shards, batch):
-        collect(sampler, patches, rows, offsets, settings.seed)
+def _fit_maps(work: LevelWork, patches: Patches, samples: PatchSamples) -> FittedMaps:
+    settings, given = work.settings, work.start(patches, samples) if work.start else None
+    options, fit = sizes.map_options(settings), settings.below_root()[2]
+    if given:
+        patches = patches._replace(nodes=np.where(given[0], 0, patches.nodes))
     if fit.algorithm == "ghsom":
-        maps = grow_patches(sampler, patches, fit.tau1, options.som)
+        maps = grow_patches(samples, patches, fit.tau1, options.som)
     else:
-        maps = fit_patches(sampler, patches, options, settings.seed)
+        maps = fit_patches(samples, patches, options, settings.seed)
+    return merged_maps(maps, *given) if given else maps
+
+
+def fit_batch(work: LevelWork, batch: PatchBatch) -> FittedBatch:
+    """Two passes over the batch's rows: one to draw those that train, one to count them all."""
+    patches, routes = batch.patches, None
+
+    def slices() -> Iterator[Slice]:
+        return (shard.slice(batch.first, len(patches.parent)) for shard in work.shards)
+
+    small = patches.rows.sum() <= min(2 * patches.used.sum(), FEW_ROWS * len(patches.rows))
+    held = [sorting.joined(list(slices()))] if small else []
+    polished = sizes.map_options(work.settings).som.polish  # the paper's maps ignore the tails
+    maps = _fit_maps(
+        work, patches, collect(held or slices(), patches, polished, work.settings.seed)
+    )
     tally = Tally(len(maps.x))
-    for rows, offsets in held or _slices(shards, batch):
-        tally.add(rows, offsets, maps.x, maps.maps)
-    fitted = FittedBatch(described(maps, patches.parent, tally), maps.bridges)
-    if checkpoints:
-        checkpoints.save(batch, fitted)
+    for part in held or slices():
+        found = tally.add(part, maps.x, maps.maps, patches.noise)
+        if isinstance(work.shards[0], sorting.SortedIds):
+            routes = Routes(part.ids, found.node, found.error)
+    fitted = FittedBatch(described(maps, patches.parent, tally), maps.bridges, routes)
+    if work.checkpoints:
+        work.checkpoints.save(batch, fitted)
     return fitted
 
 
@@ -126,32 +148,32 @@ def _batches(patches: Patches, width: int) -> list[PatchBatch]:
     return [PatchBatch(a, patches.part(a, b)) for a, b in pairwise(cuts)]
 
 
-def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> list[Kept]:
+def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequence[Shard]:
     """The rows of the batches `todo`, in shards that are each sorted by patch."""
-    rows, _, _, workers, scratch = training
+    rows, workers = training.rows, training.workers
     patch = np.full(len(tree.nodes.x) + 1, -1)  # the last is for rows that end above this level
     for first, patches in todo:
         patch[patches.parent] = first + np.arange(len(patches.parent))
-    arrays = {"x": tree.nodes.x, "maps": tree.maps, "starts": tree.starts, "patch": patch}
-    routes = scratch.keep(arrays | {"count": patch.max(keepdims=True) + 1})
-    # A shard is in memory about three times while it is sorted.
-    fitting = scratch.room // (6 * workers.count * rows.step * rows.row_bytes)
-    wanted = rows.n_blocks * len(todo) // MOST_SLICES
-    span = max(1, min(wanted, fitting, 32, rows.n_blocks // (2 * workers.count)))
-    spans = [range(at, min(at + span, rows.n_blocks)) for at in range(0, rows.n_blocks, span)]
-    task = partial(sort_shard, rows, routes, scratch)
-    return list(workers.map(task, spans, f"level-{tree.depth + 1}: sorting rows"))
+    if rows.whole is None or workers.remote:
+        return sorting.sorted_copies(rows, tree, patch, len(todo), workers, training.scratch)
+    routes = training.routes.take(tree) if training.routes else None
+    routes = routes or sorting.find_routes(rows, tree, workers, f"level-{tree.depth + 1}: routing")
+    return [sorting.sorted_ids(rows.whole, routes, patch)]
 
 
 def _fitted_batches(
-    training: Training, tree: Tree, patches: Patches, checkpoints: Checkpoints | None
+    training: Training,
+    tree: Tree,
+    patches: Patches,
+    checkpoints: Checkpoints | None,
+    start: Start | None,
 ) -> Generator[FittedBatch, None, None]:
     """Each batch in turn, from its checkpoint or from the workers."""
     batches = _batches(patches, training.rows.width)
     done = checkpoints.load(batches) if checkpoints else {}
     todo = [batch for batch in batches if batch.first not in done]
     shards = _sorted_rows(training, tree, todo) if todo else []
-    task = partial(fit_batch, shards, training.settings, checkpoints)
+    task = partial(fit_batch, LevelWork(shards, training.settings, checkpoints, start))
     fits = training.workers.map(task, todo, f"level-{tree.depth + 1}: maps")
     with closing(fits):
         for batch in batches:
@@ -166,19 +188,32 @@ def fit_level(
     patches: Patches,
     checkpoints: Checkpoints | None = None,
     on_growth: Callable[[Nodes], None] | None = None,
+    start: Start | None = None,
 ) -> Level:
-    """Give each patch its map. `on_growth` sees the level's nodes so far, after each batch."""
+    """Give each patch its map. `on_growth` sees the level's finished nodes, as they come."""
     first = end = len(tree.nodes.x)
-    bridges, level = 0, tree.depth + 1
-    with closing(_fitted_batches(training, tree, patches, checkpoints)) as batches:
-        for number, (part, bridged) in enumerate(batches):
+    bridges, level, labelled = 0, tree.depth + 1, bool(tree.nodes.share.any())
+    cache, routes, borrowing = training.cache_after(level), [], False
+    with closing(_fitted_batches(training, tree, patches, checkpoints, start)) as batches:
+        for number, (part, bridged, found) in enumerate(batches):
             if not number:
                 nodes = with_room(tree.nodes, int(patches.nodes.sum()), part.y.shape[1])
             nodes.put(end, part)
+            if cache and found:
+                routes.append(found._replace(node=np.where(found.node < 0, -1, found.node + end)))
+            else:
+                cache = None
             end, bridges = end + len(part.x), bridges + bridged
-            if on_growth:
+            borrowing |= labelled and bool((part.label < 0).any())
+            if on_growth and not borrowing:
                 on_growth(nodes.span(first, end, part.y.shape[1]))
     if end > first:
         tree = Tree(nodes.span(0, end), np.append(tree.starts, end))
+    if borrowing:
+        borrow_labels(tree)
+        if on_growth:
+            on_growth(nodes.span(first, end, part.y.shape[1]))
+    if cache:
+        cache.keep(tree, routes)
     how = sizes.map_options(training.settings).som
     return Level(tree, level_facts(tree, level, how, training.power, bridges=bridges))

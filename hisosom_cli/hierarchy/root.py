@@ -1,25 +1,39 @@
 """The root map: Algorithm 1 on a sample of all the rows, as three stages that can be stored."""
 
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hisosom_cli.hierarchy import ghsom, sizes
 from hisosom_cli.hierarchy.facts import EmbeddingFacts
 from hisosom_cli.hierarchy.level import Level, Training, level_facts
+from hisosom_cli.hierarchy.passes import sampling
+from hisosom_cli.hierarchy.passes.sorting import Routes, one_patch
+from hisosom_cli.hierarchy.passes.tally import SQUARED, TAIL, Tally, borrow_labels, described
 from hisosom_cli.hierarchy.patches import FittedMaps
-from hisosom_cli.hierarchy.tally import Tally, described
-from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.isosom.axes import principal_scores
 from hisosom_cli.isosom.embed import isomap, residual_variance
-from hisosom_cli.isosom.fit import fit_tuned_map
+from hisosom_cli.isosom.fit import fit_root_map
 from hisosom_cli.isosom.graph import Graph, Sample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.lattice import positions
-from hisosom_cli.isosom.som import compact_points
+from hisosom_cli.isosom.options import AUTO
+from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
+from hisosom_cli.isosom.som import Points, compact_points
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.random import pick
+from hisosom_cli.neighbors.nearest import bmus
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import RowSource
+from hisosom_cli.streams.rows import NumberedRows, RowSource
+from hisosom_cli.streams.workers import Threads, Workers
+
+# A large graph of wide rows is built in their first principal axes. Its work is the points squared
+# times the columns.
+GRAPH_AXES = 32
+MOST_GRAPH_WORK = 1 << 33
+MOST_REDRAWS = 3
+# When a new sample cuts the error by this factor, the old tail may have hidden a lesser one.
+HIDDEN_TAIL = 2.0
 
 
 class RootGraph(NamedTuple):
@@ -34,17 +48,18 @@ class RootEmbedding(NamedTuple):
     facts: EmbeddingFacts
 
 
-def build_graph(rows: RowSource, settings: Settings) -> RootGraph:
+def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = None) -> RootGraph:
     """Step I: draw a sample, and join each of its rows to the nearest."""
     size = sizes.sample_size(settings, rows.count, rows.width)
-    drawn = rows.gather(pick(rows.count, size, settings.seed + 1))
-    drawn = drawn.take(compact_order(drawn.x, np.arange(size)))
-    x, weight, first = distinct_sample(
-        drawn.x, drawn.weights(), np.zeros(rows.width, drawn.x.dtype)
-    )
+    drawn = sampling.sample_by_weight(rows, size, workers or Threads(1), settings.seed + 1)
+    drawn = drawn.take(compact_order(drawn.x, np.arange(len(drawn.x))))
+    origin = np.zeros(rows.width, drawn.x.dtype)
+    x, weight, first = distinct_sample(drawn.x, drawn.weights(), origin)
     neighbours = min(settings.graph.n_neighbors, len(x) - 1)
-    sample = Sample(x, weight, drawn.row[first])
-    return RootGraph(sample, neighbour_graph(x, neighbours), neighbours, size - len(x))
+    costly = rows.width > 2 * GRAPH_AXES and len(x) ** 2 * rows.width > MOST_GRAPH_WORK
+    places = principal_scores(x, GRAPH_AXES, settings.seed) if costly else x
+    graph = neighbour_graph(places, neighbours)
+    return RootGraph(Sample(x, weight, drawn.row[first]), graph, neighbours, len(drawn.x) - len(x))
 
 
 def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
@@ -52,7 +67,7 @@ def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
     x, method = graph.sample.x, settings.embed.method
     if method == "none":
         return RootEmbedding(x, EmbeddingFacts(method, x.shape[1], 0, [], []))
-    dim = min(len(x), sizes.chosen(settings.embed.dim, 0))
+    dim = min(len(x), sizes.chosen(settings.embed.dim, AUTO))
     landmarks = sizes.landmarks(settings.embed, sizes.ROOT_LANDMARKS)
     found = isomap(x, graph.graph, dim, landmarks, settings.seed)
     spectrum = found.eigenvalues.tolist(), residual_variance(found).tolist()
@@ -60,30 +75,96 @@ def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
     return RootEmbedding(found.y, facts)
 
 
-def _tally_block(rows: RowSource, nodes: np.ndarray, index: int) -> Tally:
-    block, tally = rows.block(index), Tally(len(nodes))
-    tally.add(block, np.array([0, len(block.x)]), nodes, np.array([0, len(nodes)]))
-    return tally
+def _tally_block(
+    rows: RowSource, nodes: np.ndarray, power: float, with_routes: bool, index: int
+) -> tuple[Tally, Routes | None]:
+    part, tally = one_patch(rows.block(index)), Tally(len(nodes))
+    found = tally.add(part, nodes, np.array([0, len(nodes)]), np.array([power]))
+    routes = Routes(index * rows.step + part.ids, found.node, found.error)
+    return tally, routes if with_routes else None
+
+
+def _tallied(training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[Tree, bool]:
+    """The tree of one map, and whether a few rows hold most of its error."""
+    rows, cache, total, routes = training.rows, training.cache_after(1), Tally(len(x)), []
+    task = partial(_tally_block, rows, x, float(training.power), cache is not None)
+    for tally, found in training.workers.map(task, range(rows.n_blocks), "assigning rows"):
+        total.merge(tally)
+        routes += [found] if found else []
+    fitted = FittedMaps(x, y, z.astype(np.float32), np.array([0, len(x)]), 0)
+    tree = Tree.of([described(fitted, np.array([-1]), total)])
+    borrow_labels(tree)
+    if cache:
+        cache.keep(tree, routes)
+    sums = total.sums.sum(axis=0)
+    return tree, has_heavy_tail(rows.count, sums[SQUARED], sums[TAIL])
+
+
+def _level(training: Training, tree: Tree, rows: Points, **more: Any) -> Level:
+    how = sizes.som_options(training.settings.train, training.settings.embed, thorough=True)
+    squared = bmus(rows.prepared, np.zeros_like(rows.x[:1]))[1]  # the origin is the rows' centre
+    spread = float(np.average(np.sqrt(squared), weights=rows.weight))
+    return Level(tree, level_facts(tree, 1, how, training.power, spread=spread, **more))
+
+
+def root_level(
+    training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: Points, **more: Any
+) -> Level:
+    """Tally all rows on nodes that were fitted to the sample `rows`. `more` joins the facts."""
+    return _level(training, _tallied(training, x, y, z)[0], rows, **more)
+
+
+def root_sample(training: Training, tallied: Nodes | None = None) -> Points:
+    """The rows that polish the root. With a `tallied` map they count by weight and error on it."""
+    rows, workers, seed = training.rows, training.workers, training.settings.seed
+    size = sizes.root_rows(training.settings, rows.count, rows.width)
+    if tallied is None or size == rows.count:
+        drawn = sampling.even_sample(rows, size, workers, seed)
+    else:
+        drawn = sampling.sample_by_error(rows, tallied, size, workers, seed)
+    return _points(drawn, seed)
+
+
+def _points(drawn: NumberedRows, seed: int) -> Points:
+    ids, offsets = np.arange(len(drawn.x)), np.array([0, len(drawn.x)])
+    mixed = sampling.shuffled(drawn.x, ids, drawn.weights(), offsets, np.array([-1]), seed)
+    return compact_points(mixed.x, mixed.weight)
+
+
+def _fit_nodes(
+    training: Training, sample: Sample, sample_y: np.ndarray, rows: Points
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The root's x, y and z."""
+    settings, count = training.settings, training.rows.count
+    how = sizes.som_options(settings.train, settings.embed, thorough=True)
+    origin, distinct = np.zeros_like(rows.x[0]), len(sample.x)
+    if settings.train.algorithm == "ghsom":
+        most = sizes.root_nodes(settings, count)
+        x, lattice = ghsom.grow(rows, origin, most, settings.train.tau1, how)
+        return x, x[:, :0], positions(lattice)
+    few = distinct < sizes.root_nodes(settings, count) and settings.graph.max_samples == "auto"
+    if few and how.polish:  # copies may have crowded rare rows out of the graph
+        distinct = max(distinct, len(distinct_sample(rows.x, rows.weight, origin).x))
+    size = sizes.root_size(settings, count, distinct)
+    x, y, lattice = fit_root_map(sample, sample_y, rows, size, how, settings.seed)
+    return x, y if how.embedded else y[:, :0], positions(lattice)
 
 
 def fit_root(training: Training, sample: Sample, sample_y: np.ndarray) -> Level:
-    """Steps II and III, and then each row's node."""
-    rows, settings = training.rows, training.settings
-    how = sizes.som_options(settings.train, settings.embed, thorough=True)
-    count = sizes.root_nodes(settings, rows.count)
-    used = rows.gather(pick(rows.count, sizes.root_rows(settings, rows.count), settings.seed))
-    points = compact_points(used.x, used.weights())
-    if settings.train.algorithm == "ghsom":
-        centre = np.zeros(rows.width, used.x.dtype)
-        x, lattice = ghsom.grow(points, centre, count, settings.train.tau1, how)
-        y = x
-    else:
-        x, y, lattice = fit_tuned_map(sample, sample_y, points, count, how, settings.seed)
-    z = positions(lattice).astype(np.float32)
-    fitted = FittedMaps(x, y if how.embedded else y[:, :0], z, np.array([0, len(x)]), 0)
-    task = partial(_tally_block, rows, x)
-    tallies = training.workers.map(task, range(rows.n_blocks), "assigning rows")
-    tree = Tree.of([described(fitted, np.array([-1]), reduce(Tally.merge, tallies))])
-    distance = np.sqrt(np.nansum(np.square(used.x, dtype=np.float64), axis=1))
-    spread = float(np.average(distance, weights=used.weights()))
-    return Level(tree, level_facts(tree, 1, how, training.power, spread=spread))
+    """Steps II and III, and then each row's node.
+
+    The first polish is on an even sample. If a few rows then hold most of the error, that sample
+    cannot have done them justice, so the map is made again from one drawn by error.
+    """
+    settings = training.settings
+    rows = root_sample(training)
+    tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, rows))
+    polished = sizes.som_options(settings.train, settings.embed, thorough=True).polish
+    for _ in range(MOST_REDRAWS if polished and len(rows.x) < training.rows.count else 0):
+        if not heavy:
+            break
+        before = tree.routed_mean(tree.nodes.noise)
+        rows = root_sample(training, tree.nodes)
+        tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, rows))
+        heavy &= before > HIDDEN_TAIL * tree.routed_mean(tree.nodes.noise)
+    return _level(training, tree, rows)

@@ -7,14 +7,23 @@ import numpy as np
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.ghsom import SHARP_RADIUS
 from hisosom_cli.hierarchy.stop_rule import StopRule, auto_nodes
-from hisosom_cli.isosom.fit import MapOptions, SomOptions
+from hisosom_cli.isosom.options import AUTO, MapOptions, MapSize, SomOptions
 from hisosom_cli.settings.schema import Embed, MapTraining, Refine, Settings
 
 Value = TypeVar("Value")
 Default = TypeVar("Default")
 MOST_POINTS = 1 << 24  # the kernels count points in float32
-ROOT_SAMPLES = 10_000
+ROOT_SAMPLES = 10_000  # in the root's graph; they are also the anchors of `encode` and `decode`
+FEWEST_SAMPLES, SAMPLE_CELLS = 500, 1 << 25  # very wide rows get fewer, to bound the model's size
 ROOT_LANDMARKS = 128
+FEWEST_ROOT_NODES = 4
+SMALL_TABLE = 64  # up to this many distinct rows are items to be laid out, with a node each
+# The root's polish takes this many rows, within these bounds for each node.
+POLISH_ROWS, FEWEST_PER_NODE, MOST_PER_NODE = 64_000, 16, 128
+CHEAP_CELLS = 1 << 19  # a small map gets ROOT_SAMPLES rows too, as far as they fit in these
+PATCH_ROWS_PER_NODE = 64
+GHSOM_EPOCHS, ONLINE_EPOCHS, ROOT_EPOCHS, PATCH_EPOCHS = 10, 20, 60, 20
+POLISHED_RADIUS, PAPER_RADIUS = 0.4, 1.0
 
 
 def chosen(value: Value | Literal["auto"], default: Default) -> Value | Default:
@@ -22,7 +31,7 @@ def chosen(value: Value | Literal["auto"], default: Default) -> Value | Default:
 
 
 def sample_size(settings: Settings, rows: int, width: int) -> int:
-    auto = min(ROOT_SAMPLES, max(500, (1 << 25) // width))
+    auto = min(ROOT_SAMPLES, max(FEWEST_SAMPLES, SAMPLE_CELLS // width))
     size = min(rows, chosen(settings.graph.max_samples, auto))
     if size > MOST_POINTS:
         raise InputError(f"graph.max_samples is over the limit of {MOST_POINTS:,}. Lower it.")
@@ -34,42 +43,55 @@ def landmarks(embed: Embed, auto: int) -> int:
 
 
 def root_nodes(settings: Settings, rows: int) -> int:
-    return min(
-        rows, MOST_POINTS, chosen(settings.train.nodes, max(4, int(auto_nodes(np.array(rows)))))
-    )
+    """The most nodes in the root, unless the table is small."""
+    if shape := settings.train.shape:
+        if shape[0] * shape[1] > MOST_POINTS:
+            raise InputError(f"train.shape is over the limit of {MOST_POINTS:,} cells. Lower it.")
+        return shape[0] * shape[1]
+    auto = max(FEWEST_ROOT_NODES, int(auto_nodes(np.array(rows))))
+    return min(rows, MOST_POINTS, chosen(settings.train.nodes, auto))
 
 
-def root_rows(settings: Settings, rows: int) -> int:
-    """How many rows polish the root."""
+def root_size(settings: Settings, rows: int, distinct: int) -> MapSize:
+    """`distinct` is the number of different rows in the samples that train the root."""
+    if settings.train.shape:
+        return MapSize(root_nodes(settings, rows), settings.train.shape[0])
+    if settings.train.nodes == "auto" and distinct <= SMALL_TABLE:
+        return MapSize(distinct, AUTO)
+    return MapSize(min(distinct, root_nodes(settings, rows)), AUTO)
+
+
+def root_rows(settings: Settings, rows: int, width: int = 1) -> int:
+    """How many rows polish the root, if none stands out."""
     nodes = root_nodes(settings, rows)
-    each = chosen(settings.train.rows_per_node, min(128, max(16, 64_000 // nodes)))
-    return min(rows, max(ROOT_SAMPLES, each * nodes))
+    auto = min(MOST_PER_NODE, max(FEWEST_PER_NODE, POLISH_ROWS // nodes))
+    cheap = min(ROOT_SAMPLES, max(FEWEST_SAMPLES, CHEAP_CELLS // width))
+    return min(rows, max(cheap, chosen(settings.train.rows_per_node, auto) * nodes))
 
 
 def som_options(fit: MapTraining, embed: Embed, *, thorough: bool) -> SomOptions:
     """The root is one map and can afford to be `thorough`; below it there may be millions."""
     growing = fit.algorithm == "ghsom"
     polish = fit.polish and not growing
-    epochs = 10 if growing else 20 if fit.algorithm == "online" else 60 if thorough else 20
+    batch = ROOT_EPOCHS if thorough else AUTO if polish else PATCH_EPOCHS
+    epochs = {"ghsom": GHSOM_EPOCHS, "online": ONLINE_EPOCHS, "batch": batch}[fit.algorithm]
+    radius = POLISHED_RADIUS if polish else SHARP_RADIUS if growing else PAPER_RADIUS
     return SomOptions(
         embedded=embed.method == "isomap" and not growing,
         hexagonal=fit.lattice == "hex" and not growing,
         online=fit.algorithm == "online",
-        epochs=chosen(
-            fit.epochs, 0 if polish and not thorough and fit.algorithm == "batch" else epochs
-        ),
-        radius=float(chosen(fit.radius, 0.4 if polish else SHARP_RADIUS if growing else 1.0)),
+        epochs=chosen(fit.epochs, epochs),
+        radius=float(chosen(fit.radius, radius)),
         lli_neighbors=fit.lli_neighbors if fit.inverse == "lli" else 1,
-        polish_epochs=(15 if thorough else 2) if polish else 0,
-        settle_rounds=0 if thorough else 8,
+        polish=polish,
     )
 
 
 def map_options(settings: Settings) -> MapOptions:
     graph, embed, fit = settings.below_root()
     how = som_options(fit, embed, thorough=False)
-    samples, dim = chosen(graph.max_samples, 0), min(MOST_POINTS, chosen(embed.dim, 0))
-    return MapOptions(graph.n_neighbors, samples, dim, landmarks(embed, 0), how)
+    samples, dim = chosen(graph.max_samples, AUTO), min(MOST_POINTS, chosen(embed.dim, AUTO))
+    return MapOptions(graph.n_neighbors, samples, dim, landmarks(embed, AUTO), how)
 
 
 def level_sizes(settings: Settings, level: int) -> tuple[int | None, int | None]:
@@ -91,7 +113,7 @@ def stop_rule(settings: Settings, level: int, power: float, spread: float) -> St
         min_samples=chosen(refine.min_samples, None),
         target_noise=target_noise(refine, power),
         target_mqe=refine.target_mqe,
-        rows_per_node=min(1 << 30, chosen(fit.rows_per_node, 64)),
+        rows_per_node=min(1 << 30, chosen(fit.rows_per_node, PATCH_ROWS_PER_NODE)),
         tau2=fit.tau2 if fit.algorithm == "ghsom" else None,
         spread=spread,
     )

@@ -7,11 +7,12 @@ import numpy as np
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 
-AUTO_MOST = 256
-AUTO_ROWS_PER_NODE = 8
+AUTO_MOST = 256  # nodes in one map; two such levels are quicker than one large map
+AUTO_ROWS_PER_NODE = 8  # with fewer, nodes memorise their rows
+AUTO_ROOT_FACTOR = 1.5  # times the square root of the rows, so that two levels are of a size
 AUTO_STEP = 16  # towards a target, small maps overshoot it least
 AUTO_DEEP_ROWS = 128  # a third or later level is not worth it for fewer
-FEWEST_USED = 256
+FEWEST_USED = 256  # a smaller sample would save next to nothing
 
 
 class StopRule(NamedTuple):
@@ -28,7 +29,7 @@ class StopRule(NamedTuple):
 def auto_nodes(rows: np.ndarray) -> np.ndarray:
     """The size of a map that nobody has chosen: far fewer nodes than `rows`."""
     most = np.minimum(AUTO_MOST, rows // AUTO_ROWS_PER_NODE)
-    return np.minimum(most, np.round(1.5 * np.sqrt(rows)).astype(np.int64))
+    return np.minimum(most, np.round(AUTO_ROOT_FACTOR * np.sqrt(rows)).astype(np.int64))
 
 
 def _map_is_short(level: Nodes, rule: StopRule) -> np.ndarray:
@@ -100,4 +101,5 @@ def choose_patches(tree: Tree, rule: StopRule) -> Patches:
         chosen, nodes = chosen[nodes > 1], nodes[nodes > 1]
     rows = level.hits[chosen]
     used = np.minimum(rows, np.maximum(FEWEST_USED, rule.rows_per_node * nodes))
-    return Patches(first + chosen, rows, used, nodes, level.x[chosen])
+    noise = level.noise[chosen].astype(np.float64)
+    return Patches(first + chosen, rows, used, nodes, level.x[chosen], level.mass[chosen], noise)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
 from hisosom_cli.isosom.graph import Graph
+from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, load_one, splat, store
@@ -17,6 +18,7 @@ from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, load_one
 MAX_AUTO_DIM = 20
 AUTO_SHARE = 0.01  # an axis is kept while its eigenvalue is this share of the largest
 POSITIVE = 1e-6  # smaller shares are rounding in the geodesics
+RESIDUAL_SOURCES, RESIDUAL_TARGETS = 48, 1000  # the pairs that estimate the residual variance
 
 
 class Embedding(NamedTuple):
@@ -103,8 +105,8 @@ def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.
 
 @inner
 def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
-    most = asked
-    if not asked:
+    most = max(asked, 0)
+    if asked == AUTO:  # no more than the columns that vary
         for c in range(x.shape[1]):
             for i in range(1, len(x)):
                 if x[i, c] != x[0, c]:
@@ -112,7 +114,7 @@ def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
                     break
     dim = 1
     while dim < min(most, len(values)):
-        if values[dim] <= values[0] * (POSITIVE if asked or dim < 2 else AUTO_SHARE):
+        if values[dim] <= values[0] * (POSITIVE if asked != AUTO or dim < 2 else AUTO_SHARE):
             break
         dim += 1
     return dim
@@ -126,12 +128,13 @@ def auto_dim_limit(landmarks: int) -> int:
 
 @kernel
 def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -> Embedding:
-    """Embed the points `x` of `graph` in at most `dim` axes; 0 chooses from the spectrum."""
+    """Embed the points `x` of `graph` in at most `dim` axes; AUTO chooses from the spectrum."""
     landmarks = pick(len(x), n_landmarks, seed)
     m = len(landmarks)
     geodesics = _geodesics(graph, landmarks)
     gram, mean, unit = _gram(geodesics, landmarks)
-    values, vectors = leading_eigenpairs(gram, min(m, dim if dim else auto_dim_limit(m)), seed)
+    most = auto_dim_limit(m) if dim == AUTO else dim
+    values, vectors = leading_eigenpairs(gram, min(m, most), seed)
     y = np.empty((len(x), _dimension(values, dim, x)), x.dtype)
     for a in range(len(values)):
         values[a] *= unit
@@ -149,7 +152,8 @@ def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -
 
 def residual_variance(embedding: Embedding) -> np.ndarray:
     """1 - r^2 between geodesic and embedded distances, using the first 1, 2, ... axes."""
-    sources, targets = pick(len(embedding.landmarks), 48, 0), pick(len(embedding.y), 1000, 0)
+    sources = pick(len(embedding.landmarks), RESIDUAL_SOURCES, 0)
+    targets = pick(len(embedding.y), RESIDUAL_TARGETS, 0)
     geodesic = embedding.geodesics[sources[:, None] // LANES, targets, sources[:, None] % LANES]
     geodesic = (geodesic - geodesic.mean(dtype=np.float64)).ravel()
     squared, out = np.zeros(len(geodesic)), []

@@ -1,8 +1,14 @@
-"""M-ISOSOM (Algorithm 1): a neighbour graph and Isomap (step I), a SOM in the embedding Y (II),
-and interpolation back to the input space X (III). Polish in X follows, which the paper lacks.
-"""
+"""M-ISOSOM (Algorithm 1), and the polish that the paper lacks.
 
-from typing import NamedTuple
+| Step | Function |
+|---|---|
+| I. A neighbour graph, unrolled by Isomap into Y | `neighbour_graph`, `isomap` |
+| II. A SOM in Y; III. its nodes interpolated back into X | `place_nodes` |
+| Polish in X | `polish_patch`, or `tune` for the root |
+| Each polished node's place in Y | `finish` |
+
+`fit_map` runs them all for a patch. The root stores step I, so `fit_root_map` starts after it.
+"""
 
 import numpy as np
 
@@ -11,153 +17,172 @@ from hisosom_cli.isosom.graph import Sample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.initialise import equal_share_map, starting_map
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.polish.lloyd import settle, smooth
+from hisosom_cli.isosom.options import AUTO, MapOptions, MapSize, SomOptions
+from hisosom_cli.isosom.polish.lloyd import settle
+from hisosom_cli.isosom.polish.patch import polish_patch
 from hisosom_cli.isosom.polish.tune import tune
 from hisosom_cli.isosom.som import (
     Map,
     Points,
     Schedule,
     batch_som,
+    compact_points,
     move_to_means,
     online_som,
-    points,
+    take_weights,
 )
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import bmus, prepare, take
+from hisosom_cli.neighbors.nearest import prepare, take, winners
 from hisosom_cli.neighbors.random import pick
 
-SAMPLES_PER_NODE = 3  # a polished patch needs its graph only for the order
-FEWEST_SAMPLES = 64
+# A patch that will be polished needs its graph only for the order, so a small one does.
+SAMPLES_PER_NODE, FEWEST_SAMPLES = 3, 64
+FEWEST_LANDMARKS, MOST_LANDMARKS = 6, 16  # 16 have their geodesics found in one sweep
+UNPOLISHED_LANDMARKS = 64
+SOM_POINTS_PER_NODE = 64  # more do not improve the order of a map that will be polished
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
-BRISK = 1.5  # the most that the radius may shrink in one epoch without tangling the map
-
-
-class SomOptions(NamedTuple):
-    embedded: bool  # false for a plain SOM, where Y is X
-    hexagonal: bool
-    online: bool
-    epochs: int  # 0 for as few as a map that will be polished needs
-    radius: float  # the final one
-    lli_neighbors: int  # 1 is the earlier ISOSOM's nearest sample
-    polish_epochs: int  # 0 leaves the map as the paper has it
-    settle_rounds: int
-
-
-class MapOptions(NamedTuple):
-    """How `fit_map` makes a whole map. A size of 0 is chosen for each patch."""
-
-    n_neighbors: int
-    max_samples: int
-    dim: int
-    landmarks: int
-    som: SomOptions
+FASTEST_SHRINK = 1.5  # of the radius in one epoch; faster tangles the map
+# Neighbours are local only while they are a small share of the sample.
+GRAPH_SHARE, FEWEST_GRAPH_NEIGHBOURS = 5, 5
+LLI_SHARE, FEWEST_LLI_NEIGHBOURS = 8, 3
 
 
 @leaf
-def _neighbours(how: SomOptions, y: np.ndarray) -> int:
-    """A large share of a small sample is not local."""
-    return min(how.lli_neighbors, max(3, len(y) // 8))
+def _lli_neighbours(how: SomOptions, y: np.ndarray) -> int:
+    return min(how.lli_neighbors, max(FEWEST_LLI_NEIGHBOURS, len(y) // LLI_SHARE))
 
 
-@inner
-def _som(data: Points, count: int, how: SomOptions, seed: int) -> tuple[Lattice, np.ndarray]:
-    lattice, nodes = starting_map(data.x, data.weight, count, how.hexagonal)
-    # An unrolled sheet needs less smoothing than one curved in X.
-    start, epochs = lattice.rows / 2 if how.embedded else lattice.columns / 3, how.epochs
-    if not epochs:
+@leaf
+def _schedule(lattice: Lattice, how: SomOptions) -> Schedule:
+    """An unrolled sheet needs less smoothing than one curved in X, and less still before polish."""
+    short, long = min(lattice.rows, lattice.columns), max(lattice.rows, lattice.columns)
+    start, epochs = short / 2 if how.embedded else long / 3, how.epochs
+    if epochs == AUTO:
         start /= 4
-        epochs = 2 + max(0, int(np.log(start / how.radius) / np.log(BRISK)))
-    schedule = Schedule(max(start, how.radius), how.radius, epochs)
-    if how.online:
-        online_som(data, nodes, lattice, schedule, seed)
-    else:
-        batch_som(data, nodes, lattice, schedule)
-    return lattice, nodes
+        epochs = 2 + max(0, int(np.log(start / how.radius) / np.log(FASTEST_SHRINK)))
+    return Schedule(max(start, how.radius), how.radius, epochs)
 
 
 @kernel
-def train(
-    sample: Sample, y: np.ndarray, rows: Points, count: int, how: SomOptions, seed: int
-) -> Map:
-    """A SOM of at most `count` nodes on the sample's `y`, taken to X and polished on `rows`."""
-    count = min(count, len(y))
-    crowded = len(rows.x) < CROWDED * count
-    if crowded and how.embedded and not how.epochs:
-        # A SOM would leave many nodes without a row, only for polish to move them back.
-        lattice, bmu = equal_share_map(y, count, how.hexagonal)
-        x = np.zeros((count, sample.x.shape[1]), y.dtype)
-        move_to_means(points(sample.x, sample.weight), bmu, x, lattice, np.float64(0))
-        if count < len(y):
-            settle(rows, x, lattice, np.int64(1), seed)
-        return Map(x, y, lattice)
-    lattice, nodes = _som(points(y, sample.weight), count, how, seed)
-    x = interpolate(nodes, y, sample.x, _neighbours(how, y)) if how.embedded else nodes
-    if how.polish_epochs:
-        if not crowded:
-            smooth(rows, x, lattice, how.polish_epochs)
-        settle(rows, x, lattice, how.settle_rounds, seed)
+def place_nodes(sample: Sample, y: np.ndarray, size: MapSize, how: SomOptions, seed: int) -> Map:
+    """Steps II and III: a SOM on the sample's `y`, and its nodes' places in X."""
+    lattice, nodes = starting_map(y, sample.weight, size, how.hexagonal)
+    used = pick(len(y), SOM_POINTS_PER_NODE * size.nodes if how.polish else len(y), seed)
+    data = compact_points(take(y, used), take_weights(sample.weight, used))
+    if how.online:
+        online_som(data, nodes, lattice, _schedule(lattice, how), seed)
+    else:
+        batch_som(data, nodes, lattice, _schedule(lattice, how))
+    x = interpolate(nodes, y, sample.x, _lli_neighbours(how, y)) if how.embedded else nodes
     return Map(x, nodes, lattice)
 
 
+@inner
+def _crowded_map(
+    sample: Sample, y: np.ndarray, rows: Points, count: int, hexagonal: bool, seed: int
+) -> Map:
+    """In place of a SOM, which would leave many nodes without a row for polish to move back."""
+    lattice, bmu = equal_share_map(y, count, hexagonal)
+    x = np.zeros((count, sample.x.shape[1]), y.dtype)
+    data = Points(sample.x, sample.weight, prepare(sample.x[:0]))  # nothing is searched
+    move_to_means(data, bmu, x, lattice, np.float64(0))
+    if count < len(y):
+        settle(rows, x, lattice, np.int64(1), seed)
+    return Map(x, y, lattice)
+
+
 @kernel
-def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: Points, how: SomOptions) -> Map:
-    """After polish, drop the nodes that no row chose and find the others' place in Y again."""
-    if not how.polish_epochs:
-        return fitted
-    x, _, lattice = fitted
+def without_empty_nodes(fitted: Map, rows: Points) -> Map:
+    """Only the nodes that some row chose. Their `y` is left for `finish`."""
+    x, y, (height, width, hexagonal, seats) = fitted
     chosen, cell, count = np.zeros(len(x), np.int64), np.empty(len(x), np.int64), 0
-    for j in bmus(rows.tiles, x)[0]:
+    for j in winners(rows.prepared, x):
         chosen[j] = 1
     for j in range(len(x)):
         if chosen[j]:
-            chosen[count], cell[count] = j, lattice.cell[j]
+            chosen[count], cell[count] = j, seats[j]
             count += 1
-    x = take(x, chosen[:count])
-    moved = x
-    if how.embedded and len(rows.x) < CROWDED * count:  # most nodes are rows, whose y is known
-        for j, point in enumerate(bmus(prepare(x), sample.x)[0]):
-            chosen[j] = point
-        moved = take(y, chosen[:count])
+    return Map(take(x, chosen[:count]), y, Lattice(height, width, hexagonal, cell[:count]))
+
+
+@kernel
+def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: int, how: SomOptions) -> Map:
+    """Find the nodes' places in Y again, after polish on that many `rows` has moved them in X."""
+    x = moved = fitted.x
+    if how.embedded and rows < CROWDED * len(x):  # most nodes are rows, whose y is known
+        nearest = np.empty(len(x), np.int64)
+        for j, point in enumerate(winners(prepare(x), sample.x)):
+            nearest[j] = point
+        moved = take(y, nearest)
     elif how.embedded:
-        moved = interpolate(x, sample.x, y, _neighbours(how, y))
-    return Map(x, moved, Lattice(lattice.rows, lattice.columns, lattice.hexagonal, cell[:count]))
+        moved = interpolate(x, sample.x, y, _lli_neighbours(how, y))
+    return Map(x, moved, fitted.lattice)
 
 
 @leaf
 def patch_landmarks(options: MapOptions, points: int) -> int:
-    if options.landmarks:
+    if options.landmarks != AUTO:
         return options.landmarks
-    return max(2 * options.dim, min(16, max(6, points // 4)) if options.som.polish_epochs else 64)
+    few = min(MOST_LANDMARKS, max(FEWEST_LANDMARKS, points // 4))
+    return max(2 * options.dim, few if options.som.polish else UNPOLISHED_LANDMARKS)
+
+
+@inner
+def _graph_sample(
+    rows: Points, count: int, centre: np.ndarray, options: MapOptions, seed: int
+) -> Sample:
+    most = options.max_samples
+    if most == AUTO:
+        most = max(FEWEST_SAMPLES, SAMPLES_PER_NODE * count) if options.som.polish else len(rows.x)
+    while True:
+        picks = pick(len(rows.x), most, seed)
+        sample = distinct_sample(take(rows.x, picks), take_weights(rows.weight, picks), centre)
+        if len(sample.x) >= count or most >= len(rows.x) or options.max_samples != AUTO:
+            return sample
+        most *= 4  # copies crowded out the rarer rows
 
 
 @inner
 def fit_map(
-    rows: Points, count: int, centre: np.ndarray, options: MapOptions, seed: int
+    x: np.ndarray,
+    weight: np.ndarray,
+    count: int,
+    centre: np.ndarray,
+    options: MapOptions,
+    seed: int,
 ) -> tuple[Map, int]:
-    """Steps I to III for one patch: its map of at most `count` nodes, and the graph's bridges."""
-    how, most = options.som, options.max_samples
-    if not most:
-        most = max(FEWEST_SAMPLES, SAMPLES_PER_NODE * count) if how.polish_epochs else len(rows.x)
-    while True:
-        picks = pick(len(rows.x), most, seed)
-        weight = np.empty(len(picks))
-        for i in range(len(picks)):
-            weight[i] = rows.weight[picks[i]]
-        sample = distinct_sample(take(rows.x, picks), weight, centre)
-        if len(sample.x) >= count or most >= len(rows.x) or options.max_samples:
-            break
-        most *= 4  # copies crowded out the rarer rows
-    y, bridges = sample.x, 0
+    """A map of at most `count` nodes for shuffled rows, and the number of its graph's bridges.
+
+    `centre` stands in for a column that no row knows.
+    """
+    rows, how = compact_points(x, weight), options.som
+    sample = _graph_sample(rows, count, centre, options, seed)
+    y, bridges, count = sample.x, 0, min(count, len(sample.x))
     if how.embedded:
-        graph = neighbour_graph(sample.x, min(options.n_neighbors, max(5, len(y) // 5)))
+        local = max(FEWEST_GRAPH_NEIGHBOURS, len(y) // GRAPH_SHARE)
+        graph = neighbour_graph(sample.x, min(options.n_neighbors, local))
         landmarks = patch_landmarks(options, len(y))
         y, bridges = isomap(sample.x, graph, options.dim, landmarks, seed).y, graph.bridges
-    return finish(train(sample, y, rows, count, how, seed), sample, y, rows, how), bridges
+    crowded = len(x) < CROWDED * count
+    if crowded and how.embedded and how.epochs == AUTO:
+        fitted = _crowded_map(sample, y, rows, count, how.hexagonal, seed)
+    else:
+        fitted = place_nodes(sample, y, MapSize(count, AUTO), how, seed)
+        if not how.polish:
+            return fitted, bridges
+        if polish_patch(rows, x, weight, fitted, crowded, seed):
+            return finish(fitted, sample, y, len(x), how), bridges
+    return finish(without_empty_nodes(fitted, rows), sample, y, len(x), how), bridges
 
 
-def fit_tuned_map(
-    sample: Sample, y: np.ndarray, rows: Points, count: int, how: SomOptions, seed: int
+def fit_root_map(
+    sample: Sample, y: np.ndarray, rows: Points, size: MapSize, how: SomOptions, seed: int
 ) -> Map:
-    """Steps II and III for the root, whose graph and embedding are stages of their own."""
-    found = train(sample, y, rows, count, how, seed)
-    return finish(tune(rows, found, seed) if how.polish_epochs else found, sample, y, rows, how)
+    """The root's map, from its graph's `sample` and their `y`. `rows` are for the polish."""
+    fitted, whole_grid = place_nodes(sample, y, size, how, seed), size.rows != AUTO
+    if not how.polish:
+        return fitted
+    fitted = tune(rows, fitted, whole_grid, seed)
+    if not whole_grid:
+        fitted = without_empty_nodes(fitted, rows)
+    return finish(fitted, sample, y, len(rows.x), how)

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
 from hisosom_cli.neighbors.nearest import k_nearest, prepare, take, with_balls
 from hisosom_cli.neighbors.random import mix
 from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
 from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
 
 FILL_NEIGHBOURS = 8
+FILL_ROUNDS = 2
+IRRATIONAL = 0.7548776662466927  # keeps different rows of small integers from having one hash
 
 
 class Sample(NamedTuple):
@@ -40,6 +42,15 @@ def _same(x: np.ndarray, a: int, b: int) -> bool:
     return True
 
 
+@summing
+def _hash(x: np.ndarray, i: int, factors: np.ndarray) -> float:
+    """Equal rows have equal sums, and different ones seldom do."""
+    key = 0.0
+    for c in range(x.shape[1]):
+        key += (x[i, c] if x[i, c] == x[i, c] else x.dtype.type(0)) * factors[c]
+    return key
+
+
 @inner
 def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = 4
@@ -47,12 +58,11 @@ def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
         size *= 2
     table = np.zeros(size, np.int32)  # open addressing: a point's number plus 1
     first, total, count = np.empty(len(x), np.int64), np.zeros(len(x)), 0
+    factors = np.empty(x.shape[1])
+    for c in range(len(factors)):
+        factors[c] = (1.0 + c * IRRATIONAL) ** 2
     for i in range(len(x)):
-        key = 0.0
-        for c in range(x.shape[1]):
-            if x[i, c] == x[i, c]:
-                key += x[i, c] * (1.0 + c * 0.7548776662466927) ** 2
-        slot = mix(np.float64(key).view(np.int64), size) & (size - 1)
+        slot = mix(np.float64(_hash(x, i, factors) + 0.0).view(np.int64), size) & (size - 1)
         while table[slot] and not _same(x, first[table[slot] - 1], i):
             slot = (slot + 1) & (size - 1)
         if not table[slot]:
@@ -66,10 +76,13 @@ def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
 @inner
 def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
     """Column means first, then twice the mean of the rows that are nearest in the known cells."""
-    rows = prepare(x.copy())
-    if not rows.holes:
+    (n, d), unknown = x.shape, 0
+    for i in range(n):
+        for c in range(d):
+            unknown += x[i, c] != x[i, c]
+    if not unknown:
         return
-    n, d = x.shape
+    rows = prepare(x.copy())
     for c in range(d):
         total, count = 0.0, 0
         for i in range(n):
@@ -78,7 +91,7 @@ def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
         for i in range(n):
             if x[i, c] != x[i, c]:
                 x[i, c] = total / count if count else fallback[c]
-    for _ in range(2):
+    for _ in range(FILL_ROUNDS):
         near = k_nearest(rows, x, min(n, FILL_NEIGHBOURS))[0]
         for i in range(n):
             for c in range(d):
@@ -115,15 +128,25 @@ def _join(group: np.ndarray, a: int, b: int) -> bool:
 
 @inner
 def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Row g: (squared length, from, to) of the shortest edge that leaves component g."""
+    """Row g: (squared length, from, to) of the shortest edge that leaves component g.
+
+    The largest component gets none. It holds most points, and the others' edges will reach it.
+    """
     cells, n = rows.cells, len(x)
     component = np.zeros(len(cells) * LANES, x.dtype)
     exits, out = np.empty((n, 3)), np.empty((STEP, LANES), x.dtype)
+    size, largest = np.zeros(n, np.int64), 0
     for i in range(n):
-        component[i], exits[i, 0] = _find(group, i), np.inf
+        g = _find(group, i)
+        component[i], exits[i, 0], size[g] = g, np.inf, size[g] + 1
+        largest = g if size[g] > size[largest] else largest
     zero, far = splat(x, 0), splat(x, np.inf)
     for t in range(len(cells)):
-        best, who = far, zero
+        best, who, wanted = far, zero, False
+        for i in range(t * LANES, min(n, (t + 1) * LANES)):
+            wanted |= component[i] != largest
+        if not wanted:
+            continue
         for j in range(0, n, STEP):
             distances(cells, t, x, following(x, j), rows.holes, out)
             for s in range(min(STEP, n - j)):
@@ -135,7 +158,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
         store(out, LANES, who)
         for i in range(t * LANES, min(n, (t + 1) * LANES)):
             g = int(component[i])
-            if out[0, i % LANES] < exits[g, 0]:
+            if g != largest and out[0, i % LANES] < exits[g, 0]:
                 exits[g, 0], exits[g, 1], exits[g, 2] = out[0, i % LANES], i, out[1, i % LANES]
     return exits
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from hisosom_cli.isosom.lattice import Lattice, shaped
+from hisosom_cli.isosom.lattice import Lattice, full_grid, shaped
+from hisosom_cli.isosom.options import AUTO, MapSize
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
+
+POWER_STEPS = 30
+SAME_AXIS = 1 - 1e-3  # the cosine between two steps at which the power iteration ends
 
 
 @inner
@@ -18,7 +22,7 @@ def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> fl
     for c in range(d):
         widest = c if step[c] > step[widest] else widest
     axis[widest], variance = 1.0, 0.0
-    for _ in range(30):
+    for _ in range(POWER_STEPS):
         step = np.zeros(d)
         for i in range(n):
             along = 0.0
@@ -35,7 +39,7 @@ def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> fl
         for c in range(d):
             agreement += axis[c] * step[c] / variance
             axis[c] = step[c] / variance
-        if agreement > 1 - 1e-3:
+        if agreement > SAME_AXIS:
             break
     for i in range(n):
         along = 0.0
@@ -48,9 +52,12 @@ def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> fl
 
 @kernel
 def starting_map(
-    y: np.ndarray, weight: np.ndarray, count: int, hexagonal: bool
+    y: np.ndarray, weight: np.ndarray, size: MapSize, hexagonal: bool
 ) -> tuple[Lattice, np.ndarray]:
-    """A lattice shaped like the two principal axes of `y`, and its nodes laid out along them."""
+    """A lattice, and its nodes laid out along the two principal axes of `y`.
+
+    The first axis runs along the longer side. Unless the rows are given, the axes set the shape.
+    """
     n, d = y.shape
     mean, residual, axes, mass = np.zeros(d), np.empty((n, d)), np.zeros((2, d)), 0.0
     for i in range(n):
@@ -61,12 +68,17 @@ def starting_map(
         for c in range(d):
             residual[i, c] = y[i, c] - mean[c] / mass
     long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
-    lattice = shaped(count, long / short if short > 0 else np.inf, hexagonal)
-    nodes = np.empty((count, d), y.dtype)
-    for j in range(count):
+    if size.rows == AUTO:
+        lattice = shaped(size.nodes, long / short if short > 0 else np.inf, hexagonal)
+    else:
+        lattice = full_grid(size.rows, size.nodes // size.rows, hexagonal)
+    upright = size.rows != AUTO and lattice.rows > lattice.columns
+    nodes = np.empty((size.nodes, d), y.dtype)
+    for j in range(size.nodes):
         # A uniform sheet reaches sqrt(3) deviations from its middle.
         u = (2 * (lattice.cell[j] % lattice.columns) + 1) / lattice.columns - 1
         v = (2 * (lattice.cell[j] // lattice.columns) + 1) / lattice.rows - 1
+        u, v = (v, u) if upright else (u, v)
         for c in range(d):
             nodes[j, c] = mean[c] / mass + 3**0.5 * (u * long * axes[0, c] + v * short * axes[1, c])
     return lattice, nodes

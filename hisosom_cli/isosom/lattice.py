@@ -4,20 +4,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.grouping import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.simd import LANES, load, load_one, multiply_add, splat, store
 
 HEX_PITCH = 0.75**0.5
 ADJACENT = 1.01  # squared distances below this are neighbours
+GAUSSIAN_REACH = 3.0  # in radii; farther cells would weigh under 0.012
 
 
 class Lattice(NamedTuple):
-    """A grid with some of its cells taken. Odd hexagonal rows are shifted right by a half."""
+    """A grid with some of its cells taken. Odd hexagonal rows are shifted right by a half.
+
+    Row 0 is drawn at the top and column 0 at the left, so z runs rightwards, then downwards.
+    """
 
     rows: int
     columns: int
     hexagonal: bool
     cell: np.ndarray  # (nodes,): row * columns + column
+
+
+@kernel
+def full_grid(rows: int, columns: int, hexagonal: bool) -> Lattice:
+    """A node in every cell, numbered row by row."""
+    return Lattice(rows, columns, hexagonal, first_numbers(rows * columns))
 
 
 @kernel
@@ -51,6 +62,13 @@ def cells_of(z: np.ndarray, hexagonal: bool) -> tuple[np.ndarray, np.ndarray]:
     return row, np.round(z[:, 0] - 0.5 * hexagonal * (row % 2)).astype(np.int64)
 
 
+@leaf
+def are_adjacent(z: np.ndarray, a: int, b: int) -> bool:
+    """Whether two nodes are neighbours or the same: `are_apart` negated, for kernels."""
+    one, other = np.uint32(a), np.uint32(b)
+    return (z[one, 0] - z[other, 0]) ** 2 + (z[one, 1] - z[other, 1]) ** 2 < ADJACENT
+
+
 def are_apart(z: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether each pair of nodes is neither one node nor neighbours on the lattice.
 
@@ -59,10 +77,18 @@ def are_apart(z: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarra
     return np.square(z.take(first, axis=0) - z.take(second, axis=0)).sum(axis=1) > ADJACENT
 
 
+def reframed(lattice: Lattice, margin: int) -> Lattice:
+    """The same seats on a grid that reaches an even `margin` of cells past the outermost."""
+    row, column = np.divmod(lattice.cell, lattice.columns)
+    row, column = row - row.min() // 2 * 2 + margin, column - column.min() + margin
+    rows, columns = int(row.max()) + 1 + margin, int(column.max()) + 1 + margin
+    return Lattice(rows, columns, lattice.hexagonal, row * columns + column)
+
+
 @inner
 def gaussian_taps(step: float, radius: float, most: int) -> np.ndarray:
-    """The neighbourhood weight at 0, `step`, 2 `step`, ... out to three radii."""
-    taps = np.empty(min(most, int(max(1.0, 3.0 * radius) / step)) + 1)
+    """The neighbourhood weight at 0, `step`, 2 `step`, ... as far as it counts."""
+    taps = np.empty(min(most, int(max(1.0, GAUSSIAN_REACH * radius) / step)) + 1)
     for i in range(len(taps)):
         taps[i] = np.exp(-0.5 * (i * step / radius) ** 2)
     return taps

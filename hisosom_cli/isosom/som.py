@@ -4,21 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.lattice import Lattice, blur, positions
+from hisosom_cli.isosom.lattice import GAUSSIAN_REACH, Lattice, blur, positions
+from hisosom_cli.neighbors.grouping import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import Prepared, prepare, take, winners, with_balls
-from hisosom_cli.neighbors.random import pick, uniform
+from hisosom_cli.neighbors.nearest import Prepared, Screened, prepare, take, winners, with_balls
+from hisosom_cli.neighbors.random import uniform
+from hisosom_cli.neighbors.screen.quantise import RowCodes
 from hisosom_cli.neighbors.simd import LANES, load, load_wide, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import FEWEST_SIFTED
+from hisosom_cli.neighbors.tiles import FEWEST_SIFTED, Tiles
+
+MOST_SORTED_COLUMNS = 15  # in more, a tile of rows is too wide a ball to rule any node out
+FIRST_RATE, LAST_RATE = 0.3, 0.01  # of online training
+FEWEST_STEPS_PER_NODE = 10  # in an online epoch
+GOLDEN = 0.6180339887  # the fractions of its multiples are spread evenly
 
 
 class Points(NamedTuple):
-    """Weighted rows, in both of the layouts that training needs."""
+    """Weighted rows, and the same rows ready to be searched."""
 
     x: np.ndarray
     weight: np.ndarray
-    tiles: Prepared
+    prepared: Prepared
 
 
 class Map(NamedTuple):
@@ -37,18 +44,61 @@ class Schedule(NamedTuple):
 
 @kernel
 def points(x: np.ndarray, weight: np.ndarray) -> Points:
-    return Points(x, weight, with_balls(prepare(x)))
+    return Points(x, weight, prepare(x))
+
+
+@inner
+def take_weights(weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`weight[rows]`, which numba is slow to compile."""
+    taken = np.empty(len(rows))
+    for i in range(len(rows)):
+        taken[i] = weight[np.uint64(rows[i])]
+    return taken
+
+
+@kernel
+def gets_sorted(x: np.ndarray) -> bool:
+    """Whether `compact_points` changes the order of these rows."""
+    return len(x) >= FEWEST_SIFTED and x.shape[1] <= MOST_SORTED_COLUMNS
 
 
 @kernel
 def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
-    """`points`, sorted as in a k-d tree, so that a search can skip whole tiles."""
-    if len(x) < FEWEST_SIFTED:
+    """`points`, with narrow rows sorted as in a k-d tree, so that a search can skip nodes."""
+    if not gets_sorted(x):
         return points(x, weight)
-    order, moved = compact_order(x, pick(len(x), len(x), np.int64(0))), np.empty(len(x))
-    for i in range(len(x)):
-        moved[i] = weight[order[i]]
-    return points(take(x, order), moved)
+    order = compact_order(x, first_numbers(len(x)))
+    moved = take(x, order)
+    return Points(moved, take_weights(weight, order), with_balls(prepare(moved)))
+
+
+@inner
+def span(rows: Prepared, start: int, stop: int) -> Prepared:
+    t, (ids, centre, c) = rows.tiles, rows.screened
+    tiles = Tiles(
+        t.cells[start // LANES : -(-stop // LANES)],
+        stop - start if t.n else 0,
+        t.holes,
+        t.balls[:0],
+    )
+    codes = RowCodes(c.codes[start:stop], c.facts[start:stop], c.masks[start:stop], c.columns)
+    return Prepared(
+        rows.x[start:stop],
+        stop - start,
+        rows.holes,
+        tiles,
+        Screened(ids[: stop - start], centre, codes),
+    )
+
+
+@kernel
+def mini_batch(data: Points, size: int, turn: int) -> Points:
+    """About `size` consecutive rows of shuffled `data`, from another place at each `turn`."""
+    size = min(size, len(data.x))
+    places = (len(data.x) - size) // LANES + 1
+    start = int(turn * GOLDEN % 1 * places) * LANES
+    stop = start + size
+    return Points(data.x[start:stop], data.weight[start:stop], span(data.prepared, start, stop))
 
 
 @leaf
@@ -56,7 +106,7 @@ def _add_rows(data: Points, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray)
     x, weight, d, width = data.x, data.weight, data.x.shape[1], sums.shape[1]
     for i in range(len(x)):
         at, w = np.int64(cell[np.uint32(bmu[i])]), weight[i]
-        if data.tiles.holes:
+        if data.prepared.holes:
             for c in range(d):
                 if x[i, c] == x[i, c]:
                     sums[at, c] += w * x[i, c]
@@ -80,7 +130,7 @@ def move_to_means(
     data: Points, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
 ) -> None:
     """One batch update, in place. A cell that no row informs keeps its value."""
-    holes, d = data.tiles.holes, data.x.shape[1]
+    holes, d = data.prepared.holes, data.x.shape[1]
     width = (d + (d if holes else 1) + LANES - 1) // LANES * LANES
     sums = np.zeros((lattice.rows * lattice.columns, width))  # values, then their weights
     _add_rows(data, bmu, lattice.cell, sums)
@@ -88,9 +138,20 @@ def move_to_means(
         blur(sums, lattice, radius)
     for j in range(len(nodes)):
         at = np.uint64(lattice.cell[j])
-        for c in range(d):
-            mass = sums[at, np.uint64(d + c * holes)]
-            nodes[j, c] = sums[at, c] / mass if mass > 0 else nodes[j, c]
+        if holes:
+            for c in range(d):
+                mass = sums[at, np.uint64(d + c)]
+                nodes[j, c] = sums[at, c] / mass if mass > 0 else nodes[j, c]
+        elif sums[at, d] > 0:
+            mass = sums[at, d]
+            for c in range(d):
+                nodes[j, c] = sums[at, c] / mass
+
+
+@leaf
+def _falling(first: float, last: float, epoch: int, epochs: int) -> float:
+    """Geometrically from `first` to `last`."""
+    return last * (first / last) ** ((epochs - 1 - epoch) / max(1, epochs - 1)) if last > 0 else 0.0
 
 
 @kernel
@@ -98,9 +159,23 @@ def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Sched
     """Train `nodes` in place."""
     start, end, epochs = schedule
     for epoch in range(epochs):
-        left = (epochs - 1 - epoch) / max(1, epochs - 1)
-        radius = end * (start / end) ** left if end > 0 else 0.0
-        move_to_means(data, winners(data.tiles, nodes), nodes, lattice, radius)
+        radius = _falling(start, end, epoch, epochs)
+        move_to_means(data, winners(data.prepared, nodes), nodes, lattice, radius)
+
+
+@kernel
+def mini_batch_som(
+    data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, first: int, last: int
+) -> None:
+    """`batch_som` on growing parts of shuffled `data`, from `first` rows a node to `last`.
+
+    A wide neighbourhood averages over the rows of many nodes, so each needs only a few.
+    """
+    start, end, epochs = schedule
+    for epoch in range(epochs):
+        batch = mini_batch(data, int(len(nodes) * _falling(first, last, epoch, epochs)), epoch)
+        radius = _falling(start, end, epoch, epochs)
+        move_to_means(batch, winners(batch.prepared, nodes), nodes, lattice, radius)
 
 
 @inner
@@ -109,7 +184,7 @@ def online_som(
 ) -> None:
     """The paper's training, in place: draw a sample, pull its BMU and the BMU's neighbours."""
     y, z = data.x, positions(lattice)
-    steps = schedule.epochs * max(len(y), 10 * len(nodes))
+    steps = schedule.epochs * max(len(y), FEWEST_STEPS_PER_NODE * len(nodes))
     cumulative = np.zeros(len(y) + 1)
     for i in range(len(y)):
         cumulative[i + 1] = cumulative[i] + data.weight[i]
@@ -126,10 +201,11 @@ def online_som(
             if error < best:
                 bmu, best = j, error
         left = 1 - step / steps
-        rate, radius = 0.01 * 30**left, schedule.end * (schedule.start / schedule.end) ** left**2
+        rate = LAST_RATE * (FIRST_RATE / LAST_RATE) ** left
+        radius = schedule.end * (schedule.start / schedule.end) ** left**2
         for j in range(len(nodes)):
             apart = ((z[j, 0] - z[bmu, 0]) ** 2 + (z[j, 1] - z[bmu, 1]) ** 2) / radius**2
-            if apart < 10:
+            if apart < GAUSSIAN_REACH**2:
                 pull = rate * np.exp(-0.5 * apart)
                 for c in range(y.shape[1]):
                     nodes[j, c] += pull * (y[i, c] - nodes[j, c])

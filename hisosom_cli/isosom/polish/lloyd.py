@@ -1,21 +1,21 @@
-"""Polish in the input space, where accuracy is measured. This is not in the paper.
+"""Lloyd's k-means steps, with wasted nodes moved to the worst cells. This is not in the paper."""
 
-Isomap gives a map its order. A few SOM epochs on the rows themselves, then Lloyd's steps with
-wasted nodes moved to the worst cells, give it the accuracy of k-means.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
-from hisosom_cli.isosom.som import Points, Schedule, batch_som, move_to_means
-from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
-from hisosom_cli.neighbors.nearest import bmus, two_nearest
+from hisosom_cli.isosom.som import Points, move_to_means
+from hisosom_cli.neighbors.distance import squared_distance
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.nearest import two_nearest, winners
 from hisosom_cli.neighbors.random import mix, uniform
 
-FINAL_RADIUS = 0.35
-CLEARLY = 2.0  # a move costs order, so it must save this many times what it loses
+CLEAR_GAIN = 2.0  # a move costs order, so it must save this many times what it loses
 SETTLED = 0.975  # stop once a round leaves this share of the error
-
+# Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
+# even sheets give less than 1.
+HEAVY_TAIL = 2.0
 
 # Each node's accounts, in weighted squared error: what removing it would add, what a new node on
 # its seed row would save, and what its rows have now. Its heir would take over some of its rows.
@@ -23,27 +23,30 @@ LOSS, GAIN, ERROR = range(3)
 SEED_ROW, HEIR = range(2)
 
 
-@summing
-def _apart(x: np.ndarray, a: int, b: int, nodes: np.ndarray, j: int, holes: bool) -> float:
-    """The squared distance of two rows. Node j stands in for the unknown cells of the second."""
-    total = x.dtype.type(0)
-    if holes:
-        for c in range(x.shape[1]):
-            gap = x[a, c] - (x[b, c] if x[b, c] == x[b, c] else nodes[j, c])
-            total += gap * gap if gap == gap else x.dtype.type(0)
-    else:
-        for c in range(x.shape[1]):
-            total += (x[a, c] - x[b, c]) * (x[a, c] - x[b, c])
-    return total
+class Relocation(NamedTuple):
+    """One round of `relocate`."""
+
+    radius: float  # of the batch step that comes first
+    forced: int  # this many nodes are moved on trial; if none, those whose move clearly pays
+    least_gain: float  # what a move must also save, as a share of the mean node's error
+
+
+LLOYD_AND_MOVES = Relocation(0.0, 0, 0.0)
+
+
+@kernel
+def has_heavy_tail(count: int, total: float, squares: float) -> bool:
+    """Whether a few of `count` rows hold most of the error, by its sum and its sum of squares."""
+    return count * squares > (1 + HEAVY_TAIL**2) * total * total
 
 
 @inner
 def _accounts(
     data: Points, nodes: np.ndarray, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's BMU, each node's three sums, and its seed row and heir."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's BMU, and each node's three sums, its heir and its seed row's cells."""
     x, weight, m = data.x, data.weight, len(nodes)
-    near, error = two_nearest(data.tiles, nodes)
+    near, error = two_nearest(data.prepared, nodes)
     sums, links = np.zeros((3, m)), np.zeros((2, m), np.int64)
     for node in range(m):
         links[HEIR, node] = node
@@ -54,11 +57,15 @@ def _accounts(
         links[HEIR, j] = near[1, i]
         drawn = uniform(seed, i) * sums[ERROR, j] < own  # as k-means++ draws
         links[SEED_ROW, j] += drawn * (i - links[SEED_ROW, j])
+    seeds = np.empty((m, x.shape[1]), x.dtype)
+    for node in range(m):
+        row = np.uint64(links[SEED_ROW, node])
+        for c in range(x.shape[1]):
+            seeds[node, c] = x[row, c] if x[row, c] == x[row, c] else nodes[node, c]
     for i in range(len(x)):
         j = np.uint32(near[0, i])
-        squared = _apart(x, i, np.uint64(links[SEED_ROW, j]), nodes, j, data.tiles.holes)
-        sums[GAIN, j] += weight[i] * max(0.0, error[0, i] - squared)
-    return near[0], sums, links
+        sums[GAIN, j] += weight[i] * max(0.0, error[0, i] - squared_distance(x, i, seeds, j))
+    return near[0], sums, links[HEIR], seeds
 
 
 @leaf
@@ -86,49 +93,43 @@ def _reseat(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
 
 
 @kernel
-def relocate(data: Points, nodes: np.ndarray, lattice: Lattice, forced: int, seed: int) -> float:
-    """One Lloyd step, then move the least useful nodes to the worst cells, all in place.
+def relocate(
+    data: Points, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
+) -> tuple[float, int]:
+    """One batch step, then move the least useful nodes to the worst cells, all in place.
 
-    With `forced` 0, the moves that clearly pay are made; otherwise that many, on trial.
-    Returns the error before the step.
+    Returns the error before the step, and the number of moves.
     """
-    bmu, sums, links = _accounts(data, nodes, seed)
-    move_to_means(data, bmu, nodes, lattice, np.float64(0))
-    taken, total = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0
+    bmu, sums, heir, seeds = _accounts(data, nodes, seed)
+    move_to_means(data, bmu, nodes, lattice, how.radius)
+    taken, total, moves = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0, 0
     for j in range(len(nodes)):
         taken[lattice.cell[j]] = 1
         total += sums[ERROR, j]
-    need = ERROR if forced else GAIN
-    for _ in range(forced if forced else len(nodes)):
+    need, least = ERROR if how.forced else GAIN, how.least_gain * total / len(nodes)
+    while moves < (how.forced if how.forced else len(nodes)):
         host = _first_greatest(sums, need, 1.0)
         sums[LOSS, host] = np.inf
         node = _first_greatest(sums, np.int64(LOSS), -1.0)
         saved, lost = sums[need, host], sums[LOSS, node]
-        if saved <= 0 or lost == np.inf or (not forced and CLEARLY * lost >= saved):
+        if saved <= 0 or lost == np.inf or (not how.forced and saved <= CLEAR_GAIN * lost + least):
             break
         for c in range(nodes.shape[1]):
-            cell = data.x[links[SEED_ROW, host], c]
-            nodes[node, c] = cell if cell == cell else nodes[host, c]
+            nodes[node, c] = seeds[host, c]
         _reseat(lattice, taken, node, host)
         sums[need, host] = sums[need, node] = 0.0
-        sums[LOSS, node] = sums[LOSS, links[HEIR, node]] = np.inf
-    return total
+        sums[LOSS, node] = sums[LOSS, heir[node]] = np.inf
+        moves += 1
+    return total, moves
 
 
-@inner
-def smooth(data: Points, nodes: np.ndarray, lattice: Lattice, epochs: int) -> None:
-    """SOM epochs in X, in place. The fewer there are, the less they may disturb the map."""
-    start = min(1.0, FINAL_RADIUS + 0.05 * epochs)
-    batch_som(data, nodes, lattice, Schedule(start, FINAL_RADIUS, epochs))
-
-
-@inner
+@kernel
 def settle(data: Points, nodes: np.ndarray, lattice: Lattice, rounds: int, seed: int) -> None:
-    """Lloyd's steps and relocations, in place, until they stop paying."""
+    """Lloyd's steps and the moves that clearly pay, in place, until the error stops falling."""
     before = np.inf
     for turn in range(rounds):
-        error = relocate(data, nodes, lattice, np.int64(0), mix(seed, turn))
+        error = relocate(data, nodes, lattice, LLOYD_AND_MOVES, mix(seed, turn))[0]
         if error == 0 or error > SETTLED * before:
             break
         before = error
-    move_to_means(data, bmus(data.tiles, nodes)[0], nodes, lattice, np.float64(0))
+    move_to_means(data, winners(data.prepared, nodes), nodes, lattice, np.float64(0))

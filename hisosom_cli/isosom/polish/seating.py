@@ -12,14 +12,27 @@ from hisosom_cli.isosom.lattice import ADJACENT, HEX_PITCH, Lattice
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.random import mix, uniform
 
-SOFTNESS = 0.18  # squared distances within this share of each other are nearly a tie
-MAX_PARTNERS = 128
-WEAKEST = 0.004
+MAX_PARTNERS = 128  # a power of two, for the hash table
+WEAKEST = 0.004  # lesser ties are dropped
 FAR = 0.15  # a broken pair costs a little more when far apart, which keeps the global order
+# Temperatures, in units of a node's ties. WARM mends a map; HOT lets it form anew.
+COLD, WARM, HOT = 0.01, 0.03, 0.2
+HOPELESS = 8  # a swap that costs this many times the temperature is not drawn for
+
+
+class Rivals(NamedTuple):
+    """Each row's few nearest nodes, best first."""
+
+    near: np.ndarray  # (n, k)
+    error: np.ndarray  # their squared distances
+    softness: float  # squared distances within this share of each other are nearly a tie
 
 
 class Ties(NamedTuple):
-    """Node j shares rows with `partner[offsets[j]:offsets[j + 1]]`. Strengths average 1 a node."""
+    """Node j shares rows with `partner[offsets[j]:offsets[j + 1]]`, the strongest tie first.
+
+    A node's strengths sum to 1 on average.
+    """
 
     offsets: np.ndarray
     partner: np.ndarray
@@ -27,59 +40,73 @@ class Ties(NamedTuple):
 
 
 @leaf
-def runner_up_shares(error: np.ndarray, i: int, share: np.ndarray) -> None:
-    """How likely each of row i's nodes is to come second for rows like it.
+def runner_up_shares(rivals: Rivals, i: int, share: np.ndarray) -> None:
+    """How likely each of row i's nodes is to come second for rows like it: a softmax.
 
     Counting only the actual second would fit the training rows and not the next ones.
     """
-    total = 0.0
+    error, total = rivals.error, 0.0
+    second = np.float64(error[i, 1])
+    rate = 1 / (16 * rivals.softness * second + 1e-300)
     for rank in range(1, len(share)):
-        behind = error[i, rank] - error[i, 1]
-        share[rank] = 1.0 if behind == 0 else 0.0
-        if 0 < behind < 5 * SOFTNESS * error[i, 1]:
-            share[rank] = np.exp(-behind / (SOFTNESS * error[i, 1]))
+        root = max(0.0, 1 - (error[i, rank] - second) * rate)
+        share[rank] = (((root * root) ** 2) ** 2) ** 2  # near enough to exp, and much quicker
         total += share[rank]
+    scale = 1 / total
     for rank in range(1, len(share)):
-        share[rank] /= total
+        share[rank] *= scale
 
 
 @leaf
 def _slot(partner: np.ndarray, strength: np.ndarray, a: int, b: int) -> int:
-    at = 0
-    while at < MAX_PARTNERS and strength[a, at] > 0 and partner[a, at] != b:
-        at += 1
-    return at
+    """Where node a's table has b, or room for it; -1 if it is full."""
+    row, size = np.uint32(a), partner.shape[1]
+    for probe in range(size):
+        at = np.uint32((b + probe) & (MAX_PARTNERS - 1))
+        if partner[row, at] == b or strength[row, at] == 0:
+            return np.int64(at)  # type: ignore[return-value]
+    return -1
 
 
-@kernel
-def _count_pairs(
-    near: np.ndarray, error: np.ndarray, weight: np.ndarray, m: int
-) -> tuple[np.ndarray, np.ndarray]:
-    partner, strength = np.zeros((m, MAX_PARTNERS), np.uint32), np.zeros((m, MAX_PARTNERS))
+@inner
+def _count_pairs(rivals: Rivals, weight: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+    near, size = rivals.near, min(m, MAX_PARTNERS)  # a small map has a slot for every node
+    partner, strength = np.zeros((m, size), np.uint32), np.zeros((m, size))
     share = np.empty(near.shape[1])
     for i in range(len(near)):
-        runner_up_shares(error, i, share)
+        runner_up_shares(rivals, i, share)
         for rank in range(1, near.shape[1]):
-            if weight[i] * share[rank] == 0:
+            if share[rank] < WEAKEST:
                 break
             a, b = near[i, 0], near[i, rank]
             in_a, in_b = _slot(partner, strength, a, b), _slot(partner, strength, b, a)
-            if max(in_a, in_b) < MAX_PARTNERS:
+            if min(in_a, in_b) >= 0:
                 partner[a, in_a], partner[b, in_b] = b, a
                 strength[a, in_a] += weight[i] * share[rank]
                 strength[b, in_b] = strength[a, in_a]
     return partner, strength
 
 
-def find_ties(near: np.ndarray, error: np.ndarray, weight: np.ndarray, m: int) -> Ties:
-    """From each row's nearest nodes and their squared distances."""
-    partner, strength = _count_pairs(near, error, weight, m)
-    order = np.argsort(-strength, axis=1, kind="stable")
-    partner = np.take_along_axis(partner, order, 1)
-    strength = np.take_along_axis(strength, order, 1) * (m / (strength.sum() or 1.0))
-    kept = strength > WEAKEST
-    offsets = np.append(0, np.cumsum(kept.sum(axis=1)))
-    return Ties(offsets, partner[kept], strength[kept].astype(np.float32))
+@kernel
+def find_ties(rivals: Rivals, weight: np.ndarray, m: int) -> Ties:
+    """How much weight each pair of the `m` nodes has as some row's first and second."""
+    table, counted = _count_pairs(rivals, weight, m)
+    offsets, total = np.zeros(m + 1, np.int64), 0.0
+    partner, strength = np.empty(table.size, np.uint32), np.empty(table.size, np.float32)
+    for i in range(len(weight)):
+        total += 2 * weight[i]
+    for j in range(m):
+        end = offsets[j]
+        for slot in range(table.shape[1]):
+            value, at = np.float32(counted[j, slot] / total * m), end
+            if value > WEAKEST:
+                while at > offsets[j] and strength[at - 1] < value:
+                    partner[at], strength[at] = partner[at - 1], strength[at - 1]
+                    at -= 1
+                partner[at], strength[at] = table[j, slot], value
+                end += 1
+        offsets[j + 1] = end
+    return Ties(offsets, partner[: offsets[m]], strength[: offsets[m]])
 
 
 @inner
@@ -115,10 +142,8 @@ def _change(
 
 
 @kernel
-def anneal(
-    lattice: Lattice, ties: Ties, hot: float, cold: float, sweeps: int, seed: int
-) -> Lattice:
-    """Offer each node, `sweeps` times, a cell beside one of its partners."""
+def anneal(lattice: Lattice, ties: Ties, hot: float, sweeps: int, seed: int) -> Lattice:
+    """Offer each node, `sweeps` times, a cell beside one of its partners, cooling from `hot`."""
     rows, columns, hexagonal, start = lattice
     address, cost = _cost_table(lattice)
     m = len(start)
@@ -127,7 +152,7 @@ def anneal(
     for j in range(m):
         cell[j], at[j], guest[start[j]] = start[j], address[start[j]], j + 1
     for sweep in range(sweeps):
-        heat = hot * (cold / hot) ** (sweep / sweeps)
+        heat = hot * (COLD / hot) ** (sweep / sweeps)
         for a in range(m):
             draw, degree = mix(seed, 2 * (sweep * m + a)), ties.offsets[a + 1] - ties.offsets[a]
             if degree == 0:
@@ -148,7 +173,7 @@ def anneal(
             if b >= 0:
                 change += _change(ties, at, cost, b, a, at[a])
             if change < 0 or (
-                change < 8 * heat
+                change < HOPELESS * heat
                 and uniform(seed, 2 * (sweep * m + a) + 1) < np.exp(-change / heat)
             ):
                 guest[cell[a]], guest[to] = b + 1, a + 1

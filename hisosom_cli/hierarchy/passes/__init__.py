@@ -1,0 +1,1 @@
+"""The passes over all training rows: sort them by patch, sample them, and tally them by node."""

@@ -1,0 +1,198 @@
+"""Draw the rows that train a map, by importance. This is not in the paper.
+
+Every row has the same least chance. One with much weight, or much weighted error, has more, and its
+weight in the sample is lowered to match. So the sample's error is an unbiased estimate of all the
+rows', and heavy rows, far groups and tails are not missed.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.errors import DamagedError
+from hisosom_cli.hierarchy.passes.sorting import Slice, one_patch
+from hisosom_cli.hierarchy.patches import Patches, PatchSamples
+from hisosom_cli.hierarchy.routing import assign
+from hisosom_cli.hierarchy.tree import Nodes
+from hisosom_cli.neighbors.grouping import first_numbers, group
+from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.nearest import take
+from hisosom_cli.neighbors.random import mix, pick, uniform
+from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
+from hisosom_cli.streams.workers import Workers
+
+USUAL_ERROR = 2.0  # up to this many times the mean error, a row has no greater chance
+NODE_SHARE = 0.125  # of an even share, for any root node: keeps rare rows that have one already
+WEIGHT_SHARE = 0.2  # of the graph's sample that is set aside for heavy rows
+# A row about as near to two nodes may go the other way on another CPU or release, but few do.
+STRAY_ROWS, STRAY_SHARE = 8, 0.05
+
+
+class Chances(NamedTuple):
+    """For each patch. A row's chance is the greatest of the three terms, and at most 1."""
+
+    least: np.ndarray
+    per_weight: np.ndarray
+    per_error: np.ndarray  # times the row's weight and its squared error
+    key: np.ndarray  # sets the patch's random numbers apart
+
+
+def _per_error(size: np.ndarray | int, error: np.ndarray) -> np.ndarray:
+    return size / (USUAL_ERROR * np.where(error > 0, error, np.inf))
+
+
+@kernel
+def draw(
+    part: Slice, chances: Chances, progress: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The ids of the chosen rows, their weights, and where each patch starts among them.
+
+    The chances are laid end to end, and one point falls at random in each unit of length.
+    `progress` (patches, 2) has the length and the points so far, so that slices can follow on.
+    """
+    rows, ids, offsets, error = part
+    picks, weight = np.empty(len(ids), np.int64), np.empty(len(ids))
+    starts, count = np.zeros(len(offsets), np.int64), 0
+    for p in range(len(offsets) - 1):
+        own_seed, length, point = (
+            mix(seed, -chances.key[p] - 2),
+            progress[p, 0],
+            int(progress[p, 1]),
+        )
+        least, per_weight, per_error = chances.least[p], chances.per_weight[p], chances.per_error[p]
+        target = point + uniform(own_seed, point)
+        for i in range(np.uint64(offsets[p]), np.uint64(offsets[p + 1])):
+            w = rows.weight[ids[i]] if len(rows.weight) else 1.0
+            chance, times = min(1.0, max(least, w * max(per_weight, per_error * error[i]))), 1
+            if chance < 1:
+                length, times = length + chance, 0
+                while target < length:
+                    point, times = point + 1, times + 1
+                    target = point + uniform(own_seed, point)
+            picks[count], weight[count] = ids[i], w * times * least / chance
+            count += times > 0
+        progress[p, 0], progress[p, 1], starts[p + 1] = length, point, count
+    return picks[:count], weight[:count], starts
+
+
+@kernel
+def shuffled(
+    x: np.ndarray,
+    ids: np.ndarray,
+    weight: np.ndarray,
+    offsets: np.ndarray,
+    key: np.ndarray,
+    seed: int,
+) -> PatchSamples:
+    """The rows `x[ids]` with their weights, each patch's in a random order."""
+    order = first_numbers(len(ids))
+    for p in range(len(offsets) - 1):
+        own_seed, start = mix(seed + 1, -key[p] - 2), offsets[p]
+        for i in range(1, offsets[p + 1] - start):
+            other = np.uint64(start + int(uniform(own_seed, i) * (i + 1)))
+            order[start + i], order[other] = order[other], start + i
+    moved = np.empty(len(ids))
+    for i in range(len(ids)):
+        moved[i], order[i] = weight[order[i]], ids[order[i]]
+    return PatchSamples(take(x, order), moved, offsets)
+
+
+def _check_counts(patches: Patches, seen: np.ndarray) -> None:
+    wrong = np.flatnonzero(np.abs(seen - patches.rows) > STRAY_ROWS + STRAY_SHARE * patches.rows)
+    if len(wrong):
+        p = wrong[0]
+        raise DamagedError(
+            f"Node {patches.parent[p]} was made from {patches.rows[p]:,} rows, but {seen[p]:,} "
+            "reach it now, so the levels above do not belong to these rows. Train them again."
+        )
+
+
+def collect(parts: Iterable[Slice], patches: Patches, by_error: bool, seed: int) -> PatchSamples:
+    """Each patch's sample, shuffled, from all of its rows. It has about `patches.used` of them."""
+    count, size = len(patches.parent), patches.used
+    per_error = _per_error(size, patches.mass * patches.noise * by_error)
+    chances = Chances(size / patches.rows, size / patches.mass, per_error, patches.parent)
+    progress, seen = np.zeros((count, 2)), np.zeros(count, np.int64)
+    drawn: list[tuple[np.ndarray, ...]] = []
+    for part in parts:
+        if drawn:  # copy the last slice's few rows, so that the rest of it can be let go
+            x, ids, weight, offsets = drawn.pop()
+            drawn.append((x.take(ids, axis=0), ids, weight, offsets))
+        drawn.append((part.rows.x, *draw(part, chances, progress, seed)))
+        seen += np.diff(part.offsets)
+    _check_counts(patches, seen)
+    x, ids, weight, offsets = drawn[-1]
+    if len(drawn) > 1:
+        x = np.concatenate([*(found[0] for found in drawn[:-1]), x.take(ids, axis=0)])
+        keys = np.concatenate([np.repeat(np.arange(count), np.diff(found[3])) for found in drawn])
+        ids, offsets = group(keys, count)
+        weight = np.concatenate([found[2] for found in drawn])[ids]
+    return shuffled(x, ids, weight, offsets, patches.parent, seed)
+
+
+def _take_from_block(rows: RowSource, wanted: tuple[int, np.ndarray]) -> NumberedRows:
+    return rows.block(wanted[0]).take(wanted[1])
+
+
+def even_sample(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
+    """At most `size` rows, spread evenly through the source."""
+    picks = pick(rows.count, size, seed)
+    if rows.whole is not None:
+        return rows.whole.take(picks)
+    blocks, starts = np.unique(picks // rows.step, return_index=True)
+    wanted = list(zip(blocks.tolist(), np.split(picks % rows.step, starts[1:]), strict=True))
+    return stacked(list(workers.map(partial(_take_from_block, rows), wanted, "sampling rows")))
+
+
+def _draw_from_block(
+    rows: RowSource, nodes: np.ndarray | None, chances: Chances, seed: int, index: int
+) -> NumberedRows:
+    part = one_patch(rows.block(index))
+    if nodes is not None:
+        found = assign(part.rows.x, part.ids, part.offsets, nodes, np.array([0, len(nodes)]))
+        order, offsets = group(found.node, len(nodes))
+        part = Slice(part.rows, order, offsets, found.error[order])
+    own = chances._replace(key=index * len(chances.key) + chances.key)
+    picks, weight, _ = draw(part, own, np.zeros((len(own.key), 2)), seed)
+    return part.rows.take(picks)._replace(weight=weight)
+
+
+def _draw_from_all(
+    rows: RowSource, nodes: np.ndarray | None, chances: Chances, workers: Workers, seed: int
+) -> NumberedRows:
+    task = partial(_draw_from_block, rows, nodes, chances, seed)
+    parts = workers.map(task, range(rows.n_blocks), "sampling rows")
+    return stacked([part for part in parts if len(part.x)] or [rows.block(0).part(0, 1)])
+
+
+def _block_weight(rows: RowSource, index: int) -> float:
+    return float(rows.block(index).weights().sum())
+
+
+def sample_by_weight(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
+    """`even_sample`, but if the rows have weights, the heavy ones are not missed."""
+    even = even_sample(rows, size, workers, seed)
+    if not len(even.weight) or size >= rows.count:
+        return even
+    mass = sum(workers.map(partial(_block_weight, rows), range(rows.n_blocks), "weighing rows"))
+    terms = (1 - WEIGHT_SHARE) * size / rows.count, WEIGHT_SHARE * size / mass, 0.0, 0
+    chances = Chances(*(np.array([term]) for term in terms))
+    drawn = _draw_from_all(rows, None, chances, workers, seed)
+    return drawn.take(pick(len(drawn.x), size, seed))
+
+
+def sample_by_error(
+    rows: RowSource, root: Nodes, size: int, workers: Workers, seed: int
+) -> NumberedRows:
+    """A sample in which rows count by their weight, and by their error on a tallied `root` map.
+
+    It has about `size` rows if these are even, and up to three times as many if not.
+    """
+    every = np.ones(len(root.x))
+    rare = NODE_SHARE * size / len(root.x) / np.where(root.mass > 0, root.mass, np.inf)
+    per_weight = np.maximum(size / root.mass.sum(), rare)
+    per_error = _per_error(size, every * (root.mass @ root.noise))
+    chances = Chances(every * size / rows.count, per_weight, per_error, np.arange(len(root.x)))
+    return _draw_from_all(rows, root.x, chances, workers, seed)

@@ -1,0 +1,112 @@
+"""Move nodes so that a row's runner-up tends to be a lattice neighbour. This is not in the paper.
+
+A SOM's neighbourhood pulls on all of a node's neighbours, needed or not. This pulls only where a
+neighbour nearly comes second, and pushes away the others that do. So it buys more order for the
+same loss of accuracy.
+"""
+
+import numpy as np
+
+from hisosom_cli.isosom.lattice import are_adjacent
+from hisosom_cli.isosom.polish.seating import Rivals, runner_up_shares
+from hisosom_cli.isosom.som import Points
+from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.neighbors.nearest import k_nearest
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    if_less,
+    load,
+    load_first,
+    multiply_add,
+    nan_to_zero,
+    splat,
+    store,
+)
+
+FAINTEST = 0.02  # a force under this share of the winner's is not worth adding up
+
+
+@kernel
+def find_rivals(data: Points, nodes: np.ndarray, count: int, softness: float) -> Rivals:
+    """There must be at least two nodes."""
+    near, error = k_nearest(data.prepared, nodes, count)
+    return Rivals(near, error, softness)
+
+
+@leaf
+def _add_pull(
+    step: np.ndarray, j: int, force: float, x: np.ndarray, i: int, nodes: np.ndarray
+) -> None:
+    """Add `force` times the way from node j to row i, over the row's known cells."""
+    d, factor = x.shape[1], splat(step, force)
+    row, node, at = i * d, j * d, j * step.shape[1]
+    for c in range(0, d - LANES + 1, LANES):
+        gap = nan_to_zero(load(x, row + c) - load(nodes, node + c))
+        store(step, at + c, multiply_add(factor, gap, load(step, at + c)))
+    rest = d % LANES
+    if rest:
+        c = d - rest
+        gap = nan_to_zero(load_first(x, row + c, rest) - load_first(nodes, node + c, rest))
+        store(step, at + c, multiply_add(factor, gap, load(step, at + c)))
+
+
+@kernel
+def column_ranges(x: np.ndarray) -> np.ndarray:
+    """(2, d or more): the least and the greatest known value of each column."""
+    d = x.shape[1]
+    width = -(-d // LANES) * LANES
+    ranges = np.empty((2, width), x.dtype)
+    for c in range(width):
+        ranges[0, c], ranges[1, c] = np.inf, -np.inf
+    for i in range(len(x)):
+        for c in range(0, d, LANES):
+            cells = load_first(x, i * d + c, min(LANES, d - c))
+            low, high = load(ranges, c), load(ranges, width + c)
+            store(ranges, c, if_less(cells, low, cells, low))
+            store(ranges, width + c, if_less(high, cells, cells, high))
+    return ranges
+
+
+@kernel
+def keep_within(nodes: np.ndarray, ranges: np.ndarray) -> None:
+    """A push may take a node to values that no row has. Bring those back, in place."""
+    for j in range(len(nodes)):
+        for c in range(nodes.shape[1]):
+            low, high = ranges[0, c], ranges[1, c]
+            nodes[j, c] = min(max(nodes[j, c], low), high) if low <= high else nodes[j, c]
+
+
+@inner
+def _forces(
+    data: Points, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each node, the sum of its pulls and that of their strengths."""
+    (near, error, softness), weight, total, typical = rivals, data.weight, 0.0, 0.0
+    step = np.zeros((len(nodes), -(-nodes.shape[1] // LANES) * LANES), nodes.dtype)
+    share, adjacent, mass = np.empty(near.shape[1]), np.empty(near.shape[1]), np.zeros(len(nodes))
+    for i in range(len(weight)):
+        total, typical = total + weight[i], typical + weight[i] * error[i, 0]
+    typical, unit, gain = typical / total, 1 / total, pull / softness
+    for i in range(len(weight)):
+        runner_up_shares(rivals, i, share)
+        winner, own, ordered = np.int64(near[i, 0]), weight[i] * unit, 0.0
+        for rank in range(1, len(share)):
+            adjacent[rank] = are_adjacent(z, winner, near[i, rank])
+            ordered += share[rank] * adjacent[rank]
+        scale = gain * (typical / error[i, 1] if error[i, 1] > typical else 1.0)
+        for rank in range(len(share)):
+            force = scale * share[rank] * (adjacent[rank] - ordered) if rank else 1.0
+            if abs(force) > FAINTEST:
+                mass[np.uint32(near[i, rank])] += own * abs(force)
+                _add_pull(step, np.int64(near[i, rank]), own * force, data.x, i, nodes)
+    return step, mass
+
+
+@kernel
+def nudge(data: Points, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float) -> None:
+    """A Lloyd step plus `pull` times the gradient of a soft topographic error, in place."""
+    step, mass = _forces(data, nodes, z, rivals, pull)
+    for j in range(len(nodes)):
+        scale = 1 / mass[j] if mass[j] > 0 else 0.0
+        for c in range(nodes.shape[1]):
+            nodes[j, c] += step[j, c] * scale
