@@ -6,10 +6,10 @@ from scipy.spatial.distance import cdist
 
 from hisosom_cli.analysis import complete
 from hisosom_cli.analysis.beam import beam_search
-from hisosom_cli.analysis.distinct import Answers, distinct
+from hisosom_cli.analysis.distinct import answers_of, distinct
 from hisosom_cli.hierarchy.interpolation import densified
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.neighbors.search import Matches
+from hisosom_cli.neighbors.search import Matches, NodeIndex
 
 
 def nearest(nodes, rows, k):
@@ -53,7 +53,7 @@ def test_completion_is_kriging_under_each_rows_own_mask():
     for row, near, answer in zip(rows, nearest(nodes, rows, 48).node, found, strict=True):
         expected = row.copy()
         expected[np.isnan(row)] = kriged(row, nodes[near].astype(float), hits[near])
-        np.testing.assert_allclose(answer, expected, atol=1e-9)
+        np.testing.assert_allclose(answer, expected, atol=2e-5)
 
 
 def test_a_curved_surface_is_completed_far_better_than_by_its_nearest_node():
@@ -108,15 +108,15 @@ def test_units_do_not_matter():
 @pytest.mark.parametrize("radius", [0.0, 0.6, 2.5, 100.0])
 def test_distinct_matches_are_the_greedy_ones(radius):
     rng = np.random.default_rng(0)
-    nodes, label = np.repeat(rng.normal(size=(60, 4)), 5, axis=0), np.arange(300) // 5 % 2
+    nodes, label = (
+        np.repeat(rng.normal(size=(60, 4)).astype(np.float32), 5, axis=0),
+        np.arange(300) // 5 % 2,
+    )
     rows = rng.normal(size=(12, 4))
     rows[2:, 2:], rows[-1] = np.nan, np.nan
-    answers = Answers(nodes, label.astype(np.int32), radius)
+    answers = answers_of(nodes, label.astype(np.int32), radius)
 
-    def search(rows, k):
-        return Matches(*map(np.ascontiguousarray, nearest(nodes, rows, k)))
-
-    found = distinct(search, rows, 6, answers)
+    found = distinct(NodeIndex(nodes.astype(np.float32)).nearest, rows, np.isnan(rows), 6, answers)
     assert (found.node[-1] == -1).all()
     for row, answer in zip(rows[:-1], found.node, strict=False):
         part, kept = nodes[:, np.isnan(row)] if np.isnan(row).any() else nodes, []
@@ -150,7 +150,7 @@ def test_the_beam_ranks_all_that_it_visits(tree, width, depth):
     rows = np.random.default_rng(1).normal(size=(30, 3))
     rows[::2, 0] = np.nan
     x, parent = tree.nodes.x.astype(float), tree.nodes.parent
-    found = beam_search(tree, rows, 4, width, np.ones(tree.starts[depth], bool))
+    found = beam_search(tree.nodes.x, tree.maps, rows, 4, width, np.ones(tree.starts[depth], bool))
     for row, node, distance in zip(rows, *found, strict=True):
         apart, best, visited = np.sqrt(np.nansum(np.square(x - row), axis=1)), [-1], []
         for _ in range(depth):
@@ -162,7 +162,7 @@ def test_the_beam_ranks_all_that_it_visits(tree, width, depth):
 
 def test_a_narrow_beam_widens_until_it_has_k_matches(tree):
     last = np.isin(np.arange(len(tree.nodes.x)), tree.at_level(3))
-    found = beam_search(tree, np.array([[0, 0, 0], [np.nan] * 3]), 1000, 1, last)
+    found = beam_search(tree.nodes.x, tree.maps, np.array([[0, 0, 0], [np.nan] * 3]), 1000, 1, last)
     assert sorted(found.node[0]) == tree.at_level(3).tolist()
     assert (found.node[1] == -1).all()
 

@@ -1,5 +1,6 @@
 """The exact search, by every route, against brute force in NumPy."""
 
+import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -97,3 +98,10 @@ def test_prepared_rows_find_the_nodes_of_brute_force(kind, count, holes):
     assert_array_equal(nearest.bmus(nearest.prepare(x[ids]), nodes), (near[:, 0], squared[:, 0]))
     for two, many in zip(nearest.two_nearest(rows, nodes), (near, squared), strict=True):
         assert_array_equal(two[:, :70].T, many[:, [0, min(1, count - 1)]])
+
+
+@pytest.mark.parametrize("columns", [5, 70])
+def test_a_span_of_prepared_rows_gives_their_answers(columns):
+    x, nodes = cloud(100, columns, holes=0.01), cloud(40, columns, 1)
+    part = numba.njit(lambda rows: nearest.span(rows, 32, len(rows.x) - 9))(nearest.prepare(x))
+    assert_array_equal(nearest.bmus(part, nodes), nearest.bmus(nearest.prepare(x[32:91]), nodes))

@@ -1,6 +1,7 @@
 """Between the scaled input space X and the root's embedding Y and lattice Z (Algorithm 2)."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from hisosom_cli.hierarchy.facts import Anchors, LevelFacts
 from hisosom_cli.hierarchy.interpolation import NODE_NEIGHBOURS
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.coordinates import from_lattice, to_lattice
-from hisosom_cli.isosom.lli import interpolate
+from hisosom_cli.isosom.lli import blend
+from hisosom_cli.neighbors.search import NodeIndex
+
+LARGEST_FLOAT32 = 1e15  # larger cells are clipped, so that sums of their squares fit in float32
 
 
 class Codec:
@@ -29,23 +33,48 @@ class Codec:
     def dim(self) -> int:
         return self.node_y.shape[1]
 
+    @cached_property
+    def _x_index(self) -> NodeIndex:
+        return NodeIndex(self.x)
+
+    @cached_property
+    def _y_index(self) -> NodeIndex:
+        return NodeIndex(self.y)
+
+    def _rounded(self, rows: np.ndarray) -> np.ndarray:
+        """In the model's precision."""
+        if self.x.dtype != np.float32:
+            return np.ascontiguousarray(rows, self.x.dtype)
+        rounded = np.empty(rows.shape, np.float32)
+        return np.clip(rows, -LARGEST_FLOAT32, LARGEST_FLOAT32, out=rounded, casting="unsafe")
+
     def _known_only(
         self, rows: np.ndarray, carry: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         """A row with nothing known gives NaN."""
-        rows = np.clip(rows, -1e18, 1e18) if self.x.dtype == np.float32 else rows
-        out = carry(np.ascontiguousarray(rows, self.x.dtype))
-        return np.where(np.isnan(rows).all(axis=1, keepdims=True), np.nan, out)
+        out, suspects = carry(self._rounded(rows)), np.flatnonzero(np.isnan(rows[:, 0]))
+        out[suspects[np.isnan(rows[suspects]).all(axis=1)]] = np.nan
+        return out
+
+    def _across(self, rows: np.ndarray, index: NodeIndex, target: np.ndarray) -> np.ndarray:
+        """LLI from the indexed points to their `target`. A point itself gets its own, exactly."""
+        near, distance = index.nearest(rows, self.k)
+        near = np.maximum(near, 0).astype(np.int32)
+        out = blend(rows, near, index.x, target, False)
+        on = np.flatnonzero(distance[:, 0] == 0)
+        on = on[~np.isnan(rows[on]).any(axis=1)]
+        out[on] = target[near[on, 0]]
+        return out
 
     def embed(self, x: np.ndarray) -> np.ndarray:
         if not self.embedded:
             return x
-        return self._known_only(x, lambda rows: interpolate(rows, self.x, self.y, self.k))
+        return self._known_only(x, lambda rows: self._across(rows, self._x_index, self.y))
 
     def restore(self, y: np.ndarray) -> np.ndarray:
         if not self.embedded:
             return y
-        return self._known_only(y, lambda rows: interpolate(rows, self.y, self.x, self.k))
+        return self._known_only(y, lambda rows: self._across(rows, self._y_index, self.x))
 
     def place(self, y: np.ndarray) -> np.ndarray:
         return self._known_only(y, lambda rows: to_lattice(rows, self.node_y, self.node_z))

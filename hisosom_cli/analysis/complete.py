@@ -8,9 +8,15 @@ Distances count in units of the matches' own spread, so one set of constants ser
 were chosen on validation splits of pose, digit and pen data and of noisy and exact functions.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.isosom.cholesky import Systems, new_systems, set_gram, solve
+from hisosom_cli.isosom.lli import mix
+from hisosom_cli.neighbors.distance import set_difference, squared_distance
+from hisosom_cli.neighbors.jit import kernel, leaf, outlined
+from hisosom_cli.neighbors.simd import LANES, convert, load, multiply_add, splat, store
 
 NEIGHBOURS = 48
 SLOPE = 0.1  # the linear part of the variogram: the paper's own term
@@ -21,157 +27,158 @@ DISSENT = 0.1  # more ridge for a match that disagrees with the first estimate
 GAP = 5.0  # a step this many times the matches' median one leads to another branch,
 WIDE = 2.0  # if it is also this long; otherwise tight clumps of nodes would each be a branch
 SAME = 1e-8  # a squared distance this small is rounding
+LEAST_UNIT = 1e-300  # a smaller squared spread has no reciprocal, and counts as none
+HALVINGS = 8  # bring an exponent, which is at most 4 BEND NEIGHBOURS, within reach of its series
 
 
-@inner
-def _add_pairs(columns: np.ndarray, pairs: np.ndarray) -> None:
-    """Add the squared distances between the k points of `columns` (d, k) to `pairs` (k, k)."""
-    for a in range(len(pairs)):
-        for c in range(len(columns)):
-            value = columns[c, a]
-            for b in range(len(pairs)):
-                pairs[a, b] += (columns[c, b] - value) ** 2
+class _Room(NamedTuple):
+    """For one row's matches."""
+
+    squared: np.ndarray  # (k,): their distances from the row
+    link: np.ndarray  # (k,): in Prim's algorithm, each one's step from those that are taken
+    steps: np.ndarray  # (k,): the steps taken
+    gaps: np.ndarray  # (k, d padded to 16) float32: from the row, in units of their spread
+    norms: np.ndarray  # (k padded to 16,) float32: the gaps' squared lengths
+    own: np.ndarray  # the same: the variogram of those
 
 
-@inner
-def _branch(pairs: np.ndarray, unit: float) -> np.ndarray:
-    """The matches that short steps join to the best one, which is match 0.
+@outlined
+def _branch(nodes: np.ndarray, near: np.ndarray, unit: float, room: _Room) -> int:
+    """Move to the front the matches that short steps join to the best one, and count them.
 
-    Prim's algorithm takes all of them before its first long step. `pairs` and `unit` are squared.
+    Prim's algorithm takes all of them before its first long step. `unit` is squared.
     """
-    k = len(pairs)
-    order, steps, link = np.zeros(k, np.int64), np.zeros(k), pairs[0].copy()
-    link[0] = -1.0  # taken
+    k, link, steps, squared = len(near), room.link, room.steps, room.squared
     for at in range(1, k):
-        step = np.inf
-        for j in range(k):
-            if 0 <= link[j] <= step:
-                order[at], step = j, link[j]
-        steps[at], link[order[at]] = step, -1.0
-        for j in range(k):
-            link[j] = min(link[j], pairs[order[at], j])
+        closest, longest = at, 0.0
+        for j in range(at, k):
+            step = squared_distance(nodes, near[at - 1], nodes, near[j])
+            link[j] = step if at == 1 else min(link[j], step)
+            longest = max(longest, link[j])
+        if at == 1 and longest <= WIDE**2 * unit:  # no step can be long
+            return k
+        for j in range(at, k):
+            closest = j if link[j] < link[closest] else closest
+        steps[at], link[closest] = link[closest], link[at]
+        near[at], near[closest] = near[closest], near[at]
+        squared[at], squared[closest] = squared[closest], squared[at]
     for at in range(1, k):
-        far_shorter = 0
-        for other in range(1, k):
-            far_shorter += GAP**2 * steps[other] < steps[at]
-        if steps[at] > WIDE**2 * unit and 2 * far_shorter >= k - 1:
-            return order[:at]
-    return order
+        if steps[at] > WIDE**2 * unit:
+            far_shorter = 0
+            for other in range(1, k):
+                far_shorter += GAP**2 * steps[other] < steps[at]
+            if 2 * far_shorter >= k - 1:
+                return at
+    return k
+
+
+@outlined
+def _choose(rows: np.ndarray, i: int, nodes: np.ndarray, near: np.ndarray, room: _Room) -> int:
+    """Move to the front of `near` the matches that have a say in row i, and count them."""
+    k, unit = len(near), 0.0
+    for j in range(k):
+        room.squared[j] = squared_distance(rows, i, nodes, near[j])
+        unit += room.squared[j] / len(near)
+    if room.squared[0] <= SAME * unit:  # the row lies on some nodes, so the others have no say
+        while room.squared[k - 1] > SAME * unit:
+            k -= 1
+    return _branch(nodes, near[:k], unit, room)
 
 
 @leaf
-def _variogram(squared: float) -> float:
-    return SLOPE * squared + 1 - np.exp(-BEND * squared)
+def _variogram(like: np.ndarray, squared: Any) -> Any:
+    """SLOPE x + 1 - exp(-BEND x) for 16 squared distances x."""
+    small, series = squared * splat(like, -BEND / 2**HALVINGS), splat(like, 1 / 24)
+    for term in 1 / 6, 1 / 2, 1.0:
+        series = multiply_add(series, small, splat(like, term))
+    grown = series * small  # exp - 1, which keeps its precision as the exponent is doubled
+    for _ in range(HALVINGS):
+        grown = multiply_add(grown, grown, grown + grown)
+    return squared * splat(like, SLOPE) - grown
 
 
-@inner
-def _weights(system: np.ndarray) -> np.ndarray:
-    """The w that sums to 1 and minimises w' A w, by Cholesky on the upper triangle of A."""
-    k, work, w = len(system), system.copy(), np.ones(len(system))
-    for a in range(k):
-        pivot = work[a]
-        for b in range(a + 1, k):
-            factor, source, target = pivot[b] / pivot[a], pivot[b:], work[b, b:]
-            for c in range(len(target)):
-                target[c] -= factor * source[c]
-            w[b] -= factor * w[a]
-    total = 0.0
-    for a in range(k - 1, -1, -1):
-        for b in range(a + 1, k):
-            w[a] -= work[a, b] * w[b]
-        w[a] /= work[a, a]
-        total += w[a]
-    for a in range(k):
-        w[a] /= total
-    return w
+@outlined
+def _covariances(systems: Systems, s: int, count: int, room: _Room) -> None:
+    """From the gaps' dot products to the covariance of the matches' errors as guesses."""
+    matrix, norms, own = systems.matrix, room.norms, room.own
+    for a in range(len(norms)):
+        norms[a] = matrix[s, a, a] if a < count else 0.0
+    for a in range(0, count, LANES):
+        store(own, a, _variogram(own, load(norms, a)))
+    for a in range(count):
+        for b in range(0, a + 1, LANES):
+            at = (s * matrix.shape[1] + a) * matrix.shape[2] + b
+            both = splat(own, norms[a]) + load(norms, b)
+            apart = multiply_add(convert(own, load(matrix, at)), splat(own, -2), both)
+            shared = splat(own, own[a]) + load(own, b) - _variogram(own, apart)
+            store(matrix, at, convert(matrix, shared * splat(own, 0.5)))
 
 
-@inner
-def _system(
-    squared: np.ndarray, pairs: np.ndarray, trust: np.ndarray, used: np.ndarray
-) -> np.ndarray:
-    """The covariance of the `used` matches' errors as guesses for the row."""
-    k, unit, usual = len(used), 0.0, 0.0
-    for j in used:
-        unit, usual = unit + squared[j] / k, usual + trust[j] / k
-    unit = unit if unit > 0 else 1.0
-    system, own = np.zeros((k, k)), np.empty(k)
-    for a in range(k):
-        own[a] = _variogram(squared[used[a]] / unit)
+@outlined
+def _pose(
+    systems: Systems, s: int, row: tuple, nodes: np.ndarray, hits: np.ndarray, room: _Room
+) -> None:
+    """The system for the weights of a `row`: the rows, its number, and its chosen matches."""
+    (rows, i, near), matrix = row, systems.matrix[s]
+    k, count, unit, usual = len(matrix) - 1, len(near), 0.0, 0.0
+    for a in range(count):
+        room.link[a] = np.sqrt(max(1, hits[near[a]]))  # how far to trust it
+        unit, usual = unit + room.squared[a], usual + room.link[a]
+    factor = np.sqrt(count / unit) if unit > LEAST_UNIT else 1.0
+    for a in range(count):
+        set_difference(room.gaps, a, rows, i, nodes, near[a], factor)
+    set_gram(systems, s, room.gaps, count)
+    _covariances(systems, s, count, room)
+    for a in range(count):
+        matrix[a, a] += RIDGE * (NEAR + room.norms[a]) ** 2 * usual / (count * room.link[a])
+        matrix[k, a] = 1.0
+    for a in range(count, k):  # the matches that were left out get the weight 0
         for b in range(a):
-            system[b, a] = (own[a] + own[b] - _variogram(pairs[used[a], used[b]] / unit)) / 2
-        system[a, a] = own[a]
-        system[a, a] += RIDGE * (NEAR + squared[used[a]] / unit) ** 2 * usual / trust[used[a]]
-    return system
+            matrix[a, b] = 0.0
+        matrix[a, a], matrix[k, a] = 1.0, 0.0
 
 
-@inner
-def _mix(system: np.ndarray, values: np.ndarray, used: np.ndarray, out: np.ndarray) -> None:
-    w = _weights(system)
-    for c in range(len(values)):
-        total = 0.0
-        for a in range(len(used)):
-            total += w[a] * values[c, used[a]]
-        out[c] = total
-
-
-@inner
-def _estimate(gaps: np.ndarray, values: np.ndarray, trust: np.ndarray, out: np.ndarray) -> None:
-    """From k matches: their known cells less the row's (d, k), and their other cells (e, k)."""
-    k, unit = len(trust), 0.0
-    squared, pairs = np.zeros(k), np.zeros((k, k))
-    for j in range(k):
-        for c in range(len(gaps)):
-            squared[j] += gaps[c, j] ** 2
-        unit += squared[j] / k
-    if squared[0] <= SAME * unit:  # the row lies on some nodes, so the others have no say
-        while squared[k - 1] > SAME * unit:
-            k -= 1
-        pairs = np.zeros((k, k))
-    _add_pairs(gaps, pairs)
-    whole = pairs.copy()
-    _add_pairs(values, whole)
-    used = _branch(whole, unit)
-    system = _system(squared, pairs, trust, used)
-    _mix(system, values, used, out)
-    dissent, usual = np.zeros(len(used)), 0.0
-    for a in range(len(used)):
-        for c in range(len(values)):
-            dissent[a] += (values[c, used[a]] - out[c]) ** 2
-        usual += dissent[a] / len(used)
-    if usual > 0:
-        for a in range(len(used)):
-            system[a, a] += DISSENT * (dissent[a] / usual) ** 2
-        _mix(system, values, used, out)
+@outlined
+def _add_dissent(
+    matrix: np.ndarray, guess: np.ndarray, nodes: np.ndarray, near: np.ndarray, room: _Room
+) -> None:
+    """`guess` (1, d) is the first estimate of the unknown cells, and NaN in the known."""
+    usual = 0.0
+    for a in range(len(near)):
+        room.link[a] = squared_distance(guess, 0, nodes, near[a])
+        usual += room.link[a]
+    for a in range(len(near) if usual > LEAST_UNIT else 0):
+        matrix[a, a] += DISSENT * (room.link[a] * (len(near) / usual)) ** 2
 
 
 @kernel
 def completed(
     rows: np.ndarray, near: np.ndarray, nodes: np.ndarray, hits: np.ndarray
 ) -> np.ndarray:
-    """`rows` with each NaN filled from the nodes `near` (n, k), which are best first.
+    """Float64 `rows` with each NaN filled from the nodes `near` (n, k), which are best first.
 
     A node that is the mean of more rows counts for more. A row without matches stays unknown.
     """
     (n, d), k = rows.shape, near.shape[1]
-    out, cells, trust, filled = rows.copy(), np.empty((d, k)), np.empty(k), np.empty(d)
-    for i in range(n):
-        if near[i, 0] < 0:
-            continue
-        for j in range(k):
-            trust[j] = np.sqrt(max(1, hits[near[i, j]]))
-        known, rest = 0, d  # known columns fill `cells` from the front, the others from the back
-        for c in range(d):
-            if rows[i, c] == rows[i, c]:
-                at, origin, known = known, rows[i, c], known + 1
-            else:
-                at, origin, rest = rest - 1, 0.0, rest - 1
-            for j in range(k):
-                cells[at, j] = nodes[near[i, j], c] - origin
-        _estimate(cells[:known], cells[known:], trust, filled[known:])
-        rest = d
-        for c in range(d):
-            if rows[i, c] != rows[i, c]:
-                rest -= 1
-                out[i, c] = filled[rest]
+    out, near, systems = rows.copy(), near.copy(), new_systems(k)
+    reals, padded = np.empty((3, k)), np.zeros((2, systems.matrix.shape[2]), np.float32)
+    gaps = np.empty((k, -(-d // LANES) * LANES), np.float32)
+    room = _Room(reals[0], reals[1], reals[2], gaps, padded[0], padded[1])
+    counts, mixed, guess = np.zeros(LANES, np.int64), np.empty(d + LANES), np.empty((1, d))
+    for start in range(0, n, LANES):
+        for s in range(min(LANES, n - start)):
+            i = start + s
+            counts[s] = _choose(rows, i, nodes, near[i], room) if near[i, 0] >= 0 else 0
+            _pose(systems, s, (rows, i, near[i, : counts[s]]), nodes, hits, room)
+        for turn in range(2):
+            solve(systems)
+            for s in range(min(LANES, n - start)):
+                i, used = start + s, near[start + s, : counts[s]]
+                mix(systems, s, nodes, used, mixed)
+                for c in range(d if len(used) else 0):
+                    known = rows[i, c] == rows[i, c]
+                    guess[0, c] = np.nan if known else mixed[c]
+                    out[i, c] = rows[i, c] if known else mixed[c]
+                if not turn:
+                    _add_dissent(systems.matrix[s], guess, nodes, used, room)
     return out

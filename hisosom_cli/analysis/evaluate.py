@@ -17,7 +17,7 @@ Line = dict[str, Any]
 
 class Sums(NamedTuple):
     signal: Moments
-    levels: list[Moments]  # of three columns: the distance, the topographic error, the right label
+    levels: list[Moments]  # of the distance, its Euclidean square, disorder and the right label
 
     def merge(self, other: "Sums") -> "Sums":
         merged = [a.merge(b) for a, b in zip(self.levels, other.levels, strict=True)]
@@ -37,25 +37,32 @@ class LevelMeter:
         self.searchers = searchers
 
     def sums(self, rows: NumberedRows) -> Sums:
-        weight, levels = rows.weights(), []
+        weight, levels, width = rows.weights(), [], rows.x.shape[1]
+        # A row with gaps counts as if its unknown cells were as far off as its known ones.
+        widened = np.sqrt(width / (width - np.count_nonzero(np.isnan(rows.x), axis=1)))
         for searcher in self.searchers:
             node, distance = (column[:, 0] for column in searcher.nearest(rows.x, 1))
+            distance = distance * widened
             columns = (
-                distance,
-                topographic_errors(searcher.tree, rows.x, node),
+                searcher.transforms.distances(distance, rows.x),
+                distance**2,
+                topographic_errors(searcher.tree, rows.x, node, searcher.x),
                 right_labels(searcher.tree, rows, node),
             )
-            levels.append(Moments(np.column_stack(columns), weight, np.zeros(3)))
-        return Sums(Moments(rows.x, weight, np.zeros(rows.x.shape[1])), levels)
+            levels.append(Moments(np.column_stack(columns), weight, np.zeros(len(columns))))
+        return Sums(Moments(rows.x, weight, np.zeros(width)), levels)
 
     def lines(self, name: str, total: Sums) -> list[Line]:
         """One for each level. `name` says which rows these were."""
-        lines = []
+        lines, signal = [], total.signal
+        power = float(
+            signal.squares.sum() / signal.known.mean()
+        )  # Eq. 5, widened as the errors are
         for searcher, moments in zip(self.searchers, total.levels, strict=True):
-            mqe, broken, accuracy = moments.mean.tolist()
+            mqe, squared, broken, accuracy = moments.mean.tolist()
             spread = float(moments.variance[0])
             line = {"level": searcher.level, "rows": name, "nodes": len(searcher.ids), "mqe": mqe}
-            line["snr_db"] = snr_db(total.signal.power, mqe**2 + spread)
+            line["snr_db"] = snr_db(power, squared)
             line |= {"stdqe": spread**0.5, "topographic_error": broken}
-            lines.append(line | {"accuracy": accuracy} if moments.known[2] else line)
+            lines.append(line | {"accuracy": accuracy} if moments.known[3] else line)
         return lines

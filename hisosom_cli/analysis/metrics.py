@@ -6,29 +6,30 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.lattice import are_apart
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import k_nearest, prepare
+from hisosom_cli.neighbors.nearest import prepare_some, two_nearest
 
 
 @kernel
-def _runners_up(
-    x: np.ndarray, winner: np.ndarray, offsets: np.ndarray, nodes: np.ndarray, maps: np.ndarray
-) -> np.ndarray:
-    second = winner.copy()
+def _runners_up(x: np.ndarray, winner: np.ndarray, groups: tuple, maps: tuple) -> np.ndarray:
+    """`groups` is the rows' order by their winners' maps, and `maps` the nodes, with offsets."""
+    (order, offsets), (nodes, starts), second = groups, maps, np.empty_like(winner)
     for p in range(len(offsets) - 1):
-        if offsets[p] < offsets[p + 1] and maps[p + 1] - maps[p] > 1:
-            rows = prepare(x[offsets[p] : offsets[p + 1]])
-            near = k_nearest(rows, nodes[maps[p] : maps[p + 1]], np.int64(2))[0]
-            for i in range(rows.n):
-                first = maps[p] + near[i, 0] == winner[offsets[p] + i]
-                second[offsets[p] + i] = maps[p] + near[i, 1 if first else 0]
+        some = order[offsets[p] : offsets[p + 1]]
+        if len(some):
+            near = two_nearest(prepare_some(x, some), nodes[starts[p] : starts[p + 1]])[0]
+            for at, i in enumerate(some):
+                second[i] = starts[p] + near[1 if starts[p] + near[0, at] == winner[i] else 0, at]
     return second
 
 
-def topographic_errors(tree: Tree, rows: np.ndarray, winner: np.ndarray) -> np.ndarray:
-    """Whether each row's nearest other node in its winner's map is not a lattice neighbour."""
-    x, z = tree.nodes.x, tree.nodes.z
-    order, offsets = group(tree.nodes.parent[winner] + 1, tree.starts[-2] + 1)
-    second = np.empty_like(winner)
-    ordered = rows.take(order, axis=0).astype(x.dtype, copy=False)
-    second[order] = _runners_up(ordered, winner[order], offsets, x, tree.maps)
-    return are_apart(z, winner, second)
+def topographic_errors(
+    tree: Tree, rows: np.ndarray, winner: np.ndarray, nodes: np.ndarray | None = None
+) -> np.ndarray:
+    """Whether each row's nearest other node in its winner's map is not a lattice neighbour.
+
+    `nodes` are the vectors that were searched, if not the tree's own.
+    """
+    nodes = tree.nodes.x if nodes is None else nodes
+    groups = group(tree.nodes.parent[winner] + 1, tree.starts[-2] + 1)
+    rows, winner = np.ascontiguousarray(rows, nodes.dtype), np.ascontiguousarray(winner)
+    return are_apart(tree.nodes.z, winner, _runners_up(rows, winner, groups, (nodes, tree.maps)))

@@ -35,31 +35,30 @@ class Method(NamedTuple):
 
 
 class Searcher:
-    def __init__(
-        self, tree: Tree, transforms: Transforms, method: Method, *, few_rows: bool = False
-    ) -> None:
+    def __init__(self, tree: Tree, transforms: Transforms, method: Method) -> None:
         self.tree, self.transforms, self.method = tree, transforms, method
         self.level = tree.checked_level(method.level)
         self.ids = tree.at_level(self.level)
         visible = tree.starts[self.level]
+        self.x = transforms.searched(tree.nodes.x[:visible])
         if method.beam:
             self._all, self._last = np.ones(visible, bool), np.zeros(visible, bool)
             self._last[self.ids] = True
         else:
-            self._index = NodeIndex(tree.nodes.x, self.ids)
+            self._index = NodeIndex(self.x, self.ids)
         if method.distinct is not None:
-            from hisosom_cli.analysis.distinct import Answers
+            from hisosom_cli.analysis.distinct import answers_of
 
-            x = transforms.invert(tree.nodes.x[:visible])
-            self._answers = Answers(x, tree.nodes.label, method.distinct)
+            x, label = transforms.invert(tree.nodes.x[:visible]), tree.nodes.label[:visible]
+            self._answers = answers_of(x, label, method.distinct)
 
     def _beam(self, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
         from hisosom_cli.analysis.beam import beam_search
 
-        return beam_search(self.tree, rows, k, width, eligible)
+        return beam_search(self.x, self.tree.maps, rows, k, width, eligible)
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
-        """Among the nodes of the model at this level."""
+        """Among the nodes of the model at this level, by Euclidean distance in the scaled space."""
         if self.method.beam:
             return self._beam(rows, k, self.method.beam, self._last)
         return self._index.nearest(rows, k)
@@ -71,14 +70,21 @@ class Searcher:
         return self.nearest(rows, k)
 
     def matches(self, rows: np.ndarray, k: int) -> Matches:
+        """As `query` gives them, with distances in the model's metric."""
         if self.method.distinct is None:
-            return self._ranked(rows, k)
-        from hisosom_cli.analysis.distinct import distinct
+            node, distance = self._ranked(rows, k)
+        else:
+            from hisosom_cli.analysis.distinct import distinct
 
-        return distinct(self._ranked, rows, min(k, len(self.ids)), self._answers)
+            k, sources = min(k, len(self.ids)), self.transforms.sources
+            unknown = np.zeros((len(rows), self._answers.x.shape[1]), bool)
+            if not self.transforms.reduced:  # whose rows are whole
+                unknown[:, sources] = np.isnan(rows)
+            node, distance = distinct(self._ranked, rows, unknown, k, self._answers)
+        return Matches(node, self.transforms.distances(distance, rows))
 
     def completed(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`x`, whose scaled form is `rows`, with its unknown cells filled."""
+        """`x`, whose scaled form is `rows`, with its unknown cells filled within their ranges."""
         from hisosom_cli.analysis import complete
 
         out, nodes = x.astype(np.float64), self.tree.nodes
@@ -86,6 +92,6 @@ class Searcher:
         if len(partial):
             rows, given = rows[partial], out[partial]
             near = self.nearest(rows, complete.NEIGHBOURS).node
-            filled = complete.completed(rows, near, nodes.x, nodes.hits)
-            out[partial] = np.where(np.isnan(given), self.transforms.invert(filled), given)
+            filled = self.transforms.invert(complete.completed(rows, near, self.x, nodes.hits))
+            out[partial] = np.where(np.isnan(given), self.transforms.clip(filled), given)
         return out

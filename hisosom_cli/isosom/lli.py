@@ -2,109 +2,78 @@
 
 import numpy as np
 
-from hisosom_cli.isosom.eigen import dot
+from hisosom_cli.isosom.cholesky import Systems, answer, new_systems, set_gram, solve
+from hisosom_cli.neighbors.distance import set_difference
 from hisosom_cli.neighbors.jit import kernel, leaf
 from hisosom_cli.neighbors.nearest import k_nearest, prepare
+from hisosom_cli.neighbors.simd import LANES, convert, load_first, multiply_add, splat, store
 
 RIDGE = 1e-3  # as a share of the trace
+UNDERFLOW = 1e6  # the ridge is at least this many of the least float, below which squares are noise
 
 
 @leaf
-def _solve(work: np.ndarray, n: int) -> None:
-    """Cholesky on the lower triangle of `work[:n]`; row n holds the right side, then the answer."""
-    for b in range(n):
-        scale = 1.0
-        for a in range(b, n + 1):
-            total = work[a, b] - dot(work, a, work, b, b)
-            scale = 1 / np.sqrt(total) if a == b else scale
-            work[a, b] = scale if a == b else total * scale
-    for a in range(n - 1, -1, -1):
-        for c in range(a + 1, n):
-            work[n, a] -= work[c, a] * work[n, c]
-        work[n, a] *= work[a, a]
+def _pose(systems: Systems, s: int, local: bool, least_ridge: float) -> None:
+    """Turn the neighbours' Gram matrix G into the system for the weights w, up to their scale.
 
-
-@leaf
-def _weights(gaps: np.ndarray, trust: np.ndarray, ridge: float, work: np.ndarray) -> None:
-    """Turn `trust` into the w that minimises |w gaps|^2 + ridge |w / trust|^2, up to scale.
-
-    `gaps` (k, d) comes multiplied by `trust`. The smaller of a k x k and a d x d system is solved.
+    They minimise w' G w + ridge |w / trust|^2, so the unknowns are w / trust.
     """
-    k, d = gaps.shape
-    if k <= d:
-        for a in range(k):
-            for b in range(a + 1):
-                work[a, b] = dot(gaps, a, gaps, b, d) + (ridge if a == b else 0.0)
-            work[k, a] = trust[a]
-        _solve(work, k)
-        for j in range(k):
-            trust[j] *= work[k, j]
-        return
-    for a in range(d):
-        for b in range(a + 1):
-            total = ridge if a == b else 0.0
-            for j in range(k):
-                total += gaps[j, a] * gaps[j, b]
-            work[a, b] = total
-        total = 0.0
-        for j in range(k):
-            total += gaps[j, a] * trust[j]
-        work[d, a] = total
-    _solve(work, d)
-    for j in range(k):
-        total = trust[j]
-        for a in range(d):
-            total -= gaps[j, a] * work[d, a]
-        trust[j] *= total
+    matrix = systems.matrix[s]
+    k, closest, trace = len(matrix) - 1, matrix[0, 0], 0.0
+    for a in range(k):
+        matrix[k, a] = np.sqrt(closest / matrix[a, a]) if local and matrix[a, a] > closest else 1.0
+        for b in range(a + 1 if local else 0):
+            matrix[a, b] *= matrix[k, a] * matrix[k, b]
+        trace += matrix[a, a]
+    for a in range(k):
+        matrix[a, a] += max(RIDGE * trace, least_ridge)
+
+
+@leaf
+def mix(systems: Systems, s: int, points: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
+    """The mean of `points[near]`, weighted by system s's answer times its right side.
+
+    `out` is float64, and has room for the columns padded to 16.
+    """
+    d, right, total = points.shape[1], systems.matrix[s, -1], 0.0
+    for a in range(len(near)):
+        total += answer(systems, s, a) * right[a]
+    scale = 1 / total
+    for c in range(0, d, LANES):
+        mean = splat(out, 0)
+        for a in range(len(near)):
+            cells = convert(out, load_first(points, near[a] * d + c, min(LANES, d - c)))
+            mean = multiply_add(splat(out, answer(systems, s, a) * right[a] * scale), cells, mean)
+        store(out, c, mean)
 
 
 @kernel
 def blend(
-    rows: np.ndarray,
-    near: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-    ridge: float,
-    locality: float,
+    rows: np.ndarray, near: np.ndarray, source: np.ndarray, target: np.ndarray, local: bool
 ) -> np.ndarray:
     """Rebuild each row from `source[near]` over its known cells; mix `target[near]` alike.
 
-    The ridge on a neighbour grows as its squared distance to the power `locality`, so above 0
-    the answer leans on the nearest. `near` (n, k) is best first.
+    `near` (n, k) is best first. With `local`, the ridge on a neighbour grows as its squared
+    distance, so the answer leans on the nearest.
     """
-    (n, k), d = near.shape, rows.shape[1]
-    out, mixed = np.empty((n, target.shape[1]), target.dtype), np.empty(target.shape[1])
-    gaps, weight, work = np.empty((k, d)), np.empty(k), np.empty((min(k, d) + 1, min(k, d)))
-    for i in range(n):
-        trace, closest = 0.0, 0.0
-        for j in range(k):
-            point = np.uint64(near[i, j])
-            for c in range(d):
-                gap = np.float64(source[point, c]) - rows[i, c]
-                gaps[j, c] = gap if gap == gap else 0.0
-            squared = dot(gaps, j, gaps, j, d)
-            closest = squared if j == 0 else closest
-            weight[j] = 1.0
-            if locality > 0 and squared > closest:
-                weight[j] = (closest / squared) ** (locality / 2)
-                for c in range(d):
-                    gaps[j, c] *= weight[j]
-            trace += squared * weight[j] ** 2
-        _weights(gaps, weight, ridge * trace if trace > 0 else 1.0, work)
-        total = 0.0
-        for c in range(len(mixed)):
-            mixed[c] = 0.0
-        for j in range(k):
-            point, share = np.uint64(near[i, j]), weight[j]
-            total += share
-            for c in range(len(mixed)):
-                mixed[c] += share * target[point, c]
-        for c in range(len(mixed)):
-            out[i, c] = mixed[c] / total
+    (n, k), width = near.shape, target.shape[1]
+    out, mixed = np.empty((n, width), target.dtype), np.empty(width + LANES)
+    gaps, systems = np.empty((k, -(-rows.shape[1] // LANES) * LANES), rows.dtype), new_systems(k)
+    for start in range(0, n, LANES):
+        for i in range(start, min(n, start + LANES)):
+            for j in range(k):
+                set_difference(gaps, j, rows, i, source, near[i, j], 1.0)
+            set_gram(systems, i - start, gaps, k)
+            _pose(systems, i - start, local, UNDERFLOW * np.finfo(rows.dtype).tiny)
+        solve(systems)
+        for i in range(start, min(n, start + LANES)):
+            mix(systems, i - start, target, near[i], mixed)
+            for c in range(width):
+                out[i, c] = mixed[c]
     return out
 
 
 @kernel
 def interpolate(rows: np.ndarray, source: np.ndarray, target: np.ndarray, k: int) -> np.ndarray:
     """Carry `rows` from the space of `source` to that of `target` over `k` effective neighbours."""
-    return blend(rows, k_nearest(prepare(rows), source, k)[0], source, target, RIDGE, 0.0)
+    return blend(rows, k_nearest(prepare(rows), source, k)[0], source, target, np.bool_(False))

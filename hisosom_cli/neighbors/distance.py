@@ -13,6 +13,7 @@ from hisosom_cli.neighbors.simd import (
     load_first,
     nan_to_zero,
     splat,
+    store,
 )
 
 
@@ -35,3 +36,16 @@ def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
         cells = load_first(nodes, node + c, d - c)
         even = even + _square(load_first(x, row + c, d - c) - convert(x, cells))
     return lane_sum(even + odd)
+
+
+@leaf
+def set_difference(
+    out: np.ndarray, a: int, x: np.ndarray, i: int, nodes: np.ndarray, j: int, factor: float
+) -> None:
+    """`out[a] = factor * (nodes[j] - x[i])`, with 0 where unknown and up to a multiple of 16."""
+    d = x.shape[1]
+    row, node = np.int64(i) * d, np.int64(j) * d
+    for c in range(0, d, LANES):
+        count = min(LANES, d - c)
+        gap = convert(x, load_first(nodes, node + c, count)) - load_first(x, row + c, count)
+        store(out, a * out.shape[1] + c, convert(out, nan_to_zero(gap) * splat(x, factor)))

@@ -1,7 +1,8 @@
 """The decorators of all compiled code, and the folder where it is cached.
 
-A kernel's machine code includes that of every function it calls. So it is cached under a digest of
-its whole package, and of all the packages that this one may import.
+A kernel's machine code includes the `leaf` functions and the constants that it uses, and relies on
+what its other callees return. So it is cached under a digest of its whole package, and of all the
+packages that this one may import. Every compiled function must be defined at a module's top level.
 """
 
 import os

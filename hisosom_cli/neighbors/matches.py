@@ -3,14 +3,13 @@
 Ties go to the lower id, so the result does not depend on the order in which nodes are offered.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, leaf, outlined
-from hisosom_cli.neighbors.simd import LANES, if_precedes, load, shift_in, splat, store
+from hisosom_cli.neighbors.simd import LANES, if_precedes, load, load_one, shift_in, splat, store
 
-LONGEST_SORTED = 128  # past this many matches, shifting them aside costs more than a heap does
 SQUARED, NODE = range(2)
 
 
@@ -22,13 +21,17 @@ class Matches(NamedTuple):
 
 
 class Best(NamedTuple):
-    """The lists of a few rows. The worst match is in place k - 1; empty places are infinite.
+    """The sorted lists of a few rows, in which empty places are infinite.
 
-    A short list is sorted. A long one is a binary heap, laid out backwards.
+    A list of up to 16 is one vector, and takes each offer at once. A longer one lets offers wait
+    behind it, and merges them in when there are enough: the time grows as k log k.
     """
 
-    lists: np.ndarray  # (rows, 2, k padded to 16) float64: SQUARED distances, and NODE ids
+    lists: np.ndarray  # (rows, 2, 16 or 2 k + 16) float64: SQUARED distances, and NODE ids
     k: int
+    offers: np.ndarray  # (2, room) float64: SQUARED and NODE of candidates for one of the lists
+    waiting: np.ndarray  # (rows,): how many offers wait behind each long list
+    spare: np.ndarray  # room for merging
 
 
 def no_matches(n: int, k: int) -> Matches:
@@ -36,82 +39,113 @@ def no_matches(n: int, k: int) -> Matches:
 
 
 @inner
-def new_best(rows: int, k: int) -> Best:
-    return Best(np.empty((rows, 2, -(-k // LANES) * LANES)), k)
+def new_best(rows: int, k: int, most_offers: int) -> Best:
+    lists = np.empty((rows + 1, 2, LANES if k <= LANES else 2 * k + LANES))
+    return Best(lists[:rows], k, np.empty((2, most_offers)), np.zeros(rows, np.int64), lists[rows])
 
 
 @leaf
 def clear(best: Best, r: int) -> None:
-    size = 2 * best.lists.shape[2]
-    for at in range(r * size, (r + 1) * size, LANES):
+    width = best.lists.shape[2]
+    for at in range(2 * r * width, 2 * r * width + best.k, LANES):
         store(best.lists, at, splat(best.lists, np.inf))
+        store(best.lists, at + width, splat(best.lists, np.inf))
 
 
 @leaf
 def worst(best: Best, r: int) -> float:
-    """The squared distance that a candidate has to beat."""
+    """A squared distance beyond which no candidate is among row r's best."""
     return best.lists[np.uint64(r), SQUARED, np.uint64(best.k - 1)]
 
 
 @leaf
-def _precedes(squared: float, node: float, other_squared: float, other: float) -> bool:
-    return (squared < other_squared) | ((squared == other_squared) & (node < other))
-
-
-@outlined
-def _replace_worst(lists: np.ndarray, r: int, k: int, size: int, value: float, node: float) -> None:
-    """In a heap of `size` matches, whose place h, counted from 1, is at k - h."""
-    squared, nodes, hole = lists[r, SQUARED], lists[r, NODE], 1
-    while 2 * hole <= size:
-        a, b = np.uint64(k - 2 * hole), np.uint64(k - min(2 * hole + 1, size))
-        child = 2 * hole + _precedes(squared[a], nodes[a], squared[b], nodes[b])
-        at, above = np.uint64(k - child), np.uint64(k - hole)
-        if not _precedes(value, node, squared[at], nodes[at]):
-            break
-        squared[above], nodes[above], hole = squared[at], nodes[at], child
-    squared[k - hole], nodes[k - hole] = value, node
+def offer(best: Best, s: int, node: int, squared: float) -> None:
+    """Make a candidate the s-th of the next `take_offers`."""
+    best.offers[SQUARED, np.uint64(s)], best.offers[NODE, np.uint64(s)] = squared, node
 
 
 @leaf
-def offer(best: Best, r: int, node: int, squared: float) -> None:
-    """Keep a candidate if it is among row r's best. A short list takes no branch on that."""
-    (lists, k), width = best, best.lists.shape[2]
-    if k > LONGEST_SORTED:
-        if _precedes(squared, node, worst(best, r), lists[r, NODE, k - 1]):
-            _replace_worst(lists, np.int64(r), k, k, np.float64(squared), np.float64(node))
-        return
-    new_value, new_id = splat(lists, squared), splat(lists, node)
-    last_values, last_ids = new_value, new_id
-    for at in range(2 * r * width, (2 * r + 1) * width, LANES):
-        values, ids = load(lists, at), load(lists, at + width)
-        order = new_value, new_id, values, ids
-        # Each place that the candidate precedes takes the later of it and the place before.
-        later_values, later_ids = (
-            if_precedes(order, values, new_value),
-            if_precedes(order, ids, new_id),
-        )
-        store(lists, at, if_precedes(order, shift_in(last_values, later_values), values))
-        store(lists, at + width, if_precedes(order, shift_in(last_ids, later_ids), ids))
-        last_values, last_ids = later_values, later_ids
+def _with(places: Any, pairs: np.ndarray, first: int, end: int) -> Any:
+    """16 sorted `places`, as (squared, node), with `pairs[:, first:end]` put in."""
+    values, ids = places
+    for s in range(first, end):
+        value, node = load_one(pairs, s), load_one(pairs, pairs.shape[1] + s)
+        order = value, node, values, ids
+        # A place that the new match precedes takes the later of it and the match one place up.
+        later_values, later_ids = if_precedes(order, values, value), if_precedes(order, ids, node)
+        values = if_precedes(order, shift_in(value, later_values), values)
+        ids = if_precedes(order, shift_in(node, later_ids), ids)
+    return values, ids
 
 
 @outlined
-def _sort_heap(lists: np.ndarray, r: int, k: int) -> None:
-    squared, nodes = lists[r, SQUARED], lists[r, NODE]
-    for at in range(k - 1):  # the worst goes to the front, as the heap gives up that place
-        value, node = squared[at], nodes[at]
-        squared[at], nodes[at] = squared[k - 1], nodes[k - 1]
-        _replace_worst(lists, r, k, k - 1 - at, value, node)
-    for at in range(k // 2):
-        nodes[at], nodes[k - 1 - at] = nodes[k - 1 - at], nodes[at]
-        squared[at], squared[k - 1 - at] = squared[k - 1 - at], squared[at]
+def _merge(source: np.ndarray, first: int, middle: int, end: int, out: np.ndarray) -> None:
+    """Merge the sorted runs `first:middle` and `middle:end` of `source` to the same places."""
+    a, b, at, one = np.uint64(first), np.uint64(middle), np.uint64(first), np.uint64(1)
+    while a < np.uint64(middle) and b < np.uint64(end):
+        left, right = source[SQUARED, a], source[SQUARED, b]
+        second = (right < left) | ((right == left) & (source[NODE, b] < source[NODE, a]))
+        taken = b if second else a
+        out[SQUARED, at], out[NODE, at] = source[SQUARED, taken], source[NODE, taken]
+        a, b, at = a + np.uint64(not second), b + np.uint64(second), at + one
+    for rest in range(a if a < np.uint64(middle) else b, np.uint64(middle if a < middle else end)):
+        out[SQUARED, at], out[NODE, at], at = source[SQUARED, rest], source[NODE, rest], at + one
+
+
+@leaf
+def _copy(source: np.ndarray, first: int, end: int, out: np.ndarray) -> None:
+    for at in range(np.uint64(first), np.uint64(end)):
+        out[SQUARED, at], out[NODE, at] = source[SQUARED, at], source[NODE, at]
+
+
+@outlined
+def _merge_waiting(best: Best, r: int) -> None:
+    """Sort the offers behind a long list, 16 at a time and then by merging, and merge them in."""
+    pairs, spare, k, end = best.lists[r], best.spare, best.k, best.k + best.waiting[r]
+    empty = splat(pairs, np.inf)
+    for first in range(k, end, LANES):
+        values, ids = _with((empty, empty), pairs, first, min(first + LANES, end))
+        store(pairs, first, values)
+        store(pairs, pairs.shape[1] + first, ids)
+    run = LANES
+    while k + run < end:
+        for first in range(k, end, 2 * run):
+            _merge(pairs, first, min(first + run, end), min(first + 2 * run, end), spare)
+        _copy(spare, k, end, pairs)
+        run *= 2
+    _merge(pairs, np.int64(0), k, end, spare)
+    _copy(spare, 0, k, pairs)
+    best.waiting[r] = 0
+
+
+@outlined
+def _queue(best: Best, r: int, count: int) -> None:
+    pairs, k = best.lists[r], best.k
+    for s in range(count):
+        at, squared = np.uint64(k + best.waiting[r]), best.offers[SQUARED, s]
+        pairs[SQUARED, at], pairs[NODE, at] = squared, best.offers[NODE, s]
+        best.waiting[r] += squared <= pairs[SQUARED, np.uint64(k - 1)]
+        if best.waiting[r] == k:
+            _merge_waiting(best, r)
+
+
+@leaf
+def take_offers(best: Best, r: int, count: int) -> None:
+    """Put the first `count` offers into list r, as far as they belong there."""
+    if best.k > LANES:
+        _queue(best, np.int64(r), np.int64(count))
+        return
+    places = load(best.lists, 2 * r * LANES), load(best.lists, (2 * r + 1) * LANES)
+    values, ids = _with(places, best.offers, 0, count)
+    store(best.lists, 2 * r * LANES, values)
+    store(best.lists, (2 * r + 1) * LANES, ids)
 
 
 @leaf
 def write(best: Best, r: int, found: Matches, i: int) -> None:
     """List r, after its last offer, as row i of `found`. An empty place gives node -1."""
-    if best.k > LONGEST_SORTED:
-        _sort_heap(best.lists, np.int64(r), best.k)
+    if best.waiting[np.uint64(r)]:
+        _merge_waiting(best, np.int64(r))
     for rank in range(best.k):
         node = best.lists[np.uint64(r), NODE, rank]
         found.node[np.uint64(i), rank] = np.int64(node if node < np.inf else -1.0)

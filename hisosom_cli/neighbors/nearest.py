@@ -91,6 +91,19 @@ def with_balls(rows: Prepared) -> Prepared:
     return Prepared(rows.x, rows.n, rows.holes, measure_balls(rows.tiles), rows.screened)
 
 
+@inner
+def span(rows: Prepared, start: int, stop: int) -> Prepared:
+    """A view of the rows `start:stop` of a `prepare(x)`, without balls. 16 must divide `start`."""
+    (cells, _, _, balls), (ids, centre, codes), n = rows.tiles, rows.screened, stop - start
+    tiles = Tiles(
+        cells[start // LANES : -(-stop // LANES)], min(n, rows.tiles.n), rows.holes, balls[:0]
+    )
+    some = RowCodes(
+        codes.codes[start:stop], codes.facts[start:stop], codes.masks[start:stop], codes.columns
+    )
+    return Prepared(rows.x[start:stop], n, rows.holes, tiles, Screened(ids[:n], centre, some))
+
+
 @leaf
 def _in_floats(nodes: np.ndarray) -> bool:
     return nodes.shape[1] < (LANES if nodes.size >= MANY_CELLS else WIDE)

@@ -14,8 +14,8 @@ import numba
 import xxhash
 from llvmlite import binding as llvm
 from llvmlite import ir
-from numba.core import caching, cgutils, codegen, compiler, event, serialize
-from numba.core.runtime import rtsys
+from numba.core import caching, cgutils, codegen, compiler, serialize
+from numba.core.runtime import nrtdynmod, rtsys
 
 _config: Any = numba.config
 _njit: Any = numba.njit  # numba's annotations do not know its private options
@@ -45,6 +45,45 @@ def target_name() -> str:
     cpu = _config.CPU_NAME or llvm.get_host_cpu_name()
     rest = sorted(cpu_features()), llvmlite.__version__, _config.PYVERSION, _config.BOUNDSCHECK
     return f"numba-{numba.__version__}-{cpu}-{xxhash.xxh32_hexdigest(repr(rest).encode())}"
+
+
+def _read(path: Path) -> Any:
+    """What `_write` stored. It raises if the file is missing or damaged."""
+    stored = path.read_bytes()
+    if xxhash.xxh3_128_digest(stored[_CHECKSUM_BYTES:]) != stored[:_CHECKSUM_BYTES]:
+        raise OSError(f"{path} is damaged")
+    return pickle.loads(stored[_CHECKSUM_BYTES:])
+
+
+def _write(path: Path, value: Any) -> None:
+    content, unfinished = serialize.dumps(value), path.with_suffix(f".{os.urandom(4).hex()}")
+    with suppress(OSError):  # a full disk
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished.write_bytes(xxhash.xxh3_128_digest(content) + content)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+
+def _start_runtime(context: Any, path: Path) -> None:
+    """Start numba's reference counting, whose code it would compile anew in every process."""
+
+    def cached(context: Any) -> Any:
+        with suppress(Exception):
+            return context.codegen().unserialize_library(_read(path))
+        module, library = nrtdynmod.create_nrt_module(context)
+        library.enable_object_caching()
+        library.add_ir_module(module)
+        library.finalize()
+        _write(path, library.serialize_using_object_code())
+        return library
+
+    numbas_own, nrtdynmod.compile_nrt_functions = nrtdynmod.compile_nrt_functions, cached
+    try:
+        rtsys.initialize(context)
+    finally:
+        nrtdynmod.compile_nrt_functions = numbas_own
 
 
 def _load(module: str, name: str, signature: Any) -> None:
@@ -79,63 +118,36 @@ class _Cache(caching.NullCache):
     def _path(self, signature: Any) -> Path:
         return Path(f"{self._stem}-{xxhash.xxh3_64_hexdigest(str(signature).encode())}.nbc")
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with suppress(Exception):
-            stored = self._path(sig).read_bytes()
-            checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-            if xxhash.xxh3_128_digest(content) == checksum:
-                library, description, *rest = pickle.loads(content)
-                # numba learns what a library defines from its shared module, here a forwarder.
-                defined = target_context.codegen()._engine._defined_symbols
-                defined.add(description.llvm_cpython_wrapper_name)
-                cres = compiler.CompileResult._rebuild(target_context, library, description, *rest)
-                self._publish(sig, cres)
-                return cres
-        return None
-
-    def _symbol(self, sig: Any) -> str:
-        return f"hisosom.{self._path(sig).parent.name}.{self._path(sig).stem}"
-
-    def _publish(self, sig: Any, cres: Any) -> None:
+    def _publish(self, sig: Any, cres: Any, path: Path) -> None:
         """Give the function's code its symbol, and have callers load it before they are loaded."""
         library, function = cres.library, self._function
-        llvm.add_symbol(
-            self._symbol(sig), library.get_pointer_to_function(cres.fndesc.mangled_name)
-        )
+        llvm.add_symbol(_symbol(path), library.get_pointer_to_function(cres.fndesc.mangled_name))
         library._reload_init = {partial(_load, function.__module__, function.__qualname__, sig)}
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        _start_runtime(target_context, self._stem.parents[1] / "runtime.nbc")
+        with suppress(Exception):
+            library, description, *rest = _read(path := self._path(sig))
+            # numba learns what a library defines from its shared module, here a forwarder.
+            defined = target_context.codegen()._engine._defined_symbols
+            defined.add(description.llvm_cpython_wrapper_name)
+            cres = compiler.CompileResult._rebuild(target_context, library, description, *rest)
+            self._publish(sig, cres, path)
+            return cres
+        return None
+
     def save_overload(self, sig: Any, cres: Any) -> None:
-        cres.library._shared_module = _forwarder(cres, self._symbol(sig))
-        self._publish(sig, cres)
-        if cres.library.has_dynamic_globals:  # they are addresses in this process
-            return
-        content, path = serialize.dumps(cres._reduce()), self._path(sig)
-        unfinished = path.with_suffix(f".{os.urandom(4).hex()}")
-        with suppress(OSError):  # a full disk
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                unfinished.write_bytes(xxhash.xxh3_128_digest(content) + content)
-                unfinished.replace(path)
-            finally:
-                unfinished.unlink(missing_ok=True)
+        path = self._path(sig)
+        cres.library._shared_module = _forwarder(cres, _symbol(path))
+        self._publish(sig, cres, path)
+        if not cres.library.has_dynamic_globals:  # they are addresses in this process
+            _write(path, cres._replace(type_annotation="")._reduce())
+
+
+def _symbol(path: Path) -> str:
+    return f"hisosom.{path.parent.name}.{path.stem}"
 
 
 def cache_in(compiled: Any, stem: Path) -> None:
     """Keep the machine code of `compiled` in files whose names start with `stem`."""
     compiled._cache = _Cache(stem, compiled.py_func)
-
-
-def on_first_compile(callback: Callable[[], None]) -> None:
-    """Call `callback` once, if and when something has to be compiled."""
-    waiting = [callback]
-
-    class Listener(event.Listener):
-        def on_start(self, _: event.Event) -> None:
-            if waiting:
-                waiting.pop()()
-
-        def on_end(self, _: event.Event) -> None:
-            pass
-
-    event.register("numba:compile", Listener())

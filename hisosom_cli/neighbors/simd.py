@@ -255,12 +255,18 @@ def nan_bits(_: Any, a: Any) -> Typed:
     return types.int64(a), emit
 
 
-@intrinsic
-def absolute(_: Any, a: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call(builder, f"llvm.fabs.v{LANES}f{a.dtype.bitwidth}", args[0].type, *args)
+def _lane_by_lane(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, a: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return call(builder, f"llvm.{name}.v{LANES}f{a.dtype.bitwidth}", args[0].type, *args)
 
-    return a(a), emit
+        return a(a), emit
+
+    return apply
+
+
+absolute, square_root = _lane_by_lane("fabs"), _lane_by_lane("sqrt")
 
 
 @intrinsic
@@ -278,6 +284,40 @@ def lane_sum(_: Any, a: Any) -> Typed:
         return builder.extract_element(value, i32(0))
 
     return a.dtype(a), emit
+
+
+@intrinsic
+def store_four_sums(_: Any, array: Any, offset: Any, vectors: Any) -> Typed:
+    """The `lane_sum` of each of four vectors, side by side. They share the shuffles."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def halved(a: Any, b: Any, run: int) -> Any:
+            """Add the two halves of each run of lanes, of a and then of b."""
+            count = a.type.count * (1 if b is None else 2)
+            low = [lane for lane in range(count) if lane % run < run // 2]
+            halves = low, [lane + run // 2 for lane in low]
+            masks = (ir.Constant(ir.VectorType(ir.IntType(32), len(low)), h) for h in halves)
+            return builder.fadd(*(builder.shuffle_vector(a, b or a, mask) for mask in masks))
+
+        a, b, c, d = (builder.extract_value(args[2], place) for place in range(4))
+        sums = halved(halved(halved(halved(a, b, 16), halved(c, d, 16), 8), None, 4), None, 2)
+        wide = ir.VectorType(ir.DoubleType(), 4)
+        start = address(context, builder, signature.args[0], args[0], args[1])
+        builder.store(builder.fpext(sums, wide), builder.bitcast(start, wide.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.int64, vectors), emit) if array.dtype == types.float64 else None
+
+
+@intrinsic
+def if_bit(_: Any, bits: Any, yes: Any, no: Any) -> Typed:
+    """In lane i, `yes` if bit i is set, else `no`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        low = builder.trunc(args[0], ir.IntType(LANES))
+        return builder.select(builder.bitcast(low, ir.VectorType(ir.IntType(1), LANES)), *args[1:])
+
+    return yes(types.int64, yes, no), emit
 
 
 @intrinsic
@@ -322,3 +362,4 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

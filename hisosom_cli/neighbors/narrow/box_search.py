@@ -9,20 +9,33 @@ import numpy as np
 
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel, leaf
-from hisosom_cli.neighbors.matches import Best, Matches, clear, new_best, offer, worst, write
+from hisosom_cli.neighbors.matches import (
+    Best,
+    Matches,
+    clear,
+    new_best,
+    offer,
+    take_offers,
+    worst,
+    write,
+)
 from hisosom_cli.neighbors.narrow.boxes import Boxes
 from hisosom_cli.neighbors.simd import (
     LANES,
+    if_bit,
     if_less,
+    least,
     less_bits,
     load,
     load_one,
     load_wide,
     lowest_bit,
+    prefetch,
     splat,
     store,
 )
 
+PREFETCH_ROWS = 2  # rows are taken out of order, so the CPU cannot foresee the next
 CACHED_GROUPS = 64  # a tree with more groups of boxes than this does not stay in the cache
 
 
@@ -52,10 +65,13 @@ def _visit(boxes: Boxes, t: int, probe: Probe, known: int, best: Best) -> None:
     limit = splat(probe.value, worst(best, 0))
     bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
     store(probe.lanes, 0, total)
+    count = 0
     while bits:
         lane = lowest_bit(bits)
         bits &= bits - 1
-        offer(best, 0, boxes.ids[t * LANES + lane], probe.lanes[0, lane])
+        offer(best, count, boxes.ids[np.uint64(t * LANES + lane)], probe.lanes[0, np.uint64(lane)])
+        count += 1
+    take_offers(best, 0, count)
 
 
 @leaf
@@ -76,14 +92,9 @@ def _open(boxes: Boxes, tier: int, g: int, probe: Probe, known: int) -> int:
 
 @leaf
 def _closest(probe: Probe, tier: int, bits: int) -> int:
-    lane = lowest_bit(bits)
-    least = probe.lanes[tier + 1, lane]
-    while bits:
-        other = lowest_bit(bits)
-        bits &= bits - 1
-        bound = probe.lanes[tier + 1, other]
-        lane, least = other if bound < least else lane, min(bound, least)
-    return lane
+    """Among the boxes `bits`."""
+    bounds = if_bit(bits, load(probe.lanes, (tier + 1) * LANES), splat(probe.lanes, np.inf))
+    return lowest_bit(bits & ~less_bits(splat(probe.lanes, least(bounds)), bounds))
 
 
 @leaf
@@ -108,8 +119,16 @@ def _descend(boxes: Boxes, probe: Probe, known: int, left: np.ndarray, best: Bes
 
 @kernel
 def _walk(boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches) -> None:
-    left, best = np.empty(len(boxes.sizes), np.int64), new_best(np.int64(1), found.node.shape[1])
-    for i in order:
+    left, best = (
+        np.empty(len(boxes.sizes), np.int64),
+        new_best(np.int64(1), found.node.shape[1], np.int64(LANES)),
+    )
+    for turn in range(len(order)):
+        i, ahead = order[turn], order[min(turn + PREFETCH_ROWS, len(order) - 1)]
+        prefetch(rows, ahead * rows.shape[1])
+        for rank in 0, best.k - 1:
+            prefetch(found.node, ahead * best.k + rank)
+            prefetch(found.distance, ahead * best.k + rank)
         clear(best, 0)
         known = _load_row(rows, i, probe)
         if known:

@@ -49,4 +49,5 @@ def build(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
         lows.append(low)
         highs.append(high)
     first = np.cumsum([0] + [len(tier) for tier in lows])
+    ids = ids.astype(np.int32)
     return Boxes(cells, ids, np.concatenate(lows), np.concatenate(highs), first, np.array(count))

@@ -1,24 +1,33 @@
 """Rule out whole groups of nodes before they are screened.
 
 The nodes are grouped into cells, each with a centre and a radius. Rows are taken in the order of
-their nearest cells, and search those first. After that, the triangle inequality rules out a cell
-whose centre lies farther from a row than its radius plus the row's k-th distance.
+their nearest cells, whose nodes bound a row's k-th distance. The triangle inequality then rules out
+a cell whose centre lies farther from the row than that distance plus the cell's radius.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hisosom_cli.neighbors.grouping import first_numbers, group
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
-from hisosom_cli.neighbors.matches import Matches, worst, write
+from hisosom_cli.neighbors.matches import Matches, write
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS
-from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, estimate
+from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, Block, estimate, new_block
 from hisosom_cli.neighbors.screen.quantise import ERROR, NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.scan import Pair, Room, new_room, search_panels, start_block
-from hisosom_cli.neighbors.screen.shortlist import may_lie_in, norm_bounds
-from hisosom_cli.neighbors.simd import lowest_bit
+from hisosom_cli.neighbors.screen.shortlist import bound_reach, may_lie_in, norm_bounds
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    if_less,
+    least,
+    less_bits,
+    load,
+    lowest_bit,
+    splat,
+    store,
+)
 
 SAMPLED_PER_CELL = 32  # nodes that place the centres, by one step of k-means
 
@@ -80,6 +89,7 @@ class _Route(NamedTuple):
 
     balls: NodeCodes
     ball_panels: np.ndarray  # all of them
+    block: Block  # for the balls' estimates
     offsets: np.ndarray
     listed_by: np.ndarray  # the last block that listed each panel
     panels: np.ndarray  # the list
@@ -96,16 +106,16 @@ def _list(route: _Route, listed: int, block: int, first: int, end: int) -> int:
 
 
 @leaf
-def _list_reachable(rows: RowCodes, count: int, route: _Route, room: Room, number: int) -> int:
-    """List the panels of each cell that may hold a better match for a row of the block."""
-    block, listed = room.block, 0
-    estimate(rows, count, route.balls, route.ball_panels, block)
+def _list_reachable(rows: RowCodes, count: int, route: _Route, reach: np.ndarray, at: Any) -> int:
+    """Add the panels of each cell that may hold a node within some row's `reach`."""
+    (listed, number), block = at, route.block
     for r in range(count):
-        room.lists.reach[r] = np.sqrt(worst(room.best, r)) + rows.facts[block.rows[r], ERROR]
+        reach[r] += rows.facts[block.rows[r], ERROR]
+    estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
     for panel in route.ball_panels:
         bits = 0
         for r in range(count):
-            ball = room.lists.reach[r], norm_bounds(rows, block.rows[r])[0]
+            ball = reach[r], norm_bounds(rows, block.rows[r])[0]
             start = r * block.estimates.shape[1] + panel * PANEL
             bits |= may_lie_in(ball, block, start, route.balls, panel)
         while bits:
@@ -118,34 +128,62 @@ def _list_reachable(rows: RowCodes, count: int, route: _Route, room: Room, numbe
 def _scan_blocks(
     pair: Pair, order: np.ndarray, home: np.ndarray, route: _Route, room: Room, found: Matches
 ) -> int:
-    k, nodes, screened = room.best.k, len(pair.node_codes.ids), 0
+    (block, lists, best), rows, nodes = room, pair.row_codes, pair.node_codes
+    offsets, k, screened = route.offsets, best.k, 0
     for start in range(0, len(order), ROWS):
         count, listed = start_block(order, start, room), 0
         for r in range(count):  # with the nodes on either side, in case a cell has fewer than k
-            cell = home[room.block.rows[r]]
-            first, end = max(0, route.offsets[cell] - k), min(nodes, route.offsets[cell + 1] + k)
+            cell, route.block.rows[r] = home[block.rows[r]], block.rows[r]
+            first, end = max(0, offsets[cell] - k), min(len(nodes.ids), offsets[cell + 1] + k)
             listed = _list(route, listed, start, first, end)
-        search_panels(pair, count, route.panels[:listed], room, np.bool_(True))
-        more = _list_reachable(pair.row_codes, count, route, room, start)
-        search_panels(pair, count, route.panels[:more], room, np.bool_(True))
-        screened += count * (listed + more)
+        near = route.panels[: min(listed, MOST_PANELS)]
+        estimate(rows, count, nodes, near, np.int64(0), block)
+        bound_reach(rows, count, nodes, near, block, k, lists)
+        listed = _list_reachable(rows, count, route, lists.reach, (listed, start))
+        search_panels(pair, count, route.panels[:listed], len(near), room, np.bool_(True))
+        screened += count * listed
         for r in range(count):
-            write(room.best, r, found, room.block.rows[r])
+            write(best, r, found, block.rows[r])
     return screened
+
+
+@outlined
+def _find_homes(rows: RowCodes, route: _Route, home: np.ndarray) -> None:
+    """The cell with the least estimate. It need not be the nearest."""
+    block, width = route.block, len(route.ball_panels) * PANEL
+    for start in range(0, len(home), ROWS):
+        count = min(ROWS, len(home) - start)
+        for r in range(count):
+            block.rows[r] = start + r
+        estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
+        for r in range(count):
+            first, place = r * block.estimates.shape[1], splat(block.estimates, 0)
+            lowest = load(block.estimates, first)
+            for at in range(LANES, width, LANES):
+                values = load(block.estimates, first + at)
+                place = if_less(values, lowest, splat(block.estimates, at), place)
+                lowest = if_less(values, lowest, values, lowest)
+            lane = lowest_bit(~less_bits(splat(block.estimates, least(lowest)), lowest))
+            store(block.estimates, first, place)
+            home[start + r] = np.int64(block.estimates[r, lane]) + lane
 
 
 @kernel
 def scan_cells(
-    pair: Pair,
-    order: np.ndarray,
-    home: np.ndarray,
-    balls: NodeCodes,
-    offsets: np.ndarray,
-    found: Matches,
+    pair: Pair, kind: np.ndarray, balls: NodeCodes, offsets: np.ndarray, found: Matches
 ) -> float:
-    """As `scan`, for rows whose nearest cells are `home`. Returns the share of nodes screened."""
-    count = len(pair.node_codes.panel_error)
-    listed_by, panels = np.full(count, -1), np.empty(count + 1, np.int64)
-    route = _Route(balls, first_numbers(len(balls.panel_error)), offsets, listed_by, panels)
-    room = new_room(np.int64(ROWS), count, found.node.shape[1])
+    """As `scan`, and returns the share of the nodes that were screened.
+
+    Rows of `kind` 0 and 1 go in separate blocks, and those of kind -1 are left out.
+    """
+    count, cells, size = len(pair.node_codes.panel_error), len(offsets) - 1, np.int64(ROWS)
+    every, lists = first_numbers(len(balls.panel_error)), np.empty((2, count + 1), np.int64)
+    for panel in range(count):
+        lists[0, panel] = -1
+    route = _Route(balls, every, new_block(size, len(every)), offsets, lists[0], lists[1])
+    home, key = np.empty(len(kind), np.int64), np.empty(len(kind), np.int64)
+    _find_homes(pair.row_codes, route, home)
+    for i in range(len(kind)):
+        key[i] = kind[i] * cells + home[i]
+    order, room = group(key, 2 * cells)[0], new_room(size, count, found.node.shape[1])
     return _scan_blocks(pair, order, home, route, room, found) / (count * len(order))

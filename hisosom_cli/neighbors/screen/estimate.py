@@ -103,9 +103,9 @@ def _estimate_panel(
 
 @outlined
 def estimate(
-    rows: RowCodes, count: int, nodes: NodeCodes, panels: np.ndarray, block: Block
+    rows: RowCodes, count: int, nodes: NodeCodes, panels: np.ndarray, done: int, block: Block
 ) -> None:
-    """Fill the estimates of the block's first `count` rows, for `panels` in that order."""
+    """Fill the estimates of the block's first `count` rows, for `panels` after the first `done`."""
     holes = False
     for r in range(len(block.rows)):
         i = block.rows[min(r, count - 1)]
@@ -116,7 +116,7 @@ def estimate(
         place = r * block.estimates.shape[1] + len(panels) * PANEL
         store(block.estimates, place, splat(block.estimates, np.inf))
         store(block.estimates, place + LANES, splat(block.estimates, np.inf))
-    for slot in range(len(panels)):
+    for slot in range(done, len(panels)):
         panel = panels[slot]
         for first in range(0, count, ROWS):
             if holes:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from hisosom_cli.neighbors.grouping import group
-from hisosom_cli.neighbors.matches import Matches, no_matches
+from hisosom_cli.neighbors.matches import Matches
 from hisosom_cli.neighbors.screen.cells import Cells, as_balls, scan_cells
 from hisosom_cli.neighbors.screen.dots import ROWS
 from hisosom_cli.neighbors.screen.quantise import (
@@ -18,7 +18,7 @@ from hisosom_cli.neighbors.screen.quantise import (
 )
 from hisosom_cli.neighbors.screen.scan import Pair, scan
 
-MOST_SCREENED = 0.75  # where cells leave more of the nodes than this, they cost more than they save
+MOST_SCREENED = 0.85  # where cells leave more of the nodes than this, they cost more than they save
 
 
 class _Points:
@@ -59,15 +59,10 @@ class ScreenIndex:
         if holes:
             kind[~codes.masks.any(axis=1)] = -1
             found.node[kind < 0] = -1
-        order = group(kind, 2)[0]
-        if cells is None or case in self._cells_fail or not len(order):
-            scan(pair, order, found, True)
+        if cells is None or case in self._cells_fail:
+            scan(pair, group(kind, 2)[0], found, True)
             return
-        centres, nearest = self._centres.codes(holes), no_matches(len(rows), 1)
-        scan(pair._replace(nodes=cells.centres, node_codes=centres), order, nearest, False)
-        home, count = nearest.node[:, 0], len(cells.centres)
-        order = group(np.where(kind < 0, -1, kind * count + home), 2 * count)[0]
-        balls = as_balls(centres, cells.radii)
-        screened = scan_cells(pair, order, home, balls, cells.offsets, found)
-        if screened > MOST_SCREENED and len(order) >= ROWS * count:
+        balls = as_balls(self._centres.codes(holes), cells.radii)
+        screened = scan_cells(pair, kind, balls, cells.offsets, found)
+        if screened > MOST_SCREENED and len(rows) >= ROWS * len(cells.centres):
             self._cells_fail.add(case)

@@ -24,6 +24,7 @@ from hisosom_cli.neighbors.simd import (
     LANES,
     count_bits,
     greatest,
+    if_bit,
     if_less,
     least,
     less_bits,
@@ -31,6 +32,7 @@ from hisosom_cli.neighbors.simd import (
     load_one,
     lowest_bit,
     splat,
+    square_root,
     store,
 )
 
@@ -38,39 +40,48 @@ INFINITY: Any = np.float32(np.inf)  # a Python float would widen the arithmetic 
 NOTHING: Any = np.float32(0)
 INFINITY_BITS = 0x7F800000
 MOST_BY_LANES = 12  # up to this k, the k-th of 16 lanes' minima is near enough the k-th of all
-SORTED_COLUMNS = 128  # from here on it pays to sort a shortlist, and so measure fewer of it
-MOST_SORTED = 160  # sorting a shortlist by counting takes time that grows as its length squared
+MOST_RANKED = 256  # ranking values by counting takes time that grows as their number squared
+FINITE: Any = np.finfo(np.float32).max
 # Near nodes are about as long as the row, and so have about its rounding error. A guess of this
 # many times the row's seldom has to be corrected.
 ERROR_GUESS = np.float32(2 * ROW_LEVELS / NODE_LEVELS)
 
 
 class Shortlists(NamedTuple):
-    """Those of a block's rows, end to end. For wide rows, each is roughly best first."""
+    """Those of a block's rows, end to end."""
 
     reach: np.ndarray  # (size,): on entry, a distance beyond which the row needs no node
-    ends: np.ndarray  # (size + 1,)
-    node: np.ndarray  # ids
-    floor: np.ndarray  # a lower bound for each one's squared distance
     cuts: np.ndarray  # (size,): an estimate that k of the row's do not exceed
-    place: np.ndarray  # the rest is room for one row: its candidates' places in the `NodeCodes`,
-    value: np.ndarray  # their estimates,
+    ends: np.ndarray  # (size + 1,)
+    kept: np.ndarray  # (size,): how many of the row's floors are finite
+    likeliest: np.ndarray  # (size,): the floors up to this one are the k least, or all
+    place: np.ndarray  # each candidate's place in the `NodeCodes`
+    floor: np.ndarray  # a lower bound for its squared distance; infinite if it is out after all
+    value: np.ndarray  # the rest is room for one row: its candidates' estimates,
+    error: np.ndarray  # their rounding errors,
     slots: np.ndarray  # and which pairs of panels hold any
 
 
 @inner
 def new_shortlists(block: Block) -> Shortlists:
     size, width = block.estimates.shape
-    return Shortlists(
-        np.empty(size, np.float32),
-        np.zeros(size + 1, np.int64),
-        np.empty(size * width + 1, np.int64),
-        np.empty(size * width + 1, np.float32),
-        np.empty(size, np.float32),
-        np.empty(width, np.int64),
-        np.empty(width + LANES, np.float32),
-        np.empty(width + 1, np.int64),
-    )
+    reals, whole = np.empty((3, size), np.float32), np.zeros((2, size + 1), np.int64)
+    place, floor = np.empty(size * width, np.int64), np.empty(size * width, np.float32)
+    room, slots = np.empty((2, width), np.float32), np.empty(width, np.int64)
+    rows = reals[0], reals[1], whole[0], whole[1], reals[2]
+    return Shortlists(*rows, place, floor, room[0], room[1], slots)
+
+
+@leaf
+def _kth_least(values: np.ndarray, first: int, count: int, k: int) -> float:
+    """Of `values[first:first + count]`, which infinities follow up to a multiple of 16."""
+    kth, one = splat(values, -np.inf), splat(values, 1)
+    for at in range(first, first + count, LANES):
+        some, rank = load(values, at), splat(values, 0)
+        for other in range(first, first + count):
+            rank = rank + if_less(load_one(values, other), some, one, splat(values, 0))
+        kth = if_less(rank, splat(values, k), if_less(kth, some, some, kth), kth)
+    return greatest(kth)
 
 
 @leaf
@@ -99,9 +110,11 @@ def _bisect(values: np.ndarray, r: int, length: int, lowest: float, k: int) -> f
 
 
 @leaf
-def _cut(block: Block, r: int, pairs: int, k: int, room: np.ndarray) -> float:
+def _cut(block: Block, r: int, panels: int, k: int, room: np.ndarray) -> float:
     """An estimate that at least k of row r's do not exceed, and not many more."""
-    minima, first = block.minima, r * block.minima.shape[1]
+    if k > panels * PANEL:
+        return INFINITY
+    minima, first, pairs = block.minima, r * block.minima.shape[1], (panels + 1) // 2
     lanes = load(minima, first)
     for at in range(first + LANES, first + pairs * LANES, LANES):
         lanes = if_less(load(minima, at), lanes, load(minima, at), lanes)
@@ -112,10 +125,7 @@ def _cut(block: Block, r: int, pairs: int, k: int, room: np.ndarray) -> float:
             return _bisect(minima, r, pairs * LANES, least(lanes), k)
         return _bisect(block.estimates, r, 2 * pairs * PANEL, least(lanes), k)
     store(room, 0, lanes)
-    rank, one = splat(room, 0), splat(room, 1)
-    for lane in range(LANES):
-        rank = if_less(load_one(room, lane), lanes, rank + one, rank)
-    return greatest(if_less(rank, splat(room, k), lanes, splat(room, -np.inf)))
+    return _kth_least(room, 0, LANES, k)
 
 
 @leaf
@@ -140,6 +150,12 @@ def norm_bounds(rows: RowCodes, i: int) -> tuple[float, float]:
 
 
 @leaf
+def _kth_bound(rows: RowCodes, i: int, cut: float) -> float:
+    """No rounded node whose estimate is within the cut is farther than this from the true row."""
+    return np.sqrt(max(cut + norm_bounds(rows, i)[1], NOTHING)) + rows.facts[np.uint64(i), ERROR]
+
+
+@leaf
 def _collect(
     block: Block, r: int, nodes: NodeCodes, panels: np.ndarray, ball: Any, out: Shortlists
 ) -> int:
@@ -160,53 +176,67 @@ def _collect(
         bits |= may_lie_in(ball, block, start + PANEL, nodes, b) << PANEL
         while bits:
             lane = lowest_bit(bits)
-            out.place[np.uint64(count)] = (a if lane < PANEL else b - 1) * PANEL + lane
+            place = (a if lane < PANEL else b - 1) * PANEL + lane
+            out.place[np.uint64(out.ends[r] + count)] = place
+            out.error[np.uint64(count)] = nodes.facts[ERROR, np.uint64(place)]
             out.value[np.uint64(count)] = estimates[np.uint64(r), np.uint64(slot * PANEL + lane)]
             bits, count = bits & (bits - 1), count + 1
     return count
 
 
 @leaf
-def _largest_error(nodes: NodeCodes, out: Shortlists, count: int, cut: float) -> float:
+def first_lanes(count: int) -> int:
+    """A bit for each of them, up to 16."""
+    return (1 << min(count, LANES)) - 1
+
+
+@leaf
+def _largest_error(out: Shortlists, count: int, cut: float) -> float:
     """Among the candidates that set the cut."""
-    largest = NOTHING
-    for s in range(count):
-        error = nodes.facts[ERROR, np.uint64(out.place[s])]
-        largest = max(largest, error if out.value[s] <= cut else NOTHING)
-    return largest
-
-
-@leaf
-def _rank(out: Shortlists, count: int, s: int) -> int:
-    """Candidate s's place by estimate. Equal ones share it, and take the next ones in turn."""
-    rank = 0
+    largest = splat(out.error, 0)
     for at in range(0, count, LANES):
-        rank += count_bits(less_bits(load(out.value, at), load_one(out.value, s)))
-    return rank
+        within = first_lanes(count - at) & ~less_bits(splat(out.value, cut), load(out.value, at))
+        errors = load(out.error, at)
+        largest = if_bit(within & less_bits(largest, errors), errors, largest)
+    return greatest(largest)
 
 
 @leaf
-def _keep(nodes: NodeCodes, count: int, row: Any, reach: float, out: Shortlists, end: int) -> int:
-    """Append the candidates whose lower bound is within `reach`. Returns the new end."""
-    (error, norm, wide), order = row, out.slots
-    in_order = wide and 2 < count <= MOST_SORTED
-    if in_order:
-        store(out.value, count, splat(out.value, np.inf))
-        for s in range(count):
-            order[s] = -1
-        for s in range(count):
-            rank = np.uint64(_rank(out, count, s))
-            while order[rank] >= 0:
-                rank += np.uint64(1)
-            order[rank] = s
-    for turn in range(count):
-        at = np.uint64(order[turn] if in_order else turn)
-        place = np.uint64(out.place[at])
-        floor = np.sqrt(max(out.value[at] + norm, NOTHING)) - error - nodes.facts[ERROR, place]
-        floor = floor if floor > 0 else NOTHING
-        out.node[np.uint64(end)], out.floor[np.uint64(end)] = nodes.ids[place], floor * floor
-        end += int(floor <= reach)
-    return end
+def _set_floors(out: Shortlists, first: int, count: int, row: Any, reach: float) -> int:
+    """For a `row` with this error and squared norm. Returns how many lie within `reach`."""
+    error, norm, zero, kept = (
+        splat(out.value, row[0]),
+        splat(out.value, row[1]),
+        splat(out.value, 0),
+        0,
+    )
+    for at in range(0, count, LANES):
+        squared = load(out.value, at) + norm
+        floor = square_root(if_less(zero, squared, squared, zero)) - error - load(out.error, at)
+        floor = if_less(zero, floor, floor, zero)
+        within = first_lanes(count - at) & ~less_bits(splat(out.value, reach), floor)
+        store(out.floor, first + at, if_bit(within, floor * floor, splat(out.value, np.inf)))
+        kept += count_bits(within)
+    return kept
+
+
+@outlined
+def bound_reach(
+    rows: RowCodes,
+    count: int,
+    nodes: NodeCodes,
+    panels: np.ndarray,
+    block: Block,
+    k: int,
+    out: Shortlists,
+) -> None:
+    """Set each row's `reach` to an upper bound for its k-th distance, from estimates alone."""
+    largest = NOTHING
+    for panel in panels:
+        largest = max(largest, nodes.panel_error[panel])
+    for r in range(count):
+        cut = _cut(block, r, len(panels), k, out.value)
+        out.reach[r] = _kth_bound(rows, block.rows[r], cut) + largest
 
 
 @outlined
@@ -223,26 +253,24 @@ def shortlist(
 
     The lists hold every node that is within the row's `reach` and among its k nearest there.
     """
-    end = 0
     for r in range(count):
-        enough = k < len(panels) * PANEL
-        out.cuts[r] = _cut(block, r, (len(panels) + 1) // 2, k, out.value) if enough else INFINITY
+        out.cuts[r] = _cut(block, r, len(panels), k, out.value)
     for r in range(count):
-        i, cut = np.uint64(block.rows[r]), out.cuts[r]
-        error, (low_norm, high_norm) = rows.facts[i, ERROR], norm_bounds(rows, i)
-        kth, guess = np.sqrt(max(cut + high_norm, NOTHING)) + error, ERROR_GUESS * error
+        i, cut, first = np.uint64(block.rows[r]), out.cuts[r], out.ends[r]
+        error, low_norm = rows.facts[i, ERROR], norm_bounds(rows, i)[0]
+        kth, guess = _kth_bound(rows, i, cut), ERROR_GUESS * error
         while True:
             radius = min(out.reach[r], kth + guess) + error
             listed = _collect(block, r, nodes, panels, (radius, low_norm), out)
-            largest = _largest_error(nodes, out, listed, cut)
+            largest = out.error[0] if listed == 1 else _largest_error(out, listed, cut)
             if largest <= guess or out.reach[r] <= kth + guess:
                 break
             guess = largest
+        out.ends[r + 1], out.kept[r], out.likeliest[r] = first + listed, listed, FINITE
         if listed == 1:
-            out.node[np.uint64(end)] = nodes.ids[np.uint64(out.place[0])]
-            out.floor[np.uint64(end)], end = 0, end + 1
-        else:
-            reach = out.reach[r] if out.reach[r] <= kth + guess else kth + largest
-            row = error, low_norm, rows.columns >= SORTED_COLUMNS
-            end = _keep(nodes, listed, row, reach, out, end)
-        out.ends[r + 1] = end
+            out.floor[np.uint64(first)] = 0
+            continue
+        reach = out.reach[r] if out.reach[r] <= kth + guess else kth + largest
+        out.kept[r] = _set_floors(out, first, listed, (error, low_norm), reach)
+        if out.kept[r] > k + 1 and listed <= MOST_RANKED:
+            out.likeliest[r] = _kth_least(out.floor, first, listed, k)
