@@ -22,9 +22,10 @@ _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 def find_named(table: Table, names: Sequence[str]) -> int | None:
     """The first column, or else array beside the data, with one of the lower-case `names`."""
-    own = table.names if table.named and not table.plain else [""] * len(table.names)
+    own = table.names if table.named and not table.plain else []
     lowered = [name.lower() for name in own + table.beside]
-    return next((lowered.index(name) for name in names if name in lowered), None)
+    found = next((lowered.index(name) for name in names if name in lowered), None)
+    return found if found is None or own else len(table.names) + found
 
 
 def auto_label(table: Table) -> int | None:

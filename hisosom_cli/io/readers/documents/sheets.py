@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,10 +25,9 @@ from hisosom_cli.io.readers.types import Source
 
 _BYTES_A_BYTE = 2.5  # calamine's cells and our columns, for each byte of a sheet's XML
 _BYTES_A_BINARY_BYTE = 8  # the same for .xls and .xlsb
-_FEWEST_TOP_ROWS = 40  # of a wide sheet, whose first rows are slow to judge
-_TOP_CELLS = 2000
+_ROWS_JUDGED = 64  # with numbers in them; enough to tell the header from the rows
 
-Row = tuple[int, Sequence[Any]]  # its number in the sheet, and its cells
+Row = Sequence[Any]
 
 
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
@@ -44,7 +43,7 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         where = f"{path}, sheet {shown(sheet.name)}"
         if sheet.start is None:
             raise InputError(f"{where} is empty. Give at least one row of numbers.")
-        return _table(where, _rows(sheet, source.transpose), source, hints, calamine.CellError)
+        return _table(where, *_rows(sheet, source.transpose), source, hints, calamine.CellError)
 
 
 def _memory_need(stream: IO[bytes]) -> float:
@@ -88,37 +87,67 @@ def _choose_sheet(where: str, book: Any, calamine: Any, source: Source, hints: H
     return with_numbers[0]
 
 
+def _has_number(row: Row) -> bool:
+    return not {int, float}.isdisjoint(map(type, row))
+
+
 def _has_numbers(sheet: Any) -> bool:
-    top = () if sheet.start is None else islice(_rows(sheet, False), TOP_ROWS)
-    return any(type(cell) in (int, float) for _, cells in top for cell in cells)
+    return sheet.start is not None and any(map(_has_number, islice(_rows(sheet)[1], TOP_ROWS)))
 
 
-def _rows(sheet: Any, transpose: bool) -> Iterator[Row]:
-    """From the first row and column that are in use."""
+def _rows(sheet: Any, transpose: bool = False) -> tuple[int, Iterator[Row]]:
+    """The rows from the first one that is in use, and its number."""
     top, left = sheet.start
     rows = islice(sheet.iter_rows(preserve_errors=True, empty_as_none=True), top, None)
-    return enumerate(zip(*rows, strict=True), left + 1) if transpose else enumerate(rows, top + 1)
+    return (left + 1, zip(*rows, strict=True)) if transpose else (top + 1, rows)
 
 
-def _record(row: Row, error_type: type[Any]) -> Record:
+def _record(number: int, row: Row, error: type[Any]) -> Record:
     """The row as a line of text in which strings are quoted."""
-    number, values = row
-    cells = [text_of(v.value if type(v) is error_type else v) for v in values]
-    quoted = ('""' if type(value) is str and value else "" for value in values)
+    cells = [text_of(value.value if type(value) is error else value) for value in row]
+    quoted = ['""' if type(value) is str and value else "" for value in row]
     return Record(number, cells, ",".join(quoted))
 
 
-def _table(where: str, rows: Iterator[Row], source: Source, hints: Hints, error: type) -> Table:
-    head = list(islice(rows, 1))
-    head += islice(rows, min(TOP_ROWS, max(_FEWEST_TOP_ROWS, _TOP_CELLS // len(head[0][1]))))
-    top = find_top([_record(row, error) for row in head], ",", source.header, hints, where)
-    body = (row for row in chain(head, rows) if row[0] >= top.start)
-    body = (row for row in body if _is_row(row, top, hints.query, error))
-    batches = []
-    while part := list(islice(body, max(1, HEAD_CELLS // top.width))):
-        places, cells = zip(*part, strict=True)
-        columns = (_compact(column, error) for column in zip(*cells, strict=True))
-        batches.append(Batch(places, dict(enumerate(columns))))
+def _head(rows: Iterator[Row]) -> list[Row]:
+    head, numeric = [], 0
+    for row in islice(rows, TOP_ROWS):
+        head.append(row)
+        if (numeric := numeric + _has_number(row)) == _ROWS_JUDGED:
+            break
+    return head
+
+
+def _batches(rows: Iterator[Row], top: Top, query: bool, error: type) -> Iterator[Batch]:
+    """The rows from `top.start` on. One flat list of cells spares a Python loop over them."""
+    start, width = top.start, top.width
+    while flat := list(chain.from_iterable(islice(rows, max(1, HEAD_CELLS // width)))):
+        places: Sequence[int] = range(start, start + len(flat) // width)
+        start += len(places)
+        dropped = {
+            row
+            for row, first in enumerate(flat[::width])
+            if first is None or (type(first) is str and first.lstrip()[:1] in "#")
+            if not _is_row(flat[row * width : (row + 1) * width], top, query, error)
+        }
+        columns = [flat[position::width] for position in range(width)]
+        if dropped:
+            kept = [row not in dropped for row in range(len(places))]
+            places, *columns = (list(compress(column, kept)) for column in (places, *columns))
+        if places:
+            yield Batch(places, {i: _compact(column, error) for i, column in enumerate(columns)})
+
+
+def _table(
+    where: str, first: int, rows: Iterator[Row], source: Source, hints: Hints, error: type
+) -> Table:
+    head = _head(rows)
+    records = [_record(number, row, error) for number, row in enumerate(head, first)]
+    top = find_top(records, ",", source.header, hints, where)
+    top = top._replace(start=max(top.start, first))
+    batches = list(
+        _batches(islice(chain(head, rows), top.start - first, None), top, hints.query, error)
+    )
     unit = "column" if source.transpose else "row"
     _refuse_totals(batches, f"{where}, {unit}")
     empty = Batch([], {position: [] for position in range(top.width)})
@@ -131,13 +160,10 @@ def _table(where: str, rows: Iterator[Row], source: Source, hints: Hints, error:
 
 def _is_row(row: Row, top: Top, query: bool, error: type) -> bool:
     """Not for a comment, nor for a blank row unless it is a query's."""
-    first = row[1][0]
-    if first is not None and type(first) is not str:
-        return True
-    if first and starts_with_hash(first):
-        verdict = judge_hashed(_record(row, error), top.width, range(top.width), top.first_is_text)
-        return verdict == Hashed.ROW
-    return query or any(cell is not None and str(cell).strip() for cell in row[1])
+    if row[0] and starts_with_hash(row[0]):
+        record = _record(0, row, error)
+        return judge_hashed(record, top.width, range(top.width), top.first_is_text) == Hashed.ROW
+    return query or any(cell is not None and str(cell).strip() for cell in row)
 
 
 def _compact(column: Sequence[Any], error: type[Any]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +100,19 @@ def _pairs(text: str, with_values: bool) -> tuple[np.ndarray, np.ndarray] | None
     return columns[0].astype(np.int64), columns[1].copy() if with_values else np.empty(0)
 
 
+class _File:
+    """Parses the first piece only once, since it is all of a small file."""
+
+    def __init__(self, lines: Lines) -> None:
+        self.lines, self.where, lines.quoting = lines, lines.where, False
+        self._first = _parse(lines.head(1), lines.where, with_values=True)
+
+    def rows(self, with_values: bool) -> Iterator[_Rows]:
+        yield self._first._replace(values=self._first.values.copy())
+        for piece in islice(self.lines.pieces(1), 1, None):
+            yield _parse(piece, self.where, with_values)
+
+
 @dataclass
 class _Extent:
     """What only a pass over all rows can tell."""
@@ -107,13 +121,12 @@ class _Extent:
     highest: int = 0
     continuous: bool = False  # the labels are a regression's targets, and not classes
 
-    def add(self, lines: Lines) -> None:
-        for piece in lines.pieces(1):
-            rows = _parse(piece, lines.where, with_values=False)
+    def add(self, file: _File) -> None:
+        for rows in file.rows(with_values=False):
             self.lowest = int(rows.indices.min(initial=self.lowest))
             self.highest = int(rows.indices.max(initial=self.highest))
             self.continuous |= any(_FRACTION.search(x) and is_number(x) for x in set(rows.labels))
-            check_width(lines.where, self.highest, "Keep fewer features")
+            check_width(file.where, self.highest, "Keep fewer features")
 
 
 def _declared_start(lines: Lines) -> int | None:
@@ -121,47 +134,47 @@ def _declared_start(lines: Lines) -> int | None:
     return None if found is None else int(found[1] == "one")
 
 
-def _measure_training(lines: Lines, source: Source) -> tuple[int, int, str]:
+def _measure_training(file: _File, source: Source) -> tuple[int, int, str]:
     """The first index, the width and the label's name, for all the shards together."""
     extent = _Extent()
-    extent.add(lines)
+    extent.add(file)
     for path in source.paths[1:]:
         with ExitStack() as stack:
-            extent.add(Lines.open(path, stack))
-    declared = _declared_start(lines)
+            extent.add(_File(Lines.open(path, stack)))
+    declared = _declared_start(file.lines)
     first = extent.lowest if declared is None else declared
     return first, extent.highest + 1 - first, "target" if extent.continuous else "label"
 
 
-def _first_index(lines: Lines, like: Schema, stack: ExitStack) -> int:
+def _first_index(file: _File, like: Schema, stack: ExitStack) -> int:
     """Where the indices of a query start, given the training file."""
-    for known in (_declared_start(lines), like.first_index):
+    for known in (_declared_start(file.lines), like.first_index):
         if known is not None:
             return known
-    lines.save_pipe(stack)
+    file.lines.save_pipe(stack)
     extent = _Extent()
-    extent.add(lines)
+    extent.add(file)
     if extent.lowest == 1 and extent.highest < len(like.names):
         raise InputError(
-            f"{lines.where}: its indices may count from 0 or from 1. Add the first line "
+            f"{file.where}: its indices may count from 0 or from 1. Add the first line "
             "'# Column indices are one-based', or the same with zero-based."
         )
     return extent.lowest
 
 
 def open_lines(lines: Lines, source: Source, hints: Hints, stack: ExitStack) -> Table:
-    lines.quoting, like = False, hints.like
+    file, like = _File(lines), hints.like
     if like is None or not like.file_names:
-        first, width, label = _measure_training(lines, source)
+        first, width, label = _measure_training(file, source)
     else:
-        first = _first_index(lines, like, stack)
+        first = _first_index(file, like, stack)
         roles = [like.label] if like.first_index is None else [like.label, like.weight, like.id]
         label = next((name for name in roles if name and not re.fullmatch(r"c\d+", name)), "target")
         width = len(like.names if like.first_index is None else like.file_names)
     if width < 1:
         raise InputError(f"{lines.where} has no index:value pairs. Give rows with some.")
     names = [f"c{i}" for i in range(width)]
-    read = partial(_read, lines, first, width)
+    read = partial(_read, file, first, width)
     table = Table(lines.where, names, False, read, beside=[label], plain=True, unit="line")
     table.sparse, table.plain_text, table.first_index = True, True, first
     return table
@@ -209,16 +222,15 @@ def _weights(column: np.ndarray) -> np.ndarray:
     )
 
 
-def _read(lines: Lines, first: int, width: int, request: Request) -> Iterator[Chunk]:
+def _read(file: _File, first: int, width: int, request: Request) -> Iterator[Chunk]:
     numbers: Sequence[int] = request.numbers
     everything, warned = list(numbers) == list(range(width)), False
-    for piece in lines.pieces(1):
-        rows = _parse(piece, lines.where, with_values=True)
-        x = _matrix(rows, first, width, lines.where)
+    for rows in file.rows(with_values=True):
+        x = _matrix(rows, first, width, file.where)
         if x.shape[1] > width:
             if numbers and not warned:
                 message = "%s: the model has no columns past index %d, so those are not used"
-                log.warning(message, lines.where, width - 1 + first)
+                log.warning(message, file.where, width - 1 + first)
             x, warned = x[:, :width], True
         yield Chunk(
             x if everything else x[:, list(numbers)],
