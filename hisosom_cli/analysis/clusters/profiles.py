@@ -1,16 +1,14 @@
-"""Clusters of the root map's nodes, and what sets each apart."""
+"""Each cluster's size and means, and the columns that set it apart."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.preprocess.facts import Reference
 
-MOST_AUTO = 20  # the most clusters that `auto` considers
 MOST_MARKERS = 5
 LEAST_CONTRAST = 0.5  # in standard deviations; a smaller difference sets nothing apart
+ROUNDING = 1e-12
 
 
 class Profiles(NamedTuple):
@@ -19,30 +17,10 @@ class Profiles(NamedTuple):
     rows: np.ndarray  # (k,)
     share: np.ndarray  # (k,) of the rows' weight
     mean: np.ndarray  # (k, d)
-    contrast: np.ndarray  # (k, d): the mean less the other clusters', in standard deviations
+    contrast: (
+        np.ndarray
+    )  # (k, d): the mean less the other clusters', in the nodes' standard deviations
     markers: list[list[int]]  # each cluster's columns of largest contrast, the largest first
-
-
-def cluster_root(
-    tree: Tree, reference: Reference | None, k: int | Literal["auto"], method: str = "ward"
-) -> np.ndarray:
-    """Each root node's cluster, from 0. The cluster with the most weight comes first."""
-    from scipy.cluster.hierarchy import cut_tree, linkage
-
-    root = tree.level(1)
-    if k != "auto" and k > len(root.x):
-        raise InputError(
-            f"{k} clusters need as many nodes, but the root map has {len(root.x)}. "
-            "Ask for fewer, or raise train.nodes."
-        )
-    if len(root.x) < 3:
-        return np.arange(len(root.x)) * (k == 2)
-    merges = linkage(root.x.astype(np.float64), method)
-    if k == "auto":
-        heights = merges[::-1, 2][:MOST_AUTO] + 1e-300
-        k = 2 + int(np.argmax(heights[:-1] / heights[1:]))
-    labels = cut_tree(merges, k)[:, 0]
-    return np.argsort(np.argsort(-np.bincount(labels, root.mass), kind="stable"))[labels]
 
 
 def cluster_profiles(
@@ -61,9 +39,10 @@ def cluster_profiles(
     mean = parts @ values / parts.sum(axis=1, keepdims=True)
     centre = weight @ values
     spread = np.sqrt(weight @ np.square(values - centre))
+    spread[spread <= ROUNDING * np.abs(centre)] = 0
     with np.errstate(all="ignore"):
         contrast = (mean - centre) / (1 - share[:, None]) / spread
-    contrast[~np.isfinite(contrast)] = 0
+    contrast[~np.isfinite(contrast) | (share[:, None] > 1 - ROUNDING)] = 0
     markers = [
         [
             int(c)
