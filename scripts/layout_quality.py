@@ -26,7 +26,7 @@ Placer = Callable[[np.ndarray], np.ndarray]
 
 def ours(train: np.ndarray, seed: int) -> Placer:
     model = hs.fit(train, {"seed": seed}, jobs=1)
-    return lambda rows: model.layout.of_rows(model.scaled(rows))
+    return lambda rows: model.encode(rows).layout
 
 
 def umap(train: np.ndarray, seed: int) -> Placer:

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 PROJECT = Path(__file__).resolve().parents[1]
 MOST_BYTES = 200_000
 DIGITS = ["-c", str(PROJECT / "configs" / "digits.yaml"), "-r", "digits"]
-CLUSTERED = [*DIGITS[:2], "-r", "clustered", "-s", "cluster={k: 10, method: ward}"]
+CLUSTERED = [*DIGITS[:2], "-r", "clustered", "-s", "cluster.k=10"]
 ROLL = ["-r", "roll", "-s", "data.generate.name=roll_c", "-s", "train.nodes=300"]
 PLOTS = {
     "overview": [*DIGITS, "run", "plot", "--dpi", "110"],

@@ -47,7 +47,7 @@ def mixed_run(base):
     lines = [f"{a},{b},{KINDS[row % 2]}" for row, (a, b) in enumerate(noise)]
     (path := base / "mixed.csv").write_text("\n".join(["a,b,kind", *lines]))
     settings = "data.categorical=kind", "data.label=null", "train.nodes=6"
-    return train(base / "mixed", f"data.path={path}", *settings, "cluster={k: 2, method: ward}")
+    return train(base / "mixed", f"data.path={path}", *settings, "cluster.k=2")
 
 
 def field(run):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +13,10 @@ from scipy.spatial.distance import cdist, pdist
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.model_file import read_model
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.steps import Log1p
 from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, category_colour, channels, scale_range
 from hisosom_cli.views.grid import Grid
 from hisosom_cli.views.images import ImageFormat, ImageScale
@@ -154,6 +158,15 @@ def test_the_heat_map_has_each_cluster_s_means_and_contrast(run):
     assert [name.get_text() for name in axes.get_yticklabels()] == ["0 · 50.0%", "1 · 50.0%"]
     colours = axes.collections[0].get_array()
     assert np.sign(np.round(colours[..., 0] - colours[..., 2], 1)).tolist() == [[-1, 0], [1, 0]]
+
+
+def test_contrasts_are_taken_after_the_transform_and_means_in_the_users_units(run):
+    model = made_to_order(run, [grid(1, 4)], [[0], [2], [4], [12]], clusters=[0, 0, 1, 1])
+    model.tree.nodes.mass[:] = 1
+    model = replace(model, transforms=Transforms((Log1p(np.arange(1)), *model.transforms.steps)))
+    profiles = ClusterTable.of(model, model.clusters, []).profiles
+    assert profiles.contrast[1, 0] == pytest.approx(7 / np.std([0, 2, 4, 12]))
+    assert profiles.mean[0, 0] == pytest.approx(np.expm1(2) / 2)
 
 
 def test_categories_are_drawn_as_such(cli, tmp_path_factory):

@@ -32,7 +32,16 @@ class ClusterTable(NamedTuple):
                 parts.append(values[:, None])
             names += [f"{name} = {kind}" for kind in kinds] if kinds else [name]
             are_shares += [bool(kinds)] * parts[-1].shape[1]
-        return cls(cluster_profiles(model.tree, clusters, np.hstack(parts)), names, are_shares)
+        profiles, transforms = (
+            cluster_profiles(model.tree, clusters, np.hstack(parts)),
+            model.transforms,
+        )
+        if {"log1p", "arcsinh"} & set(transforms.kinds) and not transforms.reduced:
+            # In the user's units, a long tail would hide the contrasts that the map has found.
+            scaled = np.concatenate([np.flatnonzero(transforms.sources == at) for at in columns])
+            found = cluster_profiles(model.tree, clusters, model.tree.level(1).x[:, scaled])
+            profiles = found._replace(mean=profiles.mean)
+        return cls(profiles, names, are_shares)
 
     def mean_text(self, cluster: int, column: int) -> str:
         """With three digits, or more where the clusters' means differ only in later ones."""

@@ -8,6 +8,7 @@ from hisosom_cli.model import Model
 from hisosom_cli.streams.rows import block_rows
 
 RANKING_BLOCKS = 8  # of nodes, spread evenly, are enough to rank the columns
+CACHED_PARTS = 16  # of a block of rows; one such part stays in the processor's cache
 
 
 def _blocks(items: np.ndarray, width: int) -> list[np.ndarray]:
@@ -23,10 +24,17 @@ def node_values(
     return np.concatenate([part(model.describe(block).x) for block in blocks])
 
 
-def column_values(model: Model, ids: np.ndarray, columns: list[int]) -> np.ndarray:
+def column_values(
+    model: Model, ids: np.ndarray, columns: list[int], dtype: type = np.float64
+) -> np.ndarray:
     """(ids, columns). A categorical column holds indices into its `categories`."""
-    x, blocks = model.tree.nodes.x, _blocks(ids, model.data.width)
-    return np.concatenate([model.transforms.invert(x[block], columns) for block in blocks])
+    x = model.tree.nodes.x
+    out: np.ndarray = np.empty((len(ids), len(columns)), dtype)
+    chosen = None if columns == list(range(len(model.columns))) else columns
+    step = -(-block_rows(max(x.shape[1], len(columns))) // CACHED_PARTS)
+    for at in range(0, len(ids), step):
+        out[at : at + step] = model.transforms.invert(x[ids[at : at + step]], chosen)
+    return out
 
 
 def categories(model: Model, column: int) -> list[str] | None:

@@ -71,7 +71,8 @@ class ImageFormat:
 
     def _whole(self, rows: np.ndarray) -> np.ndarray:
         shape, count = self.shape, len(rows)
-        if self.schema.pixels is not None:
+        # data.image_shape may have replaced the shape that the pixels refer to.
+        if self.schema.pixels and max(self.schema.pixels) < math.prod(shape):
             rows, known = np.full((count, math.prod(shape)), np.nan), rows
             rows[:, self.schema.pixels] = known
         images = rows.reshape(count, *shape)

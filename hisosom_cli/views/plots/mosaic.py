@@ -10,7 +10,7 @@ from hisosom_cli.views.columns import node_values
 from hisosom_cli.views.grid import Grid
 from hisosom_cli.views.images import ImageFormat, ImageScale
 from hisosom_cli.views.plots.cells import LARGEST_TEXT, SMALLEST_TEXT
-from hisosom_cli.views.plots.panel import POINTS, Panel, colour_scale, text_width
+from hisosom_cli.views.plots.panel import ABOUT_SIZE, POINTS, Panel, colour_scale, text_width
 from hisosom_cli.views.plots.request import Request
 from hisosom_cli.views.text import counted, percent
 
@@ -79,16 +79,19 @@ def _mosaic(
     return mosaic
 
 
-def _about(grid: Grid, form: ImageFormat, captioned: bool) -> str:
+def _about(grid: Grid, form: ImageFormat, captioned: bool, inches: float) -> str:
+    """As many of the remarks as fit in these `inches`."""
     parts = ["Each node's id and share of the rows" if captioned else "Each node at its place"]
     if grid.clusters is not None:
         parts.append("framed by cluster" + " (C)" * captioned)
+    if form.shrink > 1:
+        parts.append(f"reduced to {form.size[0]} by {counted(form.size[1], 'pixel')}")
     if form.axes is not None:
         lat, lon = form.axes
         where = f"latitude {lat.min():g} to {lat.max():g}, longitude {lon.min():g} to {lon.max():g}"
-        parts.append(f"{where}, north at the top".replace("-", "\N{MINUS SIGN}"))
-    if form.shrink > 1:
-        parts.append(f"reduced to {form.size[0]} by {counted(form.size[1], 'pixel')}")
+        parts += ["north at the top", where.replace("-", "\N{MINUS SIGN}")]
+    while len(parts) > 1 and text_width("; ".join(parts), ABOUT_SIZE) > inches:
+        parts.pop()
     return "; ".join(parts)
 
 
@@ -106,7 +109,8 @@ def images(request: Request, panel: Panel) -> None:
     size *= Tiles.of(grid, whole, band).inches(panel) / tiles.inches(panel)
     tiles = Tiles.of(grid, form, band)
 
-    panel.head("Node images" if form.axes is None else "Fields", _about(grid, form, band > 0))
+    about = _about(grid, form, band > 0, panel.width)
+    panel.head("Node images" if form.axes is None else "Fields", about)
     mosaic = _mosaic(tiles, scale.coloured(values), form.aspect, grid.clusters)
     axes = panel.canvas()
     axes.imshow(mosaic, extent=(0, tiles.size[0], tiles.size[1], 0), interpolation="antialiased")

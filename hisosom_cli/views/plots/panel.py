@@ -20,7 +20,8 @@ from hisosom_cli.views.text import clipped
 
 HEAD, FOOT, PADDING = 0.5, 0.68, 0.07  # inches above, below and inside a panel's body
 POINTS = 72  # in an inch
-KEY_LINES, KEY_LEADING, KEY_SIZE = 3, 0.16, 8
+ABOUT_SIZE = 8  # points, for the line below a title
+KEY_LINES, KEY_LEADING, KEY_SIZE = 3, 0.16, 8  # a key's most lines, their inches and their points
 KEY_NAME, KEY_SWATCH = 1.7, 0.3  # the inches that a name may always take, and those around it
 LONGEST_TEXT = 300  # letters; no panel has room for more
 
@@ -70,7 +71,8 @@ class Panel(NamedTuple):
         size = 11 if about else 9
         title = fitted(title, self.width, size, "bold")
         self.write(0, self.height + (0.3 if about else 0.1), title, size=size, weight="bold")
-        self.write(0, self.height + 0.13, fitted(about, self.width + 0.3, 8), size=8, color=QUIET)
+        about = fitted(about, self.width + 0.3, ABOUT_SIZE)
+        self.write(0, self.height + 0.13, about, size=ABOUT_SIZE, color=QUIET)
 
     def axes(self, x: float, y: float, width: float, height: float, **options: Any) -> Any:
         wide, high = self.figure.get_size_inches()

@@ -29,16 +29,16 @@ class Detail(NamedTuple):
     def within(cls, root: Grid, room: int) -> "Detail":
         """The root may take a third of the room for its values, and a third for its images."""
         model, each = root.model, room // (3 * len(root.ids))
-        most = min(MOST_COLUMNS, room // NAME_BYTES, each)
-        if not model.schema.image_shape:
-            for_all = (room // len(model.tree.nodes.x) - NODE_BYTES) // 4
-            most = min(most, each // 4, max(AMPLE_COLUMNS, for_all))
-            return cls(varied_columns(model, root.ids, max(1, most)), None)
-        side, whole = THUMBNAIL_SIDE, ImageFormat(model.schema)
-        while math.prod((thumbnail := whole.within(side)).size) > max(3, each):
-            side -= 1
-        most = most if thumbnail.in_row_order else min(most, math.prod(thumbnail.size))
-        return cls(varied_columns(model, root.ids, max(1, most)), thumbnail)
+        spare = room // len(model.tree.nodes.x) - NODE_BYTES  # for each node, if all are kept
+        most, thumbnail = min(each // 4, max(AMPLE_COLUMNS, spare // 4)), None
+        if model.schema.image_shape:
+            side, whole = THUMBNAIL_SIDE, ImageFormat(model.schema)
+            while (pixels := math.prod(whole.within(side).size)) > max(3, each):
+                side -= 1
+            thumbnail = whole.within(side)
+            most = pixels if thumbnail.in_row_order else max(AMPLE_COLUMNS, spare - pixels)
+        most = max(1, min(most, each, MOST_COLUMNS, room // NAME_BYTES))
+        return cls(varied_columns(model, root.ids, most), thumbnail)
 
     @property
     def columns_are_pixels(self) -> bool:

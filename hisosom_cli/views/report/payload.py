@@ -79,10 +79,9 @@ def _pixels(excerpt: Excerpt, ids: np.ndarray, x: np.ndarray) -> Content:
 
 def _values(excerpt: Excerpt, ids: np.ndarray) -> Content:
     model, columns = excerpt.root.model, excerpt.detail.columns
-    x = column_values(model, ids, columns)
+    x = column_values(model, ids, columns, np.float32 if excerpt.detail.thumbnail else np.float64)
     content = _pixels(excerpt, ids, x) if excerpt.detail.thumbnail else _numbers(excerpt, x)
     content["columns"]["names"] = [clipped(model.columns[at], LONGEST_NAME) for at in columns]
-    content["columns"]["total"] = len(model.columns)
     return content
 
 

@@ -90,7 +90,13 @@ const COLOURINGS = Object.fromEntries(
         none: "no neighbours",
       }),
     hits: (cells) => ({
-      ...graded(cells, { name: "Training rows", ramp: data.ramps.count, measure: ifHit(nodes.hits), text: whole, none: "no rows" }),
+      ...graded(cells, {
+        name: "Training rows",
+        ramp: data.ramps.count,
+        measure: ifHit(nodes.hits),
+        text: whole,
+        none: "no rows",
+      }),
       caption: (cell) => compact(nodes.hits[cell]),
     }),
     error: (cells) =>

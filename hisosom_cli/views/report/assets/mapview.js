@@ -90,6 +90,7 @@ class MapView {
     const pen = canvas.getContext("2d");
     pen.scale(density, density);
     [pen.textAlign, pen.textBaseline, pen.lineJoin, pen.lineCap] = ["center", "middle", "round", "round"];
+    this.letters = undefined;
     this.theme = { ink: themed("--ink"), empty: themed("--empty"), card: themed("--card") };
     return pen;
   }
@@ -123,7 +124,8 @@ class MapView {
 
   write(pen, text, [x, y], letters, room) {
     if (!text) return;
-    if (pen.letters !== letters || !pen.font.includes("system-ui")) pen.font = `500 ${(pen.letters = letters)}px system-ui, sans-serif`;
+    if (this.letters !== letters) pen.font = `500 ${letters}px system-ui, sans-serif`; // which is slow
+    this.letters = letters;
     if (pen.measureText(text).width < 1.15 * room) pen.fillText(text, x, y, room);
   }
 
@@ -165,7 +167,8 @@ class MapView {
     if (this.captioned) {
       const share = nodes.mass[cell] / (map.above ? nodes.mass[map.parentCell] : 1);
       pen.fillStyle = this.theme.ink;
-      this.write(pen, `${nodes.id[cell]} · ${percent(share || 0)}`, [x, box[1] - (clusters ? 10 : 7)], size < 110 ? 10 : 12, size);
+      const caption = `${nodes.id[cell]} · ${percent(share || 0)}`;
+      this.write(pen, caption, [x, box[1] - (clusters ? 11 : 9)], size < 110 ? 10 : 12, size);
     }
     pen.fillStyle = "#f5a623";
     if (size > SMALL_CELL) this.markChildren(pen, cell, [x, box[1] + box[3] - Math.min(7, size / 12)]);
@@ -193,7 +196,7 @@ class MapView {
     if (!this.holds(cell)) return;
     if (this.pictured && this.sizeOf(cell) > SMALL_CELL) pen.rect(...this.imageBox(cell));
     else this.trace(pen, cell, Math.max(8, this.sizeOf(cell)));
-    for (const [colour, width] of [[this.theme.card, 7], [themed("--accent"), 3]]) {
+    for (const [colour, width] of [[this.theme.card, 9], [themed("--accent"), 4]]) {
       [pen.strokeStyle, pen.lineWidth] = [colour, width];
       pen.stroke();
     }

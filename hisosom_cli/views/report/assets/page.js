@@ -37,7 +37,8 @@ function paint() {
     state.tree && `Level ${view.depth} of ${data.starts.length - 1}`,
     (state.tree ? root : view.map).ribbon && "This long map is wrapped into lines",
   ];
-  byId("legend").replaceChildren(...legendOf(colours), ...remarks.filter(Boolean).map((text) => element("span", "quiet", text)));
+  const notes = remarks.filter(Boolean).map((text) => element("span", "quiet", text));
+  byId("legend").replaceChildren(...legendOf(colours), ...notes);
 }
 
 function trailTo(map) {

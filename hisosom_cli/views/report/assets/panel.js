@@ -76,8 +76,9 @@ function valueEntry(cell, column) {
 function values(cell, mode) {
   const shown = shownColumns(cell, mode);
   if (!shown.length) return [];
-  const some = !image && shown.length < columns.total;
-  const which = some ? `The ${shown.length} of ${whole(columns.total)} columns that stand out most` : "Its values";
+  const all = columns.names.length;
+  const some = `Of this page's ${whole(all)} columns, the ${shown.length} in which it stands out most`;
+  const which = image || shown.length === all ? "Its values" : some;
   return [
     note(`${which}, in the data's units. A bar runs from the root map's lowest value to its highest.`),
     element("dl", "values", ...shown.map((column) => valueEntry(cell, column))),

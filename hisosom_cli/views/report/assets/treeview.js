@@ -94,7 +94,8 @@ class TreeView extends MapView {
 
   // The map that the camera has come to.
   focused(map = root) {
-    const cell = map.width * this.scale >= FOCUSED * Math.min(this.width, this.height) ? super.cellAt([this.width / 2, this.height / 2], map.cells) : null;
+    if (map.width * this.scale < FOCUSED * Math.min(this.width, this.height)) return map;
+    const cell = super.cellAt([this.width / 2, this.height / 2], map.cells);
     return cell !== null && childMap(cell) ? this.focused(childMap(cell)) : map;
   }
 
