@@ -171,6 +171,21 @@ class Model(Trained):
         found = cluster_root(self.tree, self.known_rows, settings.k or "auto", settings.method)
         return self.with_clusters(found, settings.model_dump(mode="json"))
 
+    def with_clusters_for(self, settings: "Cluster") -> Self:
+        """Clusters that it has, or that train.start brought, keep their numbers.
+
+        They are made anew only if the settings ask for others.
+        """
+        model, start = self, self.levels[0].start
+        if self.clusters is None and start and start["clusters"]:
+            model = self.with_clusters(np.array(start["clusters"]), start["cluster_settings"] or {})
+        had = None if model.clusters is None else model.origin.settings["cluster"]
+        return (
+            self.clustered(settings)
+            if settings.k and had != settings.model_dump(mode="json")
+            else model
+        )
+
     def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:
         """`settings` are those of the section `cluster` that gave them."""
         origin = replace(self.origin, settings=self.origin.settings | {"cluster": settings})

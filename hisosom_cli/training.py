@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.hierarchy.fit import Hierarchy, fit_hierarchy
+from hisosom_cli.hierarchy.fit import Hierarchy, Stages, fit_hierarchy
 from hisosom_cli.hierarchy.level import Training
 from hisosom_cli.preprocess.facts import Earlier
 from hisosom_cli.preprocess.prepare import Preparation, Prepared
@@ -13,31 +14,31 @@ from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import InputBlock, OneShard
 from hisosom_cli.streams.scratch import MemoryScratch
 from hisosom_cli.streams.workers import Workers
+from hisosom_cli.warm_start.checks import check_settings
 
 WHERE = "The data"
 
 
-def prepare_training(
+def train(
     schema: Schema,
     blocks: Iterable[InputBlock],
     settings: Settings,
     workers: Workers,
-    earlier: Earlier | None = None,
-) -> tuple[Prepared, Training]:
+    start: Trained | None = None,
+) -> tuple[Prepared, Hierarchy]:
+    """With `start`, the maps go on from that model's."""
+    stages, earlier = Stages(), None
+    if start:
+        from hisosom_cli.warm_start.stages import WarmStages
+
+        check_settings(start, settings)
+        stages, earlier = WarmStages(start), Earlier(start.data, start.transforms)
     scratch, schema = MemoryScratch(), with_images(schema, settings.data.image_shape)
     preparation = Preparation(OneShard(schema, blocks), settings, WHERE, earlier)
     table = preparation.read(scratch, workers)
     facts, transforms = preparation.fit(table, workers)
-    _, reference, rows = Scaler(table.rows, facts, transforms, settings.seed).run(
-        workers, None, True
-    )
+    scaler = Scaler(table.rows, facts, transforms, settings.seed)
+    _, reference, rows = scaler.run(workers, None, True)
     assert rows
-    training = Training(rows, facts.power, settings, workers, scratch)
-    return Prepared(facts, transforms, reference), training
-
-
-def train(
-    schema: Schema, blocks: Iterable[InputBlock], settings: Settings, workers: Workers
-) -> tuple[Prepared, Hierarchy]:
-    prepared, training = prepare_training(schema, blocks, settings, workers)
-    return prepared, fit_hierarchy(training)
+    hierarchy = fit_hierarchy(Training(rows, facts.power, settings, workers, scratch), stages)
+    return Prepared(facts, transforms, reference), hierarchy

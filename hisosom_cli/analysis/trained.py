@@ -90,8 +90,9 @@ class Trained:
     @cached_property
     def embedding_id(self) -> int:
         """Models with the same one can decode each other's coordinates."""
-        root = self.tree.level(1)
-        return self.origin.embedding_id or _short_id(root.x, root.z)
+        root, start = self.tree.level(1), self.levels[0].start
+        inherited = self.origin.embedding_id or (start["embedding"] if start else None)
+        return inherited or _short_id(root.x, root.z)
 
     def known_mask(self, known: Columns | None) -> np.ndarray | None:
         return asking.known_mask(self.data, self.transforms, known)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from hisosom_cli.analysis.trained import Origin
-from hisosom_cli.api.model import Model, thread_count
+from hisosom_cli.api.model import Model, load, thread_count
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.readers import Block, open_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.streams.workers import Threads
+
+BLOCK_CELLS = 1 << 24  # the blocks of an array are views of it, so large ones cost nothing
 
 
 def fit(
@@ -22,36 +24,43 @@ def fit(
     *,
     labels: Any = None,
     weights: Any = None,
+    start: Model | None = None,
     jobs: int | None = None,
 ) -> Model:
     """Train H-ISOSOM on an array or a data frame, in which NaN is an unknown cell.
 
     `settings` has the keys of a config, dotted or nested. No rows are held out unless it asks.
     `labels` and `weights` have one value for each row; a frame's own columns can serve too.
+    `start` is a model to go on from, as the file in `train.start` would be.
     """
     from threadpoolctl import threadpool_limits
 
     from hisosom_cli.io.provenance import provenance
     from hisosom_cli.io.source import roles_of
     from hisosom_cli.settings.python import settings_of
+    from hisosom_cli.settings.schema import PREVIOUS
     from hisosom_cli.training import WHERE, train
 
     started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), thread_count(jobs)
+    if chosen.train.start == PREVIOUS:
+        raise InputError("train.start is previous, but there is no run folder. Give start=model.")
+    start = start or (load(chosen.train.start) if chosen.train.start else None)
     source = replace(memory_source(x, WHERE), transpose=chosen.data.transpose)
-    schema, blocks = open_training(source, roles_of(chosen.data))
+    schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS)
     if labels is not None or weights is not None:
         blocks = _with_columns(blocks, _label_texts(labels), _checked_weights(weights))
         schema = replace(schema, weight=schema.weight if weights is None else "weight")
     with threadpool_limits(1):  # BLAS's own threads would sum in another order
-        prepared, (tree, anchors, embedding, levels) = train(schema, blocks, chosen, Threads(jobs))
+        prepared, hierarchy = train(schema, blocks, chosen, Threads(jobs), start)
+    tree, anchors, embedding, levels = hierarchy
     if labels is None and schema.label and schema.named and hasattr(x, "columns"):
         labels = x[schema.label]
     data = replace(prepared.facts, label_type=_label_type(labels))
     made = provenance(time.perf_counter() - started, jobs)
     origin = Origin(digest_of(*tree.nodes), "", [], chosen.recorded(), made)
     parts = tree, prepared.transforms, anchors, data, embedding, levels, origin
-    found = Model(*parts, getattr(prepared, "reference", None), jobs=jobs)
-    return found.clustered(chosen.cluster) if chosen.cluster.k else found
+    found = Model(*parts, prepared.reference, jobs=jobs)
+    return found.with_clusters_for(chosen.cluster)
 
 
 def _label_type(labels: Any) -> str | None:
@@ -85,7 +94,7 @@ def _with_columns(
     columns: dict[str, Any] = {name: column for name, column in given.items() if column is not None}
     stop = 0
     for block in blocks:
-        start, stop = stop, stop + len(block.x)
+        start, stop = stop, stop + block.x.shape[0]
         if all(len(column) >= stop for column in columns.values()):
             yield replace(block, **{name: column[start:stop] for name, column in columns.items()})
     for name, column in columns.items():

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from hisosom_cli.errors import DamagedError, InputError, listed
+from hisosom_cli.hierarchy.fit import Stages
 from hisosom_cli.hierarchy.level import Training
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
@@ -20,13 +21,14 @@ from hisosom_cli.io.provenance import provenance
 from hisosom_cli.io.rows import StoredRows
 from hisosom_cli.io.scratch import FolderScratch
 from hisosom_cli.io.source import source_files
+from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.runs import memory, steps
+from hisosom_cli.runs import memory, nightly, steps
 from hisosom_cli.runs.content import Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.resources import Resources
-from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, State, Step
+from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.upgrade import origin, verdict
 from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
@@ -97,7 +99,20 @@ class Experiment:
         return step
 
     def _own(self, name: str) -> dict[str, Any]:
-        return steps.root_settings(name, self.settings)
+        return steps.root_settings(name, self.settings) | {START: self._start_key}
+
+    @cached_property
+    def _start_key(self) -> str | None:
+        return nightly.start_key(self)
+
+    @cached_property
+    def start(self) -> Model | None:
+        """The model in train.start. It is loaded only if something has to be made."""
+        return nightly.start_model(self)
+
+    @cached_property
+    def stages(self) -> Stages:
+        return nightly.stages_for(self)
 
     def step(self, name: str) -> Step:
         """One of `ROOT_STEPS`. Those before it must be current."""

@@ -12,12 +12,16 @@ from hisosom_cli.runs.stages import levels
 from hisosom_cli.runs.steps import ROOT_STEPS, State, Step
 
 Facts = dict[str, Any]
+_OF_START = ("model", "moved", "changed_node", "changed_cluster")
 _BULKY = ("schema", "labels", "groups", "eigenvalues", "levels")
 
 
 def _facts(path: Path, meta: Meta) -> Facts:
     content = meta.get("content") or {"nodes": sum(level["nodes"] for level in meta["levels"])}
     facts = {key: value for key, value in content.items() if key not in _BULKY}
+    if start := facts.pop("start", None) or (meta.get("levels") or [{}])[0].get("start"):
+        facts["start"] = {key: start[key] for key in _OF_START if start[key] is not None}
+    facts |= {"id": meta["id"]} if "id" in meta else {}
     if "schema" in content:
         facts["columns"] = len(content["schema"]["names"])
     if facts.get("residual_variance") is not None:

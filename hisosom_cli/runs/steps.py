@@ -8,11 +8,12 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.settings.schema import Group, Settings
+from hisosom_cli.settings.schema import PREVIOUS, Group, Settings
 from hisosom_cli.streams.workers import Workers
 
 ROOT_STEPS = ("data", "graph", "embedding", "level-1")
 NO_EFFECT = ("path", "image_shape")  # settings that no artifact depends on
+START = "train.start"
 CONTENT = "the data's content"
 _DEFAULTS = Settings().model_dump(mode="json")
 _COMMANDS = {"data": "graph", "graph": "graph", "embedding": "embed", "level-1": "train"}
@@ -88,6 +89,8 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> str:
     setting's default must mean what was done before it existed.
     """
     before = {key: old.get(key, _default(key)) for key in new}
+    if str(new.get(START)).startswith(PREVIOUS):
+        before[START] = new[START]
     if "data.groups" in new:
         before, new = _with_whole_groups(before), _with_whole_groups(new)
     return "; ".join(

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.settings.load import from_tree, settings_from
+from hisosom_cli.settings.load import Change, from_tree, settings_from
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.settings.text import Parsed
 
+_HOLDOUT = ("data", "holdout")
 _FOR_RUNS = (("run_dir",), ("dask",), ("data", "path"), ("data", "generate"))
 
 
@@ -43,5 +44,6 @@ def settings_of(given: Mapping[str, Any]) -> Settings:
     for key, value, _ in changes:
         if value and (key[:1] in _FOR_RUNS or key[:2] in _FOR_RUNS):
             raise InputError(f"settings: {'.'.join(key)} is for the commands. Leave it out.")
-    defaults = from_tree(Parsed({"data.holdout": 0}, {}), Path.cwd(), "settings")
-    return settings_from([*defaults, *changes])
+    if all(change.key != _HOLDOUT for change in changes):
+        changes.append(Change(_HOLDOUT, 0, "settings"))
+    return settings_from(changes)

@@ -21,23 +21,13 @@ if TYPE_CHECKING:
     from hisosom_cli.runs.session import Session
 
 
-def _published(folder: RunFolder, model: Model) -> Model | None:
-    """`model` with the clusters of model.h5, if that has some and the same root."""
-    with suppress(InputError):
-        root, clusters, settings = read_clusters(folder.model)
-        if clusters is not None and np.array_equal(root, model.tree.level(1).x):
-            return model.with_clusters(clusters, settings)
-    return None
-
-
 def with_clusters(folder: RunFolder, model: Model, settings: Cluster) -> Model:
-    """Clusters that exist keep their numbers, unless the settings ask for others."""
-    had = _published(folder, model)
-    if had and (
-        not settings.k or had.origin.settings["cluster"] == settings.model_dump(mode="json")
-    ):
-        return had
-    return model.clustered(settings) if settings.k else model
+    """The clusters of model.h5 carry over to a model with the same root."""
+    with suppress(InputError):
+        root, clusters, made_by = read_clusters(folder.model)
+        if clusters is not None and np.array_equal(root, model.tree.level(1).x):
+            model = model.with_clusters(clusters, made_by)
+    return model.with_clusters_for(settings)
 
 
 def report(model: Model) -> None:

@@ -10,7 +10,7 @@ from hisosom_cli.preprocess.facts import DataFacts, Earlier
 from hisosom_cli.preprocess.fitting.axes import BLOCKS_HELD, block_width
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.preprocess.scaled_rows import Scaler
-from hisosom_cli.runs import memory
+from hisosom_cli.runs import memory, nightly
 from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.progress import log, tracked
 from hisosom_cli.streams.rows import OneShard, Shards
@@ -22,7 +22,7 @@ DROPPED = {
 }
 
 
-def store_data(run: Experiment, earlier: Earlier | None = None) -> None:
+def store_data(run: Experiment) -> None:
     step, data = run.step("data"), run.settings.data
     if run.is_done(step):
         with_images(run.data.schema, data.image_shape)
@@ -32,10 +32,12 @@ def store_data(run: Experiment, earlier: Earlier | None = None) -> None:
     with_images(shards.schema, data.image_shape)
     if shards.n_shards == 1 and not workers.remote:  # show its blocks going by
         shards = OneShard(shards.schema, tracked(shards.blocks(0), "reading"))
+    earlier = Earlier(run.start.data, run.start.transforms) if run.start else None
     preparation = Preparation(shards, run.settings, where, earlier)
     with run.making(step) as (writer, meta):
         _check_memory(run, preparation)
         table = preparation.read(run.scratch(workers.remote), workers, ids=True)
+        nightly.check_rows(run, table.rows.count)
         facts, transforms = preparation.fit(table, workers)
         memory.check_root(run.settings, facts.rows.train, facts.width, run.resources)
         meta["files"] = [str(path) for path in source_files(data)]

@@ -11,6 +11,7 @@ from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.stages.levels import summary
 from hisosom_cli.runs.stages.prepare import store_data
+from hisosom_cli.warm_start.checks import in_words
 
 
 def graph(run: Experiment) -> None:
@@ -20,7 +21,9 @@ def graph(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        sample, edges, neighbours, copies = root.build_graph(run.rows(), run.settings)
+        sample, edges, neighbours, copies = run.stages.build_graph(
+            run.rows(), run.settings, run.workers()
+        )
         writer.put_all({"x": sample.x, "weight": sample.weight, "row": sample.first})
         writer.add_all({"offsets": edges.offsets, "target": edges.target, "length": edges.length})
         meta["content"] = {
@@ -31,7 +34,11 @@ def graph(run: Experiment) -> None:
         }
     repairs = f", {copies:,} copies merged" * (copies > 0)
     repairs += f", {edges.bridges + 1:,} components bridged" * (edges.bridges > 0)
-    run.report("graph", f"{len(sample.x):,} points with {neighbours} neighbours{repairs}")
+    kept = len(sample.x) > 1 and not neighbours
+    joined = (
+        "of the earlier model, which cover the rows" if kept else f"with {neighbours} neighbours"
+    )
+    run.report("graph", f"{len(sample.x):,} points {joined}{repairs}")
 
 
 def _stored_graph(run: Experiment) -> root.RootGraph:
@@ -48,7 +55,7 @@ def embed(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        y, facts = root.embed(_stored_graph(run), run.settings)
+        y, facts = run.stages.embed(_stored_graph(run), run.settings)
         writer.put_all({"y": y})
         writer.add("eigenvalues", np.array(facts.eigenvalues))
         writer.add("residual_variance", np.array(facts.residual_variance))
@@ -68,9 +75,13 @@ def train(run: Experiment) -> None:
         with reading(run.folder.artifact("embedding")) as reader:
             sample_y = reader.read("y")
         growing = run.settings.train.algorithm == "ghsom"
-        if not growing and sizes.root_nodes(run.settings, run.data.rows.train) > len(sample.x):
+        if not (growing or run.start) and sizes.root_nodes(run.settings, run.data.rows.train) > len(
+            sample.x
+        ):
             log.info("the graph has only %d distinct points, which bounds the map", len(sample.x))
-        tree, facts = root.fit_root(run.training(), sample, sample_y)
+        tree, facts = run.stages.fit_root(run.training(), sample, sample_y)
         add_nodes(writer, tree.nodes, Packing.of(run.data))
         run.trees, meta["content"] = {1: tree}, as_json(facts)
     run.report("level-1", summary(facts))
+    if facts.start:
+        log.info("%s", in_words(facts.start), extra={"stage": "level-1"})
