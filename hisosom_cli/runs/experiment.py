@@ -181,6 +181,7 @@ class Experiment:
         if self._remembered:
             return
         if "data" in self.current and "level-1" not in self.current:
+            _ = self.start  # settings that do not go with it must not be remembered
             memory.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
         self.remember(self.settings)
 
