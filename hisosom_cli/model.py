@@ -126,15 +126,12 @@ class Model(Trained):
         return RowScores(*_side_by_side(self._each(rows, known, answer)))
 
     def encode(self, rows: Any, *, known: Columns | None = None) -> Coordinates:
-        def answer(x: np.ndarray) -> Sequence[np.ndarray]:
-            scaled = self.scaled(x)
-            return self.coordinates(scaled, self.codec.embed(scaled))[:3]
-
-        y, z, layout = _side_by_side(self._each(rows, known, answer))
+        found = self._each(rows, known, lambda x: self.coordinates(self.scaled(x))[:3])
+        y, z, layout = _side_by_side(found)
         return Coordinates(y, z, layout, self.embedding_id)
 
-    def coordinates(self, scaled: np.ndarray, y: np.ndarray) -> Coordinates:
-        """Of scaled rows that lie at `y` in the embedding."""
+    def coordinates(self, scaled: np.ndarray) -> Coordinates:
+        y = self.codec.embed(scaled)
         return Coordinates(y, self.codec.place(y), self.layout.of_rows(scaled), self.embedding_id)
 
     def decode(self, coordinates: Any, *, lattice: bool = False) -> np.ndarray:

@@ -65,7 +65,9 @@ def drifted(pool):
         x = night(number, learn)[0]
         model, warm = timed(x, SETTINGS, start=model)
     (fresh, cold), (rows, new) = timed(x, SETTINGS), night(NIGHTS, unseen)
-    nodes = " / ".join(str(len(set(m.query(rows[new], level=1).node[:, 0]))) for m in (model, fresh))
+    nodes = " / ".join(
+        str(len(set(m.query(rows[new], level=1).node[:, 0]))) for m in (model, fresh)
+    )
     return [nodes, *ratios(model, fresh, rows), f"{cold / warm:.1f}"]
 
 

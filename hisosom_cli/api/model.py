@@ -3,11 +3,11 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from hisosom_cli.analysis.scores import Scores
     from hisosom_cli.analysis.summary import Summary, Transitions
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 PathLike = str | os.PathLike[str]
 
 
@@ -41,8 +43,26 @@ def _warn(texts: list[str]) -> None:
         warnings.warn(f"{ROWS}: {text}", stacklevel=3)
 
 
+def _on_one_blas_thread(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """As in the commands. BLAS's threads would compete with ours, and sum in another order."""
+
+    @wraps(method)
+    def limited(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        import scipy.linalg  # noqa: F401  (a limit reaches only what has been loaded)
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1):
+            return method(*arguments, **named)
+
+    return limited
+
+
 class Model(model.Model):
     """A trained model. Rows are arrays or data frames, matched to its columns as a file's are."""
+
+    fill = _on_one_blas_thread(model.Model.fill)
+    score = _on_one_blas_thread(model.Model.score)
+    clustered = _on_one_blas_thread(model.Model.clustered)
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `load` and the commands read."""
@@ -64,6 +84,7 @@ class Model(model.Model):
         _warn(Notes(misfit=found.misfit).warnings())
         return found
 
+    @_on_one_blas_thread
     def evaluate(
         self,
         rows: Any,

@@ -81,7 +81,8 @@ def _relocated(
     hosts = np.argsort(-need, kind="stable")[: min(most, (need > CROWDED * need.mean()).sum())]
     loss[hosts], moved = np.inf, nodes.copy()
     for count, host in enumerate(hosts):
-        cost = loss * (1 + np.square(z - z[host]).sum(axis=1))  # a near seat keeps the order
+        # A near seat keeps the order, which even a node that is of no use must pay for.
+        cost = (loss + WORTH_MOVING * need.mean()) * (1 + np.square(z - z[host]).sum(axis=1))
         if cost[node := cost.argmin()] == np.inf:
             return moved, count
         members = np.flatnonzero(bmu == host)

@@ -15,7 +15,7 @@ from hisosom_cli.io.codebook import write_codebook
 from hisosom_cli.io.model_file import add_model
 from hisosom_cli.io.outputs import ENDINGS, ResultWriter, add_arrays, check_ending, is_hdf5
 from hisosom_cli.io.parts import PartsFolder
-from hisosom_cli.model import Coordinates, Model
+from hisosom_cli.model import Model
 from hisosom_cli.runs.answers import common
 from hisosom_cli.runs.answers.codec import coordinate_arrays
 from hisosom_cli.runs.answers.common import Arrays
@@ -72,22 +72,6 @@ def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -
                 write({**arrays, "x": common.vectors_for(model, arrays["x"], is_hdf5(output))})
 
 
-def _as_keys(x: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(x).view(f"S{x.shape[1] * x.itemsize}")[:, 0]
-
-
-def _own_coordinates(model: Model, x: np.ndarray) -> Coordinates:
-    """A row of the root's sample, and each of its copies, has Isomap's coordinates, not LLI's."""
-    y = model.codec.embed(x)
-    if anchors := model.anchors:
-        sample, keys = _as_keys(anchors.x), _as_keys(x)
-        order = model.tool("sorted anchors", lambda: np.argsort(sample))
-        at = order.take(np.searchsorted(sample, keys, sorter=order), mode="clip")
-        equal = sample[at] == keys
-        y[equal] = anchors.y[at[equal]]
-    return model.coordinates(x, y)
-
-
 @dataclass(frozen=True)
 class _RowExport:
     model: Model
@@ -101,7 +85,7 @@ class _RowExport:
         lines["split"] = _SPLITS[block.held_out.astype(int)]
         model, tree = self.model, self.model.tree
         if self.embedding:
-            return lines | coordinate_arrays(_own_coordinates(model, block.x)), None, Notes()
+            return lines | coordinate_arrays(model.coordinates(block.x)), None, Notes()
         path = route(block.x, tree.nodes.x, tree.maps, tree.starts)
         lines |= {f"node_{level}": np.ma.masked_less(ids, 0) for level, ids in enumerate(path, 1)}
         if model.clusters is not None:
