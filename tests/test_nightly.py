@@ -62,7 +62,7 @@ def test_after_nights_of_drift_the_map_is_as_good_as_a_fresh_one(settings):
     fresh, (rows, is_new) = hs.fit(night(15)[0], settings, jobs=1), night(15, seed=1)
     for ours, theirs in zip(figures(model, rows), figures(fresh, rows), strict=True):
         assert ours["mqe"] < 1.05 * theirs["mqe"]
-        assert ours["topographic_error"] < theirs["topographic_error"] + 0.15
+        assert ours["topographic_error"] < theirs["topographic_error"] + 0.08
     assert len(set(model.query(rows[is_new], level=1).node[:, 0])) >= 5
     np.testing.assert_array_equal(model.nodes(1).z, first.nodes(1).z)
     old_groups = [

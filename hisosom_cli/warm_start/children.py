@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hisosom_cli.hierarchy.continued import follow_patches
 from hisosom_cli.hierarchy.patches import FittedMaps, Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Tree, offsets_of
-from hisosom_cli.warm_start.cells import Cells
 
 NEAR = 0.25  # a parent's squared move, over its old noise, beyond which its map is made anew
 SIZE_SLACK = 1.25  # a map keeps its size while `auto` asks for no more or less than this factor
 UNCHANGED = 1.05  # a map whose error has grown by less than this factor is left as it is
 OUTGROWN = 1.3  # one whose error stays this much higher, against its parent's, is made anew
-CLEARLY_OFF = 0.05
-STEPS = 3
 
 
 def _members(first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -72,16 +70,17 @@ class OldMaps:
             total = np.bincount(patch, mass, len(sizes))
             return np.bincount(patch, error, len(sizes)) / np.where(total > 0, total, np.inf)
 
-        before, rows = noise(old.mass[ids], (old.mass * old.noise)[ids]), np.arange(len(samples.x))
-        now, moving = before, np.zeros(len(sizes), bool)
-        for left in range(STEPS, -1, -1) if len(x) else ():
-            found = assign(samples.x, rows, samples.offsets, x, maps)
-            cells = Cells.of(samples.x, samples.weight, x, found.node, found.error)
-            now = noise(cells.mass, cells.error)
-            moving |= now > UNCHANGED * before
-            cells.offset[~moving[patch]] = 0
-            if not (left and cells.step(x, CLEARLY_OFF).any()):
-                break
+        def noise_now() -> np.ndarray:
+            node, error, _ = assign(samples.x, np.arange(len(samples.x)), samples.offsets, x, maps)
+            weight = samples.weight * (node >= 0)
+            return noise(
+                *(np.bincount(node + 1, w, len(x) + 1)[1:] for w in (weight, weight * error))
+            )
+
+        before, now = noise(old.mass[ids], (old.mass * old.noise)[ids]), noise_now()
+        if (moving := (sizes > 0) & (now > UNCHANGED * before)).any():
+            follow_patches(samples, FittedMaps(x, x, old.z[ids].astype(float), maps, 0), moving)
+            now = noise_now()
         kept = (sizes > 0) & (now * old.noise[parent] <= OUTGROWN * before * patches.noise)
         ids, x = ids[kept[patch]], x[kept[patch]]
         return kept, FittedMaps(x, old.y[ids], old.z[ids], offsets_of(sizes[kept]), 0)

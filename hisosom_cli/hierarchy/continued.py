@@ -1,0 +1,30 @@
+"""Move finished child maps after their rows, for train.start. The nodes keep their seats."""
+
+import numpy as np
+
+from hisosom_cli.hierarchy.patches import FittedMaps, PatchSamples
+from hisosom_cli.isosom.polish import patch
+from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
+from hisosom_cli.isosom.som import points
+from hisosom_cli.neighbors.jit import kernel
+
+
+@kernel
+def follow_patches(samples: PatchSamples, maps: FittedMaps, moving: np.ndarray) -> None:
+    """A firm nudge and a gentle one for each `moving` map, in place. Its `z` is in float64.
+
+    Lloyd's steps would be as accurate, but night after night they tangle the map.
+    """
+    for p in range(len(moving)):
+        if not moving[p]:
+            continue
+        first, last = samples.offsets[p], samples.offsets[p + 1]
+        rows = points(samples.x[first:last], samples.weight[first:last])
+        nodes, z = maps.x[maps.maps[p] : maps.maps[p + 1]], maps.z[maps.maps[p] : maps.maps[p + 1]]
+        some = points(rows.x[: patch.CONTRAST_ROWS], rows.weight[: patch.CONTRAST_ROWS])
+        found = min(patch.contrast(some, nodes), patch.SHEET_CONTRAST)
+        soft = patch.LEAST_SOFTNESS + patch.SOFTNESS_PER_CONTRAST * (found - 1)
+        for pull in patch.FIRST_PULL, patch.LAST_PULL:
+            rivals = find_rivals(rows, nodes, np.int64(patch.RIVALS), soft)
+            nudge(rows, nodes, z, rivals, pull * soft)
+            keep_within(nodes, column_ranges(rows.x))
