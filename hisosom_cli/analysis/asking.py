@@ -8,18 +8,11 @@ import numpy as np
 from hisosom_cli.columns.labels import match_spellings
 from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError, RowError, listed, shown
+from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, nothing_known, split_rows
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.missing import is_code, without_codes
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import (
-    Affine,
-    Cells,
-    Log1p,
-    dense,
-    is_sparse,
-    nothing_known,
-    split_rows,
-)
+from hisosom_cli.preprocess.steps import Affine, Log1p
 from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 
 Columns = str | int | Sequence[str | int]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hisosom_cli.preprocess.steps import Cells, is_sparse, with_values
+from hisosom_cli.preprocess.cells import Cells, is_sparse, with_values
 
 # A code may have been through float32, or have been printed with six digits. Whole numbers that
 # float32 holds exactly need no such slack, and must not swallow their neighbours.

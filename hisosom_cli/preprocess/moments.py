@@ -3,7 +3,7 @@
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.preprocess.steps import Cells, is_sparse, read_only, with_values
+from hisosom_cli.preprocess.cells import Cells, is_sparse, read_only, with_values
 
 ROUNDING = 1e-12  # a spread of this share of the mean is that of a constant column
 

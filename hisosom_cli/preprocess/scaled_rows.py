@@ -7,10 +7,10 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from hisosom_cli.neighbors.random import pick
+from hisosom_cli.preprocess.cells import nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import nothing_known
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows, stacked
 from hisosom_cli.streams.workers import Workers
 

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
 from hisosom_cli.preprocess.steps import (
     STEPS,
     Affine,
     Arcsinh,
-    Cells,
     Log1p,
     Normalise,
     OneHot,
@@ -22,8 +22,6 @@ from hisosom_cli.preprocess.steps import (
     Step,
     Whiten,
     as_shares,
-    dense,
-    is_sparse,
     through,
 )
 

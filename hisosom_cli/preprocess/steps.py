@@ -10,28 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
-
-Cells = Any  # (n, d): an array, or a SciPy CSR array
-
-
-def is_sparse(x: Cells) -> bool:
-    return not isinstance(x, np.ndarray)
-
-
-def dense(x: Cells) -> np.ndarray:
-    return x.toarray() if is_sparse(x) else x
-
-
-def with_values(x: Cells, values: np.ndarray) -> Cells:
-    """A CSR array with other values in the same cells."""
-    return type(x)((values, x.indices, x.indptr), shape=x.shape)
-
-
-def read_only(x: np.ndarray) -> np.ndarray:
-    """A C-ordered view. A kernel that gets only these is compiled once, and copies no input."""
-    view = np.ascontiguousarray(x).view()
-    view.flags.writeable = False
-    return view
+from hisosom_cli.preprocess.cells import (
+    Cells,
+    add_product,
+    filled,
+    gaps_by_row,
+    is_sparse,
+    lengths,
+    nothing_known,
+    read_only,
+    split_rows,
+    with_values,
+)
 
 
 def _on_columns(
@@ -148,7 +138,9 @@ class Affine(NamedTuple):
 
     def apply(self, x: Cells, out: np.ndarray | None = None) -> Cells:
         if is_sparse(x):
-            return with_values(x, x.data * self.factor[x.indices])
+            return (
+                x if (self.factor == 1).all() else with_values(x, x.data * self.factor[x.indices])
+            )
         out = np.empty(x.shape) if out is None else out
         _affine(read_only(x), self.offset, self.factor, out)
         return out
@@ -191,20 +183,6 @@ class Whiten(NamedTuple):
         return out
 
 
-def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
-    """The rows that know some of these columns but not all. Of sparse rows, all columns count."""
-    if is_sparse(x):
-        unknown = gaps_by_row(x)
-    else:
-        unknown = np.isnan(x if len(columns) == x.shape[1] else x[:, columns]).sum(axis=1)
-    return np.flatnonzero((unknown > 0) & (unknown < len(columns)))
-
-
-def gaps_by_row(x: Cells) -> np.ndarray:
-    """How many cells of each sparse row are unknown."""
-    return np.diff(np.searchsorted(np.flatnonzero(np.isnan(x.data)), x.indptr))
-
-
 def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Fill each row so that it is shortest once whitened: the Gaussian conditional mean."""
     if not len(x):
@@ -216,20 +194,6 @@ def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         pull = precision[np.ix_(unknown, ~unknown)] @ x[np.ix_(rows, ~unknown)].T
         x[np.ix_(rows, unknown)] = -np.linalg.solve(precision[np.ix_(unknown, unknown)], pull).T
     return x
-
-
-def lengths(x: Cells) -> np.ndarray:
-    """Each row's length. Unknown cells count as if they were like the row's known ones."""
-    width = x.shape[1]
-    if is_sparse(x):
-        values = np.nan_to_num(np.square(x.data, dtype=np.float64), posinf=np.inf)
-        squares, known = with_values(x, values) @ np.ones(width), width - gaps_by_row(x)
-        return np.sqrt(squares * (width / np.maximum(known, 1)))
-    squares = np.square(x, dtype=np.float64).sum(axis=1)
-    if len(partial := np.flatnonzero(np.isnan(squares))):
-        cells = np.square(x[partial], dtype=np.float64)
-        squares[partial] = np.nansum(cells, 1) * width / np.maximum((cells >= 0).sum(1), 1)
-    return np.sqrt(squares)
 
 
 class Normalise(NamedTuple):
@@ -278,7 +242,8 @@ class Project(NamedTuple):
 
     def apply(self, x: Cells) -> np.ndarray:
         if is_sparse(x):
-            out = filled(x, self.centre) @ self.axes - _times(self.centre[None], self.axes)
+            out = np.repeat(-_times(self.centre[None], self.axes), x.shape[0], axis=0)
+            add_product(filled(x, self.centre), self.axes, out)
         else:
             out = np.zeros((len(x), self.axes.shape[1]))
             _project(read_only(x), self.centre, self.axes, out)
@@ -292,21 +257,6 @@ class Project(NamedTuple):
 
     def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
         return np.sqrt(_times(sd**2, np.ascontiguousarray(self.axes.T) ** 2))
-
-
-def filled(x: Cells, centre: np.ndarray) -> Cells:
-    """Sparse rows with `centre` in their unknown cells."""
-    unknown = np.isnan(x.data)
-    return with_values(x, np.where(unknown, centre[x.indices], x.data)) if unknown.any() else x
-
-
-def nothing_known(x: Cells) -> np.ndarray:
-    if is_sparse(x):
-        return gaps_by_row(x) == x.shape[1]
-    empty = np.isnan(x[:, 0])
-    if empty.any():
-        empty[empty] = np.isnan(x[empty]).all(axis=1)
-    return empty
 
 
 Step = Log1p | Arcsinh | OneHot | Affine | Whiten | Normalise | Project

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hisosom_cli.preprocess.steps import Cells, filled, is_sparse, with_values
+from hisosom_cli.preprocess.cells import Cells, add_product, filled, with_values
 
 EXACT_WIDTH = 512  # up to here, one pass gives the whole covariance matrix for about the same work
 SPARE_AXES = 14  # beyond those that are wanted, so that the last of them converge too
@@ -22,18 +22,36 @@ def block_width(width: int, count: int) -> int:
     return width if width <= max(EXACT_WIDTH, 3 * (count + SPARE_AXES)) else count + SPARE_AXES
 
 
-def scatter_times(
-    x: Cells, weight: np.ndarray, centre: np.ndarray, vectors: np.ndarray
-) -> np.ndarray:
-    """C' diag(weight) C vectors, where C is x - centre with 0 in its unknown cells."""
-    if not is_sparse(x):
-        centred = x - centre
-        np.copyto(centred, 0, where=np.isnan(centred))
-        return centred.T @ (centred @ vectors * weight[:, None])
-    x = filled(x, centre)
-    x = with_values(x, x.data.astype(vectors.dtype, copy=False))
-    along = (x @ vectors - centre @ vectors) * weight[:, None]
-    return x.T @ along - np.outer(centre, along.sum(axis=0))
+class Scatter:
+    """C' diag(weight) C vectors, where C is (x - centre) / unit with 0 in its unknown cells.
+
+    Sparse rows are summed in float32, which halves the memory traffic that bounds their speed.
+    Their centre comes off the sums: a part has one more row, for the vector that it multiplies.
+    """
+
+    def __init__(self, centre: np.ndarray, unit: float, vectors: np.ndarray, sparse: bool) -> None:
+        self.centre, self.unit, self.sparse = centre, unit, sparse
+        self.vectors = vectors.astype(np.float32 if sparse else np.float64)
+        self.of_centre = (centre / unit @ vectors).astype(self.vectors.dtype)
+
+    def part(self, x: Cells, weight: np.ndarray) -> np.ndarray:
+        """Of one block. The weights must be near 1."""
+        if not self.sparse:
+            centred = (x - self.centre) / self.unit
+            np.copyto(centred, 0, where=np.isnan(centred))
+            return centred.T @ (centred @ self.vectors * weight[:, None])
+        x = with_values(x, (filled(x, self.centre).data / np.float64(self.unit)).astype(np.float32))
+        along = np.tile(-self.of_centre, (x.shape[0], 1))
+        add_product(x, self.vectors, along)
+        along *= weight[:, None]
+        out = np.zeros((x.shape[1] + 1, along.shape[1]), np.float32)
+        add_product(x, along, out, transposed=True)
+        out[-1] = along.sum(axis=0)
+        return out
+
+    def whole(self, parts: np.ndarray) -> np.ndarray:
+        """From the sum of all parts."""
+        return parts[:-1] - np.outer(self.centre / self.unit, parts[-1]) if self.sparse else parts
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:

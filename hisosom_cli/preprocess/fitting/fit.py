@@ -11,7 +11,8 @@ import numpy as np
 
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.neighbors.random import pick
-from hisosom_cli.preprocess.fitting.axes import principal_axes, scatter_times
+from hisosom_cli.preprocess.cells import Cells, is_sparse, lengths
+from hisosom_cli.preprocess.fitting.axes import Scatter, principal_axes
 from hisosom_cli.preprocess.fitting.groups import Group, Recipe
 from hisosom_cli.preprocess.fitting.sample import (
     FLOAT32_RANGE,
@@ -30,14 +31,11 @@ from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import (
     Affine,
     Arcsinh,
-    Cells,
     Log1p,
     Normalise,
     OneHot,
     Project,
     Step,
-    is_sparse,
-    lengths,
     through,
 )
 from hisosom_cli.streams.rows import NumberedRows
@@ -67,9 +65,9 @@ def _covariance(
 
 
 def _scatter(
-    steps: list[Step], centre: np.ndarray, vectors: np.ndarray, rows: NumberedRows, w: np.ndarray
+    steps: list[Step], scatter: Scatter, mean_weight: float, rows: NumberedRows, weight: np.ndarray
 ) -> np.ndarray:
-    return scatter_times(through(steps, rows.x), w, centre, vectors)
+    return scatter.part(through(steps, rows.x), weight / mean_weight)
 
 
 def _centre(profile: Profile, moments: Moments, exact: np.ndarray) -> np.ndarray:
@@ -151,11 +149,13 @@ class _Fitting:
         """Returns the total variance before. Cosines need the axes to pass through the origin."""
         moments = self.moments()
         centre = np.zeros_like(moments.mean) if cosine else moments.mean
+        unit = 1.0 if cosine else moments.power**0.5 or 1.0
 
         def times(vectors: np.ndarray) -> np.ndarray:
-            measure = partial(_scatter, self.steps, centre, vectors)
-            product = self.raw.total(measure, operator.add, self.workers, "finding the axes")
-            return product / (moments.mass * (1.0 if cosine else moments.power or 1.0))
+            scatter = Scatter(centre, unit, vectors, self.raw.sparse)
+            measure = partial(_scatter, self.steps, scatter, moments.mass / self.raw.count)
+            parts = self.raw.total(measure, operator.iadd, self.workers, "finding the axes")
+            return scatter.whole(parts)
 
         count = min(count, len(centre), self.raw.count - len(self.raw.held_out))
         self.add(Project(centre, principal_axes(times, len(centre), count, seed)))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
 from hisosom_cli.preprocess.fitting.groups import NARROW
-from hisosom_cli.preprocess.steps import Cells, dense, is_sparse
 
 SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 1 << 20, 100, 4096
 TAIL = 0.01  # the share of a column's cells that is clipped at either end

@@ -12,9 +12,9 @@ import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, lengths, nothing_known, read_only
 from hisosom_cli.preprocess.missing import without_codes
 from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
-from hisosom_cli.preprocess.steps import Cells, dense, is_sparse, lengths, nothing_known, read_only
 from hisosom_cli.streams.rows import InputBlock, Shards, block_rows
 from hisosom_cli.streams.scratch import Kept, Scratch
 

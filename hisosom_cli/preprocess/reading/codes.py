@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError, shown
+from hisosom_cli.preprocess.cells import dense
 from hisosom_cli.preprocess.missing import NETCDF_FILL, code_cells
 from hisosom_cli.preprocess.reading.census import column_ranges
 from hisosom_cli.preprocess.reading.raw import RawRows
-from hisosom_cli.preprocess.steps import dense
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
 

@@ -11,9 +11,9 @@ from typing import TypeVar
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
+from hisosom_cli.preprocess.cells import Cells, is_sparse
 from hisosom_cli.preprocess.reading.census import Census, Piece
 from hisosom_cli.preprocess.reading.names import Names
-from hisosom_cli.preprocess.steps import Cells, is_sparse
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, block_rows, stacked
 from hisosom_cli.streams.workers import Workers
 
