@@ -36,15 +36,6 @@ class Transforms:
     low: np.ndarray | None = None
     high: np.ndarray | None = None
 
-    def __post_init__(self):  # type: ignore  # OLD CALLS
-        if isinstance(self.steps, np.ndarray):
-            mixes = self.high or ()
-            vars(self).update(steps=(Affine(self.steps, self.low), *mixes), low=None, high=None)
-
-    offset = property(lambda self: self.steps[0].offset)  # OLD CALLS
-    factor = property(lambda self: self.steps[0].factor)  # OLD CALLS
-    mixes = property(lambda self: self.every(Whiten))  # OLD CALLS
-
     @classmethod
     def affine(cls, offset: np.ndarray, factor: np.ndarray) -> "Transforms":
         return cls((Affine(offset, factor),))
@@ -230,6 +221,3 @@ def _restricted(step: Step, columns: np.ndarray) -> Step:
         _, places, own = np.intersect1d(columns, step.columns, return_indices=True)
         return Log1p(places) if isinstance(step, Log1p) else Arcsinh(places, step.cofactor[own])
     return step
-
-
-Mix = Whiten  # OLD CALLS
