@@ -19,6 +19,24 @@ from hisosom_cli.warm_start.checks import check_settings
 WHERE = "The data"
 
 
+def prepare_training(
+    schema: Schema,
+    blocks: Iterable[InputBlock],
+    settings: Settings,
+    workers: Workers,
+    earlier: Earlier | None = None,
+) -> tuple[Prepared, Training]:
+    scratch, schema = MemoryScratch(), with_images(schema, settings.data.image_shape)
+    preparation = Preparation(OneShard(schema, blocks), settings, WHERE, earlier)
+    table = preparation.read(scratch, workers)
+    facts, transforms = preparation.fit(table, workers)
+    scaler = Scaler(table.rows, facts, transforms, settings.seed)
+    _, reference, rows = scaler.run(workers, None, hold=True)
+    assert rows
+    training = Training(rows, facts.power, settings, workers, scratch)
+    return Prepared(facts, transforms, reference), training
+
+
 def train(
     schema: Schema,
     blocks: Iterable[InputBlock],
@@ -33,12 +51,5 @@ def train(
 
         check_settings(start, settings)
         stages, earlier = WarmStages(start), Earlier(start.data, start.transforms)
-    scratch, schema = MemoryScratch(), with_images(schema, settings.data.image_shape)
-    preparation = Preparation(OneShard(schema, blocks), settings, WHERE, earlier)
-    table = preparation.read(scratch, workers)
-    facts, transforms = preparation.fit(table, workers)
-    scaler = Scaler(table.rows, facts, transforms, settings.seed)
-    _, reference, rows = scaler.run(workers, None, True)
-    assert rows
-    hierarchy = fit_hierarchy(Training(rows, facts.power, settings, workers, scratch), stages)
-    return Prepared(facts, transforms, reference), hierarchy
+    prepared, training = prepare_training(schema, blocks, settings, workers, earlier)
+    return prepared, fit_hierarchy(training, stages)
