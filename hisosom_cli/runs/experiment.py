@@ -93,10 +93,17 @@ class Experiment:
             digest = stored["own"][CONTENT]
         step = steps.root_step("data", self._own("data") | {CONTENT: digest}, None)
         if stored and verdict.is_released(stored):
-            memory = self.resources.reader_bytes if self.locked else None
+            reread = self._reread if self.locked else None
             with suppress(DamagedError):  # `state_of` reports it
-                return verdict.data_step(step, self.folder, stored, self.content, memory)
+                return verdict.data_step(step, self.folder, stored, self.content, reread)
         return step
+
+    def _reread(self) -> str:
+        from hisosom_cli.runs.upgrade.rereading import difference
+
+        path, workers = self.folder.artifact("data"), self.workers()
+        room, scratch = self.resources.reader_bytes, self.scratch(workers.remote)
+        return difference(path, self.settings, room, scratch, workers)
 
     def _own(self, name: str) -> dict[str, Any]:
         return steps.root_settings(name, self.settings) | {START: self._start_key}

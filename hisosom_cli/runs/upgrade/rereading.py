@@ -12,26 +12,35 @@ from hisosom_cli.io.artifact import Pinned, Reader, reading
 from hisosom_cli.io.facts import data_facts
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.rows import read_ids
-from hisosom_cli.io.source import open_source
+from hisosom_cli.io.source import open_source, plan_source
 from hisosom_cli.io.transforms import read_transforms
+from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.runs.progress import tracked
-from hisosom_cli.settings.schema import Data
+from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import NumberedRows, stacked
+from hisosom_cli.streams.scratch import Scratch
+from hisosom_cli.streams.workers import Workers
 
 ROUNDING = 1e-5  # of a scaled value or of the rows' spread; far more than float32 loses
 
 
-def difference(path: Path, data: Data, memory: int) -> str:
-    """The first one in words, or nothing if the source reads as it did."""
+def difference(
+    path: Path, settings: Settings, memory: int, scratch: Scratch, workers: Workers
+) -> str:
+    """The first one in words, or nothing if the source reads as it did and is still accepted."""
+    data = settings.data
     with reading(path) as reader:
         try:
-            schema, blocks = open_source(data)
-            found = next(_differences(reader, schema, tracked(blocks, "reading")), "")
+            schema, blocks = open_source(data, memory)
+            if found := next(_differences(reader, schema, tracked(blocks, "reading")), ""):
+                return f"release 0.1.0 read the data differently: {found}"
+            shards = plan_source(data, memory)
+            Preparation(shards, settings, listed(data.path)).read(scratch, workers)
         except DamagedError:
             raise
         except InputError as error:
-            return f"release 0.1.0 read data that is now refused ({str(error).rstrip('.')})"
-    return found and f"release 0.1.0 read the data differently: {found}"
+            return f"release 0.1.0 took data that is now refused ({str(error).rstrip('.')})"
+    return ""
 
 
 def _differences(reader: Reader, schema: Schema, blocks: Iterable[Block]) -> Iterator[str]:

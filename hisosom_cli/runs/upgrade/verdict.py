@@ -4,6 +4,7 @@ The source is read again and compared. The verdict is kept in the folder, so tha
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,7 @@ from hisosom_cli.runs.steps import CONTENT, Step, changes
 from hisosom_cli.runs.upgrade.origin import record_of
 
 _MISSING = "data.missing"  # 0.1.0 had no such setting, and took every number as it stood
+Reread = Callable[[], str]  # says how the source now differs from data.h5, if it does
 
 
 def _read(folder: RunFolder) -> dict[str, Any]:
@@ -35,29 +37,27 @@ def is_released(data: Meta) -> bool:
 
 
 def data_step(
-    step: Step, folder: RunFolder, stored: Meta, content: Content | None, memory: int | None
+    step: Step, folder: RunFolder, stored: Meta, content: Content | None, reread: Reread | None
 ) -> Step:
-    """`step`, judged against a released data.h5. Without `memory`, the source is not read again."""
+    """`step`, judged against a released data.h5. Without `reread`, an earlier verdict stands."""
     wanted = step.own | {_MISSING: step.own[_MISSING] or "auto"}
     if content and stored["own"][CONTENT] in content.known_as:
         wanted[CONTENT] = stored["own"][CONTENT]
     if why := changes(stored["own"], wanted):
         return step._replace(outdated=why)
-    if content and (why := _misreading(folder, stored, content, memory)):
+    if content and (why := _misreading(folder, stored, content, reread)):
         return step._replace(outdated=why)
     return step._replace(own=stored["own"], fingerprint=stored["fingerprint"])
 
 
-def _misreading(folder: RunFolder, stored: Meta, content: Content, memory: int | None) -> str:
+def _misreading(folder: RunFolder, stored: Meta, content: Content, reread: Reread | None) -> str:
     record = _read(folder)
     subject = digest_of(stored["digest"], content.digest, content.data.missing)
     known = record.get("subject") == subject
     # A refusal is not relied on, since a library or more memory may have been provided since.
-    if memory is not None and not (known and record.get("why") == ""):
-        from hisosom_cli.runs.upgrade.rereading import difference
-
+    if reread and not (known and record.get("why") == ""):
         log.info("data.h5 is from release 0.1.0; checking once that its source reads the same")
-        why = difference(folder.artifact("data"), content.data, memory)
+        why = reread()
         content.check_unchanged()
         record, known = {"subject": subject, "why": why}, True
         _write(folder, record)
