@@ -41,7 +41,8 @@ def cramped(monkeypatch):
     for name in "PROGRAM_BYTES", "LEAST_MEMORY":
         monkeypatch.setattr(resources, name, 0)
     monkeypatch.setattr(resources, "JOB_BYTES", 1)
-    monkeypatch.setattr(resources.Resources, "left", lambda _: 1 << 40)
+    monkeypatch.setattr(resources.Resources, "left", lambda self: self.room)
+    monkeypatch.setattr(resources.Resources, "require", lambda *_: None)
 
 
 def command_line(*arguments):

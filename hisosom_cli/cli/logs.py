@@ -6,6 +6,8 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -54,6 +56,17 @@ def configure(*, quiet: bool = False, as_json: bool = False) -> None:
     # Libraries' warnings would break a log of JSON lines.
     logging.captureWarnings(as_json)
     logging.getLogger("py.warnings").handlers = [handler]
+
+
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """For a call within a call, which configures the log for itself."""
+    handlers, level = log.handlers, log.level
+    try:
+        yield
+    finally:
+        log.handlers = handlers
+        log.setLevel(level)
 
 
 def show_usage_error(error: click.ClickException) -> None:

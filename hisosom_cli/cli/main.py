@@ -9,14 +9,16 @@ from typing import NoReturn
 
 import click
 
-from hisosom_cli.cli import answers, files, logs, pictures, signals, sweep, training
+from hisosom_cli.cli import answers, compiling, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
 from hisosom_cli.runs.failures import EXPLAINED, explained
 from hisosom_cli.version import __version__
 
 OWN_PROCESS = "own process"  # nobody else's allocations are affected by our settings
-COMMANDS = [c for part in (training, answers, files, pictures, sweep) for c in part.COMMANDS]
+COMMANDS = [
+    c for part in (training, answers, files, pictures, sweep, compiling) for c in part.COMMANDS
+]
 
 
 class InOrder(click.Group):

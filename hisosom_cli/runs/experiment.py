@@ -12,6 +12,8 @@ import yaml
 from hisosom_cli.errors import DamagedError, InputError, listed
 from hisosom_cli.hierarchy.fit import Stages
 from hisosom_cli.hierarchy.level import Training
+from hisosom_cli.hierarchy.passes.sorting import RouteCache
+from hisosom_cli.hierarchy.root import RootGraph
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
 from hisosom_cli.io.atomic import replacing
@@ -32,7 +34,7 @@ from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.upgrade import origin, verdict
 from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import ArrayRows, RowSource, bytes_a_row
+from hisosom_cli.streams.rows import ArrayRows, RowSource
 from hisosom_cli.streams.workers import Threads, Workers
 
 CHECKED_BY_CALLER = 1 << 28  # bytes; that takes less time than workers need to start
@@ -52,6 +54,8 @@ class Experiment:
     current: dict[str, Meta] = field(default_factory=dict)
     trees: dict[int, Tree] = field(default_factory=dict)  # the deepest so far, by its level
     held_rows: ArrayRows | None = None
+    graph: RootGraph | None = None  # from when it is made until the root is
+    _routes: RouteCache = field(default_factory=RouteCache)
     _remembered: bool = False
 
     @cached_property
@@ -189,7 +193,7 @@ class Experiment:
             return
         if "data" in self.current and "level-1" not in self.current:
             _ = self.start  # settings that do not go with it must not be remembered
-            memory.check_root(self.settings, self.rows().count, self.rows().width, self.resources)
+            memory.check_root(self.settings, self.data, self.resources, frozenset(self.current))
         self.remember(self.settings)
 
     def remember(self, settings: Settings) -> None:
@@ -231,20 +235,25 @@ class Experiment:
         return self.held_rows or self.stored_rows("train")
 
     def can_hold(self, data: DataFacts) -> bool:
-        """Whether there is room for the training rows, a sorted copy of them, and the rest."""
-        return data.rows.train * bytes_a_row(data.width, data.dtype) <= self.resources.room // 4
+        return memory.can_hold(self.settings, data, self.resources)
 
-    def scratch(self, remote: bool) -> FolderScratch:
-        """Workers in other processes see only files."""
-        room = self.resources.room
-        return FolderScratch(self.folder.work_folder(), room, 0 if remote else room // 3)
+    def scratch(self, remote: bool, reserved: float = 0) -> FolderScratch:
+        """With what is left beside `reserved` bytes. Workers in other processes see only files."""
+        room = max(0, int(self.resources.left() - reserved))
+        held = 0 if remote else int(memory.HELD_SHARE * room)
+        return FolderScratch(self.folder.work_folder(), room, held)
 
-    def training(self) -> Training:
+    def training(self, reserved: float = 0) -> Training:
+        """For a stage that needs `reserved` bytes for itself."""
         workers = self.workers()
-        if not (workers.remote or self.held_rows) and self.can_hold(self.data):
+        if workers.remote or not memory.can_hold(
+            self.settings, self.data, self.resources, reserved
+        ):
+            self.held_rows, self._routes = None, RouteCache()
+        elif not self.held_rows:
             self.held_rows = ArrayRows.of(self.rows())
-        rows = self.stored_rows("train") if workers.remote else self.rows()
-        return Training(rows, self.data.power, self.settings, workers, self.scratch(workers.remote))
+        scratch = self.scratch(workers.remote, reserved)
+        return Training(self.rows(), self.data.power, self.settings, workers, scratch, self._routes)
 
     def tree(self, level: int) -> Tree:
         """Of the current levels down to `level`."""

@@ -119,12 +119,12 @@ def _remove_orphans(run: Experiment) -> None:
 def _add_level(run: Experiment, level: int, step: Step, patches: Patches) -> None:
     tree, packing = run.tree(level - 1), Packing.of(run.data)
     patches, start = run.stages.start_level(tree, patches, run.settings)
-    memory.check_level(tree, patches, sizes.map_options(run.settings), run.resources)
+    need = memory.check_level(tree, patches, sizes.map_options(run.settings), run.resources)
     run.accept()
     checkpoints = FolderCheckpoints(run.folder.scratch, step, packing)
     with run.making(step) as (writer, meta):
         made: deque[Nodes] = deque(maxlen=1)  # the level's own nodes, with no padding of y
-        tree, facts = fit_level(run.training(), tree, patches, checkpoints, made.append, start)
+        tree, facts = fit_level(run.training(need), tree, patches, checkpoints, made.append, start)
         writer.put_all(packing.packed(made.pop()), "nodes/")
         run.trees, meta["content"] = {level: tree}, as_json(facts)
     run.report(step.name, summary(facts))

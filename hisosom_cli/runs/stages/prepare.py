@@ -39,7 +39,7 @@ def store_data(run: Experiment) -> None:
         table = preparation.read(run.scratch(workers.remote), workers, ids=True)
         nightly.check_rows(run, table.rows.count)
         facts, transforms = preparation.fit(table, workers)
-        memory.check_root(run.settings, facts.rows.train, facts.width, run.resources)
+        memory.check_root(run.settings, facts, run.resources)
         meta["files"] = [str(path) for path in source_files(data)]
         meta["content"], writer.version = as_json(facts), facts.format_version
         if facts.schema.id:

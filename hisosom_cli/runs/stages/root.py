@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hisosom_cli.hierarchy import root, sizes
+from hisosom_cli.hierarchy import root
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.io.facts import as_json
 from hisosom_cli.io.model_file import Packing, add_nodes
@@ -21,9 +21,8 @@ def graph(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        sample, edges, neighbours, copies = run.stages.build_graph(
-            run.rows(), run.settings, run.workers()
-        )
+        run.graph = run.stages.build_graph(run.rows(), run.settings, run.workers())
+        sample, edges, neighbours, copies = run.graph
         writer.put_all({"x": sample.x, "weight": sample.weight, "row": sample.first})
         writer.add_all({"offsets": edges.offsets, "target": edges.target, "length": edges.length})
         meta["content"] = {
@@ -55,7 +54,7 @@ def embed(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        y, facts = run.stages.embed(_stored_graph(run), run.settings)
+        y, facts = run.stages.embed(run.graph or _stored_graph(run), run.settings)
         writer.put_all({"y": y})
         writer.add("eigenvalues", np.array(facts.eigenvalues))
         writer.add("residual_variance", np.array(facts.residual_variance))
@@ -71,14 +70,9 @@ def train(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        sample = _stored_graph(run).sample
+        sample, run.graph = (run.graph or _stored_graph(run)).sample, None
         with reading(run.folder.artifact("embedding")) as reader:
             sample_y = reader.read("y")
-        growing = run.settings.train.algorithm == "ghsom"
-        if not (growing or run.start) and sizes.root_nodes(run.settings, run.data.rows.train) > len(
-            sample.x
-        ):
-            log.info("the graph has only %d distinct points, which bounds the map", len(sample.x))
         tree, facts = run.stages.fit_root(run.training(), sample, sample_y)
         add_nodes(writer, tree.nodes, Packing.of(run.data))
         run.trees, meta["content"] = {1: tree}, as_json(facts)

@@ -59,8 +59,8 @@ class _EntrySession(Session):
 
 def _with_kept_defaults(entry: Entry, folder: Path) -> Entry:
     data = entry.settings.data
-    kept = kept_defaults(RunFolder(folder / entry.name))
-    values = {name: value for (_, name), value, _ in kept if name not in data.model_fields_set}
+    kept = {key[-1]: value for key, value, _ in kept_defaults(RunFolder(folder / entry.name))}
+    values = {name: value for name, value in kept.items() if name not in data.model_fields_set}
     data = Data.model_validate(data.model_dump(exclude_unset=True) | values)
     return entry._replace(settings=entry.settings.model_copy(update={"data": data}))
 
