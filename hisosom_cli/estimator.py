@@ -44,7 +44,7 @@ class HISOSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         refine: Sequence[int | str] | str = "auto",
         *,
         dim: int | str = "auto",
-        scale: str = "none",
+        scale: str = "auto",
         settings: Mapping[str, Any] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,

@@ -6,37 +6,38 @@ Choose settings with `--views random`, which leaves the test grid unseen.
 """
 
 import argparse
-import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from hands import figures
 from hands.marks import Marker
-from hands.models import hisosom, methods
+from hands.models import methods
 
-TASKS = {"pick": ("--gesture", "pick"), "all": ()}
+from hisosom_cli.datasets.hands import GESTURES, hand_table
+
+TASKS = {"pick": ("pick",), "all": GESTURES}
 TOPS = np.array([1, 5, 10])
 DRAWN_TOP = 20
 RECALL_TOP = 1000
 JITTER = 5
-RANDOM_VIEWS = ("--n-samples", 861, "--seed", 1)
+RANDOM_VIEWS = {"n_samples": 861, "seed": 1}
 
 
-def generated(task: str, path: Path, *options: object) -> Path:
-    hisosom("generate", "--name", "hands", *TASKS[task], *options, "-o", path)
-    return path
+def generated(task: str, views: str, **options: float) -> pa.Table:
+    options |= RANDOM_VIEWS if views == "random" else {}
+    return pa.concat_tables(pa.table(hand_table([name], views, **options)) for name in TASKS[task])
 
 
-def experiment(task: str, views: str, work: Path, images: Path | None) -> None:
-    asked = ("--views", views, *(RANDOM_VIEWS if views == "random" else ()))
-    train = generated(task, work / "train.parquet")
-    test = generated(task, work / "test.parquet", *asked)
-    shaken = generated(task, work / "jitter.parquet", *asked, "--jitter", JITTER)
+def experiment(task: str, views: str, images: Path | None) -> None:
+    train, test = generated(task, "train"), generated(task, views)
+    shaken = generated(task, views, jitter=JITTER)
     top = DRAWN_TOP if images else TOPS[-1]
     plain, distinct, curves = {}, {}, {}
     print(f"| {task}: top 1 / 5 / 10 | nodes | plain | distinct | distinct, {JITTER}° jitter |")
     print("|---|---|---|---|---|")
-    for name, model in methods(task, train, work):
+    for name, model in methods(task, train):
         marker = Marker(model, test)
         plain[name], distinct[name] = (marker.retrieval_rate(top, d) for d in (False, True))
         rates = plain[name], distinct[name], Marker(model, shaken).retrieval_rate(TOPS[-1], True)
@@ -59,9 +60,9 @@ def main() -> None:
     parser.add_argument("--views", choices=["test", "random"], default="test")
     parser.add_argument("--only", choices=list(TASKS), help="one gesture, or all 15")
     given = parser.parse_args()
+    warnings.filterwarnings("ignore", "The rows")  # the baselines record no error to compare with
     for task in [given.only] if given.only else TASKS:
-        with tempfile.TemporaryDirectory() as work:
-            experiment(task, given.views, Path(work), given.images if task == "pick" else None)
+        experiment(task, given.views, given.images if task == "pick" else None)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from conftest import PROJECT
+
+import hisosom_cli as hs
 
 
 def blocks(text, language):
@@ -73,5 +76,5 @@ def test_the_pick_model_finds_the_view(cli, monkeypatch):
     monkeypatch.syspath_prepend(PROJECT / "scripts")
     from hands.marks import Marker
 
-    marker = Marker(Path("runs/hands/dense.h5"), Path("runs/hands/test.parquet"))
+    marker = Marker(hs.load("runs/hands/dense.h5"), pq.read_table("runs/hands/test.parquet"))
     np.testing.assert_allclose(marker.retrieval_rate(10, distinct=True), rates, atol=0.01)

@@ -113,7 +113,7 @@ def test_kept_columns_come_through_as_they_were(run):
     run("query", "-i", "one.csv", "-i", "two.csv", "-k", 2, "--keep", "site,a", "-o", "m.parquet")
     found, table = pd.read_parquet("m.parquet"), blobs()
     assert found.site.tolist() == table.site.repeat(2).tolist()
-    assert found.a.tolist() == table.a.repeat(2).tolist() and "x_a" in found
+    assert found.a.tolist() == table.a.repeat(2).tolist() and "b" not in found
     assert found.file.tolist() == ["one.csv"] * 1200 + ["two.csv"] * 600
     run("query", "-i", "one.csv", "--keep", "all", "-o", "m.h5")
     with h5py.File("m.h5") as file:

@@ -1,11 +1,13 @@
 """The Python API: the same results as the commands, from arrays and data frames."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import PROJECT
 from runs import Run
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -135,3 +137,13 @@ def test_the_estimator_in_a_pipeline_and_a_grid_search():
     assert search.best_params_ == {"hisosom__nodes": 30}
     assert np.abs(search.inverse_transform(search.transform(x)) - x).mean() < 0.02
     assert len(set(search.predict(x))) > 25
+
+
+def test_the_examples_in_the_docs_run(cli):
+    page, scope = (PROJECT / "docs/python.md").read_text(), {}
+    for example in re.findall(r"```python\n(.+?)```", page, re.DOTALL):
+        exec(example, scope)
+    assert scope["found"].node.shape == (5000, 3) and len(set(scope["clusters"])) == 5
+    assert not np.isnan(scope["filled"]).any() and len(set(scope["nodes"])) > 16
+    for method in re.findall(r"`(\w+)\(", page.split("## The model")[1]):
+        assert callable(getattr(hs.Model, method))

@@ -77,7 +77,11 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 @click.option("-k", type=COUNT, default=1, metavar="K", help="Matches for each row. [default: 1]")
 @options.known_option
 @click.option("--complete", is_flag=True, help="Fill in each row's unknown cells.")
-@click.option("--details", is_flag=True, help="Add each match's path, z and example to an .h5.")
+@click.option(
+    "--details",
+    is_flag=True,
+    help="Add each match's path, z and example to an .h5, or its vector to a table.",
+)
 @click.option("--score", is_flag=True, help="Add how strange each row is, its p, and why.")
 @click.option(
     "--keep",

@@ -1,22 +1,20 @@
 """Which matches are correct: those with the right gesture, seen from within 15 degrees."""
 
-from pathlib import Path
-
-import h5py
 import numpy as np
+import pyarrow as pa
 
-from hands.models import hisosom, read_rows
-from hisosom_cli.io.model_file import read_model
+from hands.models import read_rows
+from hisosom_cli import Model
 
 COSINE = np.cos(np.radians(15))
 DISTINCT = 0.15  # a chord of 8.6 degrees
 
 
 class Marker:
-    """One model on one file. A node is a mean of views, so its view is made a unit vector again."""
+    """One model on one table. A node is a mean of views, so it is made a unit vector again."""
 
-    def __init__(self, path: Path, rows: Path) -> None:
-        self.path, self.rows, model = path, rows, read_model(path)
+    def __init__(self, model: Model, rows: pa.Table) -> None:
+        self.model, self.rows = model, rows
         x, self.label = read_rows(model, rows)
         self.view, self.ids = x[:, model.data.groups["view"]], model.tree.at_level(model.tree.depth)
         view = model.describe(np.arange(len(model.tree.nodes.x))).x[:, model.data.groups["view"]]
@@ -25,11 +23,8 @@ class Marker:
 
     def correct(self, top: int, distinct: bool) -> np.ndarray:
         """(rows, top), given the features alone."""
-        matches = self.rows.with_suffix(".matches.h5")
-        asked = ["-i", self.rows, "--known", "features", "-k", top, "-o", matches]
-        hisosom("query", "--model", self.path, *asked, *["--distinct", DISTINCT] * distinct)
-        with h5py.File(matches) as file:
-            node = file["node"][:]
+        apart = DISTINCT if distinct else None
+        node = self.model.query(self.rows, int(top), known="features", distinct=apart).node
         near = np.einsum("nkc,nc->nk", self.node_view[node], self.view) >= COSINE
         return near & (self.node_label[node] == self.label[:, None]) & (node >= 0)
 

@@ -31,7 +31,7 @@ class Question(NamedTuple):
     k: int = 1
     known: tuple[str, ...] = ()
     complete: bool = False
-    details: bool = False  # for HDF5; a table always has them
+    details: bool = False  # a table always has them, but for the vectors
     score: bool = False
     keep: tuple[str, ...] = ()
 
@@ -42,15 +42,12 @@ class _Query:
     question: Question
     method: Method
     hdf5: bool
+    vectors: bool  # whether a table has the nodes' vectors
+    id_is_kept: bool  # under that name, so that it need not be there twice
     files: np.ndarray | None  # each shard's name, if they are wanted
 
-    @property
-    def _shows_vectors(self) -> bool:
-        """A table would repeat thousands of zeros for each match of a sparse model."""
-        return self.hdf5 or self.question.complete or not self.model.schema.sparse
-
     def writer(self, path: Path | None) -> AbstractContextManager[ResultWriter]:
-        return common.model_writer(self.model, path, self._shows_vectors)
+        return common.model_writer(self.model, path, self.hdf5 or self.vectors)
 
     def answer(self, start: int, block: Block) -> tuple[Any, Arrays, Notes]:
         model, question, method = self.model, self.question, self.method
@@ -63,6 +60,8 @@ class _Query:
             completed = model.complete(x, level=method.level, beam=method.beam)
         kept = {} if self.files is None else {FILE: self.files[[block.file]].repeat(len(found))}
         kept, keys = kept | (block.kept or {}), row_keys(start, block)
+        if self.id_is_kept:
+            keys.pop("id")
         blank = start + np.flatnonzero(found.node[:, 0] < 0)
         notes = Notes(len(blank), int(blank[:1].sum()), unseen, found.misfit)
         if self.hdf5:
@@ -73,7 +72,7 @@ class _Query:
         row, rank = np.nonzero((found.node >= 0) | (np.arange(found.node.shape[1]) == 0))
         lines: dict[str, Any] = _lines_of(keys, row) | self._matches(found, row, rank)
         lines |= _lines_of({name: _gaps_masked(column) for name, column in by_row.items()}, row)
-        if self._shows_vectors:
+        if self.vectors:
             vectors = model.describe(found.node[row, rank]).x
             if completed is not None:
                 given = asking.dense(x)[row]
@@ -123,12 +122,14 @@ def query(
     model.tree.checked_level(method.level)
     question = question._replace(k=min(question.k, len(model.tree.nodes.x)))
     keep, with_file = _kept_columns(model, question.keep)
-    width = (
-        model.data.width if model.schema.sparse and not question.complete else len(model.columns)
-    )
-    each = question.k * (3 if is_hdf5(output) and not question.details else width + LINE_VALUES)
-    each += (COMPLETION_VALUES + width) * question.complete + len(model.columns) * question.score
+    # Beside the user's own columns or a score, and by the thousand, vectors are only in the way.
+    plain = not (question.keep or question.score or model.schema.sparse)
+    vectors, width = plain or question.details or question.complete, len(model.columns)
+    brief = is_hdf5(output) and not question.details
+    each = question.k * (3 if brief else width * vectors + LINE_VALUES)
+    each += (COMPLETION_VALUES + width) * question.complete + width * question.score
     source = common.opened(session, model, given, question.known, BLOCK_VALUES // each, keep)
     files = source.file_names() if with_file or (keep and source.n_shards > 1) else None
-    answerer = _Query(model, question, method, is_hdf5(output), files)
+    twice = source.plan.schema.id == "id" and "id" in source.plan.kept and not is_hdf5(output)
+    answerer = _Query(model, question, method, is_hdf5(output), vectors, twice, files)
     common.tell(written(session, answerer, source, output, "query"), given)
