@@ -1,5 +1,10 @@
 """The exact search, by every route, against brute force in NumPy."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
@@ -7,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, brute_force, cloud, sheet
 
 from hisosom_cli.neighbors import nearest
+from hisosom_cli.neighbors.numba_internals import cpu_features
 from hisosom_cli.neighbors.search import NodeIndex
 
 
@@ -29,6 +35,8 @@ KINDS = {
     "tight clusters": lambda n, seed: blobs(100 * cloud(10, 20), n // 10, seed, 0.01),
     "one loud column": lambda n, seed: cloud(n, 12, seed) * np.float32([1e4] + [1] * 11),
     "heavy tails": lambda n, seed: heavy_tails(n, 66, seed),
+    "few axes": lambda n, seed: cloud(n, 6, seed) @ cloud(6, 170) + cloud(n, 170, seed) / 20,
+    "few axes and huge values": lambda n, seed: with_huge_values(cloud(n, 3, seed) @ cloud(3, 170)),
     "tiny": lambda n, seed: cloud(n, 20, seed) * np.float32(1e-25),
     "a few huge values": lambda n, seed: with_huge_values(cloud(n, 20, seed)),
 }
@@ -58,6 +66,7 @@ def test_a_model_is_searched_exactly_under_any_mask(kind):
     for k in 1, 7, 40, 200:
         found = index.nearest(rows, k)
         assert_brute_force(found, rows, x, ids)
+        assert_array_equal(index.nearest(rows[:60], k), [column[:60] for column in found])
         # The same bits from sorted and unsorted nodes, whatever the other rows and k.
         assert_array_equal(found.distance[50:70, :7], first.distance[:, :k])
 
@@ -105,3 +114,29 @@ def test_a_span_of_prepared_rows_gives_their_answers(columns):
     x, nodes = cloud(100, columns, holes=0.01), cloud(40, columns, 1)
     part = numba.njit(lambda rows: nearest.span(rows, 32, len(rows.x) - 9))(nearest.prepare(x))
     assert_array_equal(nearest.bmus(part, nodes), nearest.bmus(nearest.prepare(x[32:91]), nodes))
+
+
+def answers_of_each_route():
+    answers = []
+    for kind in "ties", "few axes", "heavy tails":
+        x, rows = KINDS[kind](700, 0), KINDS[kind](300, 1)
+        for holes in 0, 0.2:
+            rows[np.isnan(cloud(*rows.shape, holes=holes))] = np.nan
+            answers += NodeIndex(x).nearest(rows, 5)
+    return np.concatenate(answers)
+
+
+def test_every_cpu_gives_the_same_bits(tmp_path):
+    targets = {"generic": ""} | ({"haswell": "+avx2,+fma"} if "avx2" in cpu_features() else {})
+    script = "import sys, test_search as t; t.np.save(sys.argv[1], t.answers_of_each_route())"
+    children = [
+        subprocess.Popen(
+            [sys.executable, "-c", script, tmp_path / name],
+            cwd=Path(__file__).parent,
+            env=os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features},
+        )
+        for name, features in targets.items()
+    ]
+    assert [child.wait() for child in children] == [0] * len(targets)
+    for name in targets:
+        assert_array_equal(np.load(tmp_path / f"{name}.npy"), answers_of_each_route())

@@ -36,7 +36,6 @@ from hisosom_cli.neighbors.simd import (
 )
 
 PREFETCH_ROWS = 2  # rows are taken out of order, so the CPU cannot foresee the next
-CACHED_GROUPS = 64  # a tree with more groups of boxes than this does not stay in the cache
 
 
 class Probe(NamedTuple):
@@ -98,10 +97,15 @@ def _closest(probe: Probe, tier: int, bits: int) -> int:
 
 
 @leaf
-def _descend(boxes: Boxes, probe: Probe, known: int, left: np.ndarray, best: Best) -> None:
-    """Depth first, nearest box first. `left` holds each tier's boxes that are still to be seen."""
-    tier, g = len(boxes.sizes) - 1, 0
-    left[tier] = _open(boxes, tier, g, probe, known)
+def _descend(
+    boxes: Boxes, probe: Probe, known: int, home: int, left: np.ndarray, best: Best
+) -> None:
+    """Depth first from the `home` group, nearest box first. `left` has each tier's unseen boxes."""
+    tier, g = 0, home
+    left[0] = _open(boxes, 0, home, probe, known)
+    for above in range(1, len(boxes.sizes)):
+        home, lane = home // LANES, home % LANES
+        left[above] = _open(boxes, above, home, probe, known) & ~(1 << lane)
     while tier < len(boxes.sizes):
         bounds = load(probe.lanes, (tier + 1) * LANES)
         bits = left[tier] & ~less_bits(splat(probe.value, worst(best, 0)), bounds)
@@ -117,8 +121,24 @@ def _descend(boxes: Boxes, probe: Probe, known: int, left: np.ndarray, best: Bes
             left[tier] = _open(boxes, tier, g, probe, known)
 
 
+@leaf
+def _prefetch_group(boxes: Boxes, g: int) -> None:
+    d = boxes.cells.shape[1]
+    for t in range(g * LANES, (g + 1) * LANES):
+        prefetch(boxes.ids, t * LANES)
+        for c in range(d):
+            prefetch(boxes.cells, (t * d + c) * LANES)
+
+
 @kernel
-def _walk(boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found: Matches) -> None:
+def _walk(
+    boxes: Boxes,
+    rows: np.ndarray,
+    home: np.ndarray,
+    order: np.ndarray,
+    probe: Probe,
+    found: Matches,
+) -> None:
     left, best = (
         np.empty(len(boxes.sizes), np.int64),
         new_best(np.int64(1), found.node.shape[1], np.int64(LANES)),
@@ -126,18 +146,21 @@ def _walk(boxes: Boxes, rows: np.ndarray, order: np.ndarray, probe: Probe, found
     for turn in range(len(order)):
         i, ahead = order[turn], order[min(turn + PREFETCH_ROWS, len(order) - 1)]
         prefetch(rows, ahead * rows.shape[1])
+        if home[ahead] != home[order[min(turn + PREFETCH_ROWS - 1, len(order) - 1)]]:
+            _prefetch_group(boxes, home[ahead])
         for rank in 0, best.k - 1:
             prefetch(found.node, ahead * best.k + rank)
             prefetch(found.distance, ahead * best.k + rank)
         clear(best, 0)
         known = _load_row(rows, i, probe)
         if known:
-            _descend(boxes, probe, known, left, best)
+            _descend(boxes, probe, known, home[i], left, best)
         write(best, 0, found, i)
 
 
 @kernel
 def _home_groups(boxes: Boxes, rows: np.ndarray, probe: Probe) -> np.ndarray:
+    """The group of 16 tiles that each row reaches by always taking the nearest box."""
     home = np.zeros(len(rows), np.int64)
     for i in range(len(rows)):
         known = _load_row(rows, i, probe)
@@ -149,9 +172,8 @@ def _home_groups(boxes: Boxes, rows: np.ndarray, probe: Probe) -> np.ndarray:
 
 def search_boxes(boxes: Boxes, rows: np.ndarray, found: Matches) -> None:
     """Fill `found` with squared distances for float64 `rows`; node -1 where nothing is known."""
-    n, d = rows.shape
+    d = rows.shape[1]
     probe = Probe(np.empty(d), np.empty(d, np.int64), np.empty((len(boxes.sizes) + 1, LANES)))
-    order = np.arange(n)
-    if n > len(boxes.low) > CACHED_GROUPS:  # near rows, taken together, find their boxes cached
-        order = group(_home_groups(boxes, rows, probe), len(boxes.low))[0]
-    _walk(boxes, rows, order, probe, found)
+    home = _home_groups(boxes, rows, probe)
+    order = group(home, len(boxes.low))[0]  # near rows, taken together, find their nodes cached
+    _walk(boxes, rows, home, order, probe, found)

@@ -2,7 +2,8 @@
 
 The nodes are grouped into cells, each with a centre and a radius. Rows are taken in the order of
 their nearest cells, whose nodes bound a row's k-th distance. The triangle inequality then rules out
-a cell whose centre lies farther from the row than that distance plus the cell's radius.
+a cell whose centre lies farther from the row than that distance plus the cell's radius. What is
+left may be thinned by its `sketch`.
 """
 
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import Matches, write
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS
 from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, Block, estimate, new_block
-from hisosom_cli.neighbors.screen.quantise import ERROR, NodeCodes, RowCodes
+from hisosom_cli.neighbors.screen.quantise import ERROR, ROW_LEVELS, NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.scan import Pair, Room, new_room, search_panels, start_block
 from hisosom_cli.neighbors.screen.shortlist import bound_reach, may_lie_in, norm_bounds
+from hisosom_cli.neighbors.screen.sketch import Sketch, sketched, within_reach
 from hisosom_cli.neighbors.simd import (
     LANES,
     if_less,
@@ -89,10 +91,12 @@ class _Route(NamedTuple):
 
     balls: NodeCodes
     ball_panels: np.ndarray  # all of them
-    block: Block  # for the balls' estimates
+    block: Block  # for the estimates of the balls, and of the sketches
     offsets: np.ndarray
     listed_by: np.ndarray  # the last block that listed each panel
     panels: np.ndarray  # the list
+    row_sketches: RowCodes  # empty if there are none
+    node_sketches: NodeCodes
 
 
 @leaf
@@ -109,13 +113,12 @@ def _list(route: _Route, listed: int, block: int, first: int, end: int) -> int:
 def _list_reachable(rows: RowCodes, count: int, route: _Route, reach: np.ndarray, at: Any) -> int:
     """Add the panels of each cell that may hold a node within some row's `reach`."""
     (listed, number), block = at, route.block
-    for r in range(count):
-        reach[r] += rows.facts[block.rows[r], ERROR]
     estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
     for panel in route.ball_panels:
         bits = 0
         for r in range(count):
-            ball = reach[r], norm_bounds(rows, block.rows[r])[0]
+            i = np.uint64(block.rows[r])
+            ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
             start = r * block.estimates.shape[1] + panel * PANEL
             bits |= may_lie_in(ball, block, start, route.balls, panel)
         while bits:
@@ -140,6 +143,12 @@ def _scan_blocks(
         estimate(rows, count, nodes, near, np.int64(0), block)
         bound_reach(rows, count, nodes, near, block, k, lists)
         listed = _list_reachable(rows, count, route, lists.reach, (listed, start))
+        if len(route.row_sketches.codes) and listed - len(near) <= MOST_PANELS:
+            rest, sketches = route.panels[len(near) : listed], route.row_sketches
+            kept = within_reach(
+                sketches, count, route.node_sketches, rest, route.block, lists.reach
+            )
+            listed = len(near) + kept
         search_panels(pair, count, route.panels[:listed], len(near), room, np.bool_(True))
         screened += count * listed
         for r in range(count):
@@ -170,7 +179,12 @@ def _find_homes(rows: RowCodes, route: _Route, home: np.ndarray) -> None:
 
 @kernel
 def scan_cells(
-    pair: Pair, kind: np.ndarray, balls: NodeCodes, offsets: np.ndarray, found: Matches
+    pair: Pair,
+    kind: np.ndarray,
+    balls: NodeCodes,
+    offsets: np.ndarray,
+    sketch: Sketch,
+    found: Matches,
 ) -> float:
     """As `scan`, and returns the share of the nodes that were screened.
 
@@ -180,7 +194,12 @@ def scan_cells(
     every, lists = first_numbers(len(balls.panel_error)), np.empty((2, count + 1), np.int64)
     for panel in range(count):
         lists[0, panel] = -1
-    route = _Route(balls, every, new_block(size, len(every)), offsets, lists[0], lists[1])
+    codes, block = pair.row_codes, new_block(size, max(count, len(every)))
+    if len(sketch.axes.ids):
+        codes = sketched(codes, sketch.axes, np.int64(ROW_LEVELS))
+    else:
+        codes = RowCodes(codes.codes[:0], codes.facts, codes.masks, codes.columns)
+    route = _Route(balls, every, block, offsets, lists[0], lists[1], codes, sketch.nodes)
     home, key = np.empty(len(kind), np.int64), np.empty(len(kind), np.int64)
     _find_homes(pair.row_codes, route, home)
     for i in range(len(kind)):

@@ -7,7 +7,6 @@ import numpy as np
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.matches import Matches
 from hisosom_cli.neighbors.screen.cells import Cells, as_balls, scan_cells
-from hisosom_cli.neighbors.screen.dots import ROWS
 from hisosom_cli.neighbors.screen.quantise import (
     HOLES,
     ROW_LEVELS,
@@ -17,6 +16,7 @@ from hisosom_cli.neighbors.screen.quantise import (
     robust_centre,
 )
 from hisosom_cli.neighbors.screen.scan import Pair, scan
+from hisosom_cli.neighbors.screen.sketch import make_sketch, no_sketch
 
 MOST_SCREENED = 0.85  # where cells leave more of the nodes than this, they cost more than they save
 
@@ -46,7 +46,8 @@ class ScreenIndex:
         self._nodes = _Points(x, ids if cells is None else cells.ids, centre)
         if cells is not None:
             self._centres = _Points(cells.centres, np.arange(len(cells.centres)), centre)
-        self._cells_fail: set[tuple[int, bool]] = set()  # by k, and whether rows have gaps
+            self._sketch = make_sketch(x, cells.ids, centre)
+        self._cells_fail: set[tuple] = set()  # for which k, kinds of rows and numbers of them
 
     def search(self, rows: np.ndarray, found: Matches) -> None:
         """Fill `found` with squared distances for float64 `rows`; node -1 if nothing is known."""
@@ -55,7 +56,10 @@ class ScreenIndex:
         holes = len(codes.masks) > 0
         pair = Pair(rows, every, codes, self._nodes.x, self._nodes.codes(holes))
         # Rows with gaps take three times as long, and would slow the others in their block.
-        kind, case = codes.facts[:, HOLES].astype(np.int64), (found.node.shape[1], holes)
+        kind, case = (
+            codes.facts[:, HOLES].astype(np.int64),
+            (found.node.shape[1], holes, len(rows).bit_length()),
+        )
         if holes:
             kind[~codes.masks.any(axis=1)] = -1
             found.node[kind < 0] = -1
@@ -63,6 +67,7 @@ class ScreenIndex:
             scan(pair, group(kind, 2)[0], found, True)
             return
         balls = as_balls(self._centres.codes(holes), cells.radii)
-        screened = scan_cells(pair, kind, balls, cells.offsets, found)
-        if screened > MOST_SCREENED and len(rows) >= ROWS * len(cells.centres):
+        sketch = (None if holes else self._sketch) or no_sketch(balls)
+        screened = scan_cells(pair, kind, balls, cells.offsets, sketch, found)
+        if screened > MOST_SCREENED:
             self._cells_fail.add(case)

@@ -1,0 +1,111 @@
+"""Wide rows along a few principal axes of the nodes, to rule out panels at a fraction of the cost.
+
+A projection makes no distance longer, so a node whose sketch is too far from a row's is too far
+itself. Images and spectra keep most of their distances in a few axes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.neighbors.grouping import first_numbers
+from hisosom_cli.neighbors.jit import inner, kernel, outlined
+from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL, ROWS
+from hisosom_cli.neighbors.screen.estimate import Block, estimate, new_block
+from hisosom_cli.neighbors.screen.quantise import (
+    ERROR,
+    NORM,
+    ROW_LEVELS,
+    SCALE,
+    ZERO,
+    NodeCodes,
+    RowCodes,
+    interleave,
+    quantise,
+)
+from hisosom_cli.neighbors.screen.shortlist import may_lie_in, norm_bounds
+
+AXES = PANEL  # one panel of `byte_dots` projects a row on them all
+FEWEST_COLUMNS = 5 * AXES  # with fewer, the sketch's screen costs about what it saves
+LEAST_SHARE = 0.6  # of the nodes' variance; a sketch that holds less rules out next to nothing
+SAMPLED_NODES = 192  # that the axes are found from
+
+
+class Sketch(NamedTuple):
+    axes: NodeCodes  # empty for no sketch
+    nodes: NodeCodes
+
+
+@inner
+def sketched(rows: RowCodes, axes: NodeCodes, levels: int) -> RowCodes:
+    """The codes of rounded rows along the axes. Their errors include those of `rows`."""
+    n, first = len(rows.codes), first_numbers(np.int64(1))
+    block, along = new_block(np.int64(ROWS), np.int64(1)), np.empty((n, AXES), np.float32)
+    for start in range(0, n, ROWS):
+        count = min(ROWS, n - start)
+        for r in range(count):
+            block.rows[r] = start + r
+        estimate(rows, count, axes, first, np.int64(0), block)
+        for r in range(count):
+            for axis in range(AXES):
+                along[start + r, axis] = block.estimates[r, axis]
+    codes = quantise(along, first_numbers(n), np.zeros(AXES, np.float32), levels)
+    for i in range(n):
+        codes.facts[i, ERROR] += rows.facts[i, ERROR]
+    return codes
+
+
+@kernel
+def _sketched_nodes(nodes: RowCodes, ids: np.ndarray, axes: NodeCodes) -> NodeCodes:
+    return interleave(sketched(nodes, axes, np.int64(NODE_LEVELS)), ids, np.bool_(False))
+
+
+def no_sketch(like: NodeCodes) -> Sketch:
+    empty = like._replace(ids=like.ids[:0])
+    return Sketch(empty, empty)
+
+
+def make_sketch(x: np.ndarray, ids: np.ndarray, centre: np.ndarray) -> Sketch | None:
+    """Of the nodes `x[ids]`, if one would pay. Poor axes cost time, but change no answer."""
+    if x.shape[1] < FEWEST_COLUMNS:
+        return None
+    some = x[ids[:: -(-len(ids) // SAMPLED_NODES)]] - centre[: x.shape[1]].astype(np.float64)
+    some /= np.maximum(np.abs(some).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    variances, mixes = np.linalg.eigh(some @ some.T)
+    if not variances[-AXES:].sum() > LEAST_SHARE * variances.sum():
+        return None
+    vectors = np.ascontiguousarray(np.linalg.qr(some.T @ mixes[:, -AXES:])[0].T, x.dtype)
+    every = np.arange(AXES)
+    rounded = quantise(vectors, every, np.zeros_like(centre), NODE_LEVELS)
+    # Rounded, the axes are no longer orthonormal, so they are shrunk until they stretch nothing.
+    matrix = (rounded.codes - float(ZERO)) * rounded.facts[:, [SCALE]]
+    stretch = 1.0001 * np.linalg.eigvalsh(matrix @ matrix.T)[-1] ** 0.5
+    axes = interleave(rounded, every, False)
+    axes.facts[SCALE] /= -2 * stretch  # an estimate is the NORM less twice the dot product
+    axes.facts[NORM] = 0
+    return Sketch(axes, _sketched_nodes(quantise(x, ids, centre, ROW_LEVELS), ids, axes))
+
+
+@outlined
+def within_reach(
+    rows: RowCodes,
+    count: int,
+    nodes: NodeCodes,
+    panels: np.ndarray,
+    block: Block,
+    reach: np.ndarray,
+) -> int:
+    """Keep at the front of `panels` those that may hold a node within some row's `reach`."""
+    estimate(rows, count, nodes, panels, np.int64(0), block)
+    kept = 0
+    for slot in range(len(panels)):
+        panel, bits = panels[slot], 0
+        for r in range(count):
+            i = np.uint64(block.rows[r])
+            ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
+            bits |= may_lie_in(
+                ball, block, r * block.estimates.shape[1] + slot * PANEL, nodes, panel
+            )
+        panels[np.uint64(kept)] = panel
+        kept += bits != 0
+    return kept
