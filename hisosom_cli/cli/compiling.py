@@ -28,6 +28,7 @@ _TRAINING = (
     "-d {whole} -r {run}-online -s train.algorithm=online -s train.shape=3x4 graph embed train",
     "-d {whole} -r {run}-ghsom -s train.algorithm=ghsom -s train.nodes=9 graph embed train refine",
     "-d {gaps} -r {run}-axes -s data.reduce=2 -s data.scale=whiten graph",
+    "-d {sparse} -r {run}-sparse -s data.reduce=2 graph",
 )
 _ASKING = (
     "query -i {rows} -o {run}.h5 --score",
@@ -42,15 +43,17 @@ _ASKING = (
     "decode -i {run}-y.h5 -o {run}.h5 --from lattice",
     "export --rows -o {run}.h5",
     "export --embedding -o {run}.h5",
-    "export --interpolate 2 -o {run}.h5",
+    "export --interpolate 8 -o {run}-large.h5",
+    "query -i {whole} -o {run}.h5 --model {run}-large.h5",
     "plot -o {run}.png",
 )
 _HANDS = "generate --name hands --views random -n 1 --shaded -o"
 
 
 def _write_tables(stem: Path, precision: str, width: int, stored: str) -> dict[str, str]:
-    """A whole one and one with gaps, in the type `stored`, that train in `precision`."""
+    """A whole one, one with gaps and a sparse one, in the type `stored`, for `precision`."""
     import numpy as np
+    from scipy.sparse import csr_array, save_npz
 
     rng = np.random.default_rng(0)
     x = np.sin(rng.random((ROWS, 2)) @ rng.normal(size=(2, width)))
@@ -58,7 +61,8 @@ def _write_tables(stem: Path, precision: str, width: int, stored: str) -> dict[s
     tables = {"whole": x, "gaps": np.where(rng.random(x.shape) < GAP_SHARE, np.nan, x)}
     for name, table in tables.items():
         np.save(f"{stem}-{name}.npy", table.astype(stored))
-    return {name: f"{stem}-{name}.npy" for name in tables}
+    save_npz(f"{stem}.npz", csr_array(x.astype(stored)))
+    return {name: f"{stem}-{name}.npy" for name in tables} | {"sparse": f"{stem}.npz"}
 
 
 def _calls(folder: Path, precision: str) -> Iterator[list[str]]:
@@ -66,7 +70,7 @@ def _calls(folder: Path, precision: str) -> Iterator[list[str]]:
         run = folder / f"{precision}-{width}-{stored}"
         files = _write_tables(run, precision, width, stored)
         for line in *_TRAINING, *(f"-r {{run}} {line}" for line in _ASKING):
-            for rows in files.values() if "{rows}" in line else [None]:
+            for rows in (files["whole"], files["gaps"]) if "{rows}" in line else [None]:
                 yield [word.format(run=run, rows=rows, **files) for word in line.split()]
 
 

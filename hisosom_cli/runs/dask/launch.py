@@ -101,7 +101,7 @@ class Launcher:
         options |= {"protocol": "tls://", "dashboard": False, "security": security}
         try:
             scheduler = {"cls": _Scheduler, "options": options}
-            self.cluster = SpecCluster({}, scheduler, security=security)
+            self.cluster = SpecCluster({}, scheduler, security=security, scheduler_sync_interval=60)
         except RuntimeError as error:
             raise InputError(
                 f"Dask's scheduler cannot listen ({error.__cause__}). Set dask.host to an address "

@@ -37,16 +37,19 @@ from hisosom_cli.version import __version__
 
 POLL_SECONDS = 0.25
 CHECK_SECONDS = 1.0
-AHEAD = 4  # tasks submitted for each thread; results wait on the workers until they are read
+AHEAD = 3  # tasks submitted for each thread; results wait on the workers until they are read
 SMALL_TASK_BYTES = 1 << 17  # these travel with each item, which leaves Dask free to place it
 RETRIES = 2  # for a shared file system's passing faults
 # Each of Dask's tasks costs the scheduler milliseconds, so quick items are sent several at a time.
-BUNDLE_SECONDS = 0.5
+BUNDLE_SECONDS = 2.0
+LAST_BUNDLE_SECONDS = 0.25  # towards the end they shrink to this, so that all workers end together
 BUNDLE_BYTES = 1 << 22  # of items, or of results
 _OWN_CLUSTER = UNWATCHED | {
     "distributed.deploy.lost-worker-timeout": "1s",
     "distributed.scheduler.allowed-failures": 5,
-    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.scheduler.work-stealing-interval": "500ms",
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.client.scheduler-info-interval": "60s",
 }
 
 
@@ -74,13 +77,12 @@ class Cluster:
             if not told:
                 log.info("waiting up to %g s for a Dask worker", self._settings.wait)
                 told = True
+            with suppress(OSError):  # a timeout, or a loss that the next round reports
+                self._client.wait_for_workers(1, CHECK_SECONDS)
 
     def _threads(self) -> int:
-        """After a short wait for the first."""
         with suppress(OSError):
             if self._client.status == "running":
-                with suppress(TimeoutError):
-                    self._client.wait_for_workers(1, POLL_SECONDS)
                 return sum(self._client.nthreads().values())
         raise self._lost()
 
@@ -145,8 +147,9 @@ class Cluster:
             self.count = max(self.count, self._threads())
         left, waiting, size = len(items) if isinstance(items, Sized) else 0, iter(items), 1
         running: deque[tuple[Future, int]] = deque()
+        ahead = self.count  # until it is known how long an item takes
         while True:
-            while len(running) < AHEAD * self.count and (bundle := list(islice(waiting, size))):
+            while len(running) < ahead and (bundle := list(islice(waiting, size))):
                 if self._client.status != "running":
                     raise self._lost()
                 sent, left = sealed(bundle), left - len(bundle)
@@ -160,13 +163,15 @@ class Cluster:
             yield from done.results
             if done.refusal:
                 raise done.refusal
-            size = _bundle_size(done, max(item_bytes, len(answer.content)), left // self.count)
+            share, ahead = -(-left // self.count), AHEAD * self.count
+            size = _bundle_size(done, max(item_bytes, len(answer.content)), share)
 
 
-def _bundle_size(last: Performed, size: int, left: int) -> int:
-    """Towards the end, with `left` items for each worker, they shrink so that all end together."""
-    fullness = max(last.seconds / BUNDLE_SECONDS, size / BUNDLE_BYTES)
-    return max(1, min(int(len(last.results) / fullness), left // 2))
+def _bundle_size(last: Performed, size: int, share: int) -> int:
+    """From the `last` one and its `size` in bytes. `share` items are left for each worker."""
+    pace = len(last.results) / max(last.seconds, 1e-9)
+    wanted = max(share // 2, min(share, pace * LAST_BUNDLE_SECONDS))
+    return max(1, int(min(wanted, pace * BUNDLE_SECONDS, len(last.results) * BUNDLE_BYTES / size)))
 
 
 def _address(settings: Dask) -> str:
