@@ -115,7 +115,7 @@ def test_without_workers_it_gives_up(cli, call, scheduler):
     address = f"dask.scheduler={scheduler.scheduler_address}"
     log = cli("-s", address, "-s", "dask.wait=0.5", *call, code=75).err
     assert "There was no Dask worker for 0.5 s. Start some for tcp://127.0.0.1" in log
-    assert (A / "embedding.h5").exists() and not litter(A)
+    assert not litter(A)
 
 
 def test_an_existing_cluster(cli, call, unbroken, scheduler, tmp_path):

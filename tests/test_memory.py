@@ -25,7 +25,7 @@ REPORT_PEAK = """
 import sys
 from hisosom_cli.io.provenance import peak_memory
 leave = os._exit
-os._exit = lambda code: (print("peak", peak_memory() >> 20, file=sys.stderr, flush=True), leave(code))
+os._exit = lambda code: (print("peak", peak_memory() >> 20, file=sys.stderr), leave(code))
 """
 
 
