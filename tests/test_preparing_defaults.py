@@ -22,6 +22,7 @@ MIXED = {
     "wine": datasets.load_wine().data,
     "cancer": datasets.load_breast_cancer().data,
     "two timestamps": STAMPS,
+    "a geyser": cloud(272, 2) * (1.1, 13.6),
     "one loud column": cloud(500, 11) * ([30] + [1] * 10),
     "price tiers": np.column_stack(
         [RNG.choice([1000, 5000, 9000], 500), RNG.normal(size=(500, 2))]
@@ -104,6 +105,13 @@ def test_nines_among_their_like_are_values():
     x[0], pixels = (-999, 999, 99), RNG.integers(0, 256, (300, 3)).astype(float)
     pixels[:, 0], pixels[7, 0], pixels[8, 0] = 0, 99, 2
     assert not np.isnan(ready(x).x).any() and not np.isnan(ready(pixels).x).any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_round_outlier_is_no_code(dtype):
+    x = cloud(200, 22).astype(dtype)
+    x[3] = np.outer([1, -1], 10.0 ** np.arange(2, 13)).ravel()
+    assert not np.isnan(ready(x).x).any()
 
 
 def test_codes_are_unknown_in_queries_too(cli):

@@ -190,6 +190,16 @@ def test_sparse_and_dense_rows_are_prepared_alike(data):
     assert_array_equal(thin.transforms.high, full.transforms.high)
 
 
+@pytest.mark.parametrize("rank", [1, 3, 40])
+def test_wide_rows_of_few_dimensions_get_sound_axes(rank):
+    x = cloud(60, rank).astype(float) * np.geomspace(1, 1e-3, rank) @ cloud(rank, 600, 1) + 1e4
+    found = ready(x, reduce=5, scale="none")
+    axes = found.transforms.steps[-1].axes
+    assert_allclose(axes.T @ axes, np.eye(5), atol=1e-9)
+    wanted = PCA(5, svd_solver="full").fit(x).explained_variance_ratio_.sum()
+    assert_allclose(found.facts.variance_kept, wanted, rtol=1e-4)
+
+
 def test_column_weights_are_factors():
     x, schema = cloud(100, 2), Schema(["a", "b"], ["a", "b"], True, column_weights=[1, 0.5])
     prepared, _ = prepare_training(schema, [Block(x)], settings_of({}), Threads(1))

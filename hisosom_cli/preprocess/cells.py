@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.jit import kernel, summing
 
 Cells = Any  # (n, d): an array, or a SciPy CSR array
+ROWS_AT_ONCE = 8
 STRIPE_BYTES = 1 << 18  # of a dense matrix, which then stay in the second-level cache
 CELLS_A_STRIPE = 4  # a mean row has at least so many, or finding them would be most of the work
 
@@ -61,17 +62,63 @@ def lengths(x: Cells) -> np.ndarray:
         values = np.nan_to_num(np.square(x.data, dtype=np.float64), posinf=np.inf)
         squares, known = with_values(x, values) @ np.ones(width), width - gaps_by_row(x)
         return np.sqrt(squares * (width / np.maximum(known, 1)))
-    squares = np.square(x, dtype=np.float64).sum(axis=1)
-    if len(partial := np.flatnonzero(np.isnan(squares))):
-        cells = np.square(x[partial], dtype=np.float64)
-        squares[partial] = np.nansum(cells, 1) * width / np.maximum((cells >= 0).sum(1), 1)
-    return np.sqrt(squares)
+    return _lengths(read_only(x))
+
+
+@summing
+def _squares(x: np.ndarray, row: int) -> tuple[float, float]:
+    squares = known = 0.0
+    for c in range(x.shape[1]):
+        cell = np.float64(x[row, c])
+        squares += cell * cell if cell == cell else 0.0
+        known += 1.0 if cell == cell else 0.0
+    return squares, known
+
+
+@kernel
+def _lengths(x: np.ndarray) -> np.ndarray:
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        squares, known = _squares(x, i)
+        out[i] = np.sqrt(squares * (x.shape[1] / max(known, 1.0)))
+    return out
 
 
 def filled(x: Cells, centre: np.ndarray) -> Cells:
     """Sparse rows with `centre` in their unknown cells."""
     unknown = np.isnan(x.data)
     return with_values(x, np.where(unknown, centre[x.indices], x.data)) if unknown.any() else x
+
+
+@kernel
+def _product(x: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Four terms at a time, for `ROWS_AT_ONCE` rows while those of `matrix` are in the cache."""
+    inner = len(matrix)
+    for first in range(0, len(x), ROWS_AT_ONCE):
+        rows = range(np.uint64(first), np.uint64(min(len(x), first + ROWS_AT_ONCE)))
+        for at in range(inner // 4):
+            a, b, c, d = (
+                np.uint64(4 * at),
+                np.uint64(4 * at + 1),
+                np.uint64(4 * at + 2),
+                np.uint64(4 * at + 3),
+            )
+            for i in rows:
+                p, q, r, s = x[i, a], x[i, b], x[i, c], x[i, d]
+                for k in range(out.shape[1]):
+                    pair = p * matrix[a, k] + q * matrix[b, k]
+                    out[i, k] += pair + (r * matrix[c, k] + s * matrix[d, k])
+        for at in range(inner - inner % 4, inner):
+            for i in rows:
+                for k in range(out.shape[1]):
+                    out[i, k] += x[i, at] * matrix[at, k]
+
+
+def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """x @ matrix in float64. Unlike BLAS's, a row's sums do not depend on the rows beside it."""
+    out = np.zeros((len(x), matrix.shape[1]))
+    _product(*(read_only(part.astype(np.float64, copy=False)) for part in (x, matrix)), out)
+    return out
 
 
 @kernel

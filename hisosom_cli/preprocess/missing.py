@@ -6,25 +6,28 @@ import numpy as np
 
 from hisosom_cli.preprocess.cells import Cells, is_sparse, with_values
 
-# A code may have been through float32, or have been printed with six digits. Whole numbers that
-# float32 holds exactly need no such slack, and must not swallow their neighbours.
-SLACK = 1e-6
-EXACT_UP_TO = 1 << 24
-# netCDF's default fill value, and the short forms in which people quote it.
+# A huge code, such as the largest float32, is often printed with six digits or quoted with three.
+HUGE, SLACK = 1e12, 5e-6
 NETCDF_FILL, NETCDF_SLACK = 9.969209968386869e36, 1e-4
 
 
-def _bounds(code: float) -> tuple[np.float64, np.float64]:
-    slack = 0.0 if code % 1 == 0 and abs(code) <= EXACT_UP_TO else SLACK * abs(code)
+def _matches(values: np.ndarray, code: float) -> np.ndarray:
     if abs(code / NETCDF_FILL - 1) < NETCDF_SLACK:
-        code, slack = NETCDF_FILL, NETCDF_SLACK * NETCDF_FILL
-    return np.float64(code - slack), np.float64(code + slack)
+        code, slack = NETCDF_FILL, NETCDF_SLACK
+    elif abs(code) > HUGE:
+        slack = SLACK
+    else:
+        # A fraction may have been through float32. Whole numbers must not take in their neighbours.
+        found = values == values.dtype.type(code)
+        return found | (values == np.float32(code)) if code % 1 else found
+    low, high = sorted((code * (1 - slack), code * (1 + slack)))
+    return (values >= np.float64(low)) & (values <= np.float64(high))
 
 
 def code_cells(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     found = np.zeros(values.shape, bool)
-    for low, high in map(_bounds, codes):
-        found |= (values >= low) & (values <= high)
+    for code in codes:
+        found |= _matches(values, code)
     return found
 
 

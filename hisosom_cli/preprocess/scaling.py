@@ -157,7 +157,7 @@ class Transforms:
         """Share out the squares of differences between scaled rows among the user's columns."""
         differences = np.nan_to_num(differences.astype(np.float64))
         for step in self.every(Project):
-            differences = step._replace(centre=np.zeros_like(step.centre)).invert(differences)
+            differences = differences @ step.axes.T
         squares = np.square(differences)
         expansions = self.every(OneHot)
         return np.add.reduceat(squares, expansions[0].starts, axis=1) if expansions else squares

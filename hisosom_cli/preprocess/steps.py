@@ -18,6 +18,7 @@ from hisosom_cli.preprocess.cells import (
     is_sparse,
     lengths,
     nothing_known,
+    product,
     read_only,
     split_rows,
     with_values,
@@ -154,10 +155,6 @@ class Affine(NamedTuple):
         return sd / self.factor
 
 
-def _times(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,jk->ik", np.ascontiguousarray(x), matrix)
-
-
 class Whiten(NamedTuple):
     """Whitens some standardised columns. It is symmetric (ZCA), so they keep their sense."""
 
@@ -166,21 +163,24 @@ class Whiten(NamedTuple):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """In a row that knows only some of the columns, the others take their likeliest values."""
-        out, part = x.astype(np.float64), x[:, self.columns].astype(np.float64, copy=False)
-        split = split_rows(x, self.columns)
+        part, split = x.take(self.columns, axis=1), split_rows(x, self.columns)
         part[split] = _likeliest(part[split], self.matrix)
-        out[:, self.columns] = _times(part, self.matrix)
+        return self._with(x, product(part, self.matrix))
+
+    def _with(self, x: np.ndarray, part: np.ndarray) -> np.ndarray:
+        """`x` with `part` in this step's columns."""
+        if np.array_equal(self.columns, np.arange(x.shape[1])):
+            return part
+        out = x.astype(np.float64)
+        out[:, self.columns] = part
         return out
 
     def invert(self, x: np.ndarray) -> np.ndarray:
-        out = x.copy()
-        out[:, self.columns] = _times(x[:, self.columns], np.linalg.inv(self.matrix))
-        return out
+        return self._with(x, product(x.take(self.columns, axis=1), np.linalg.inv(self.matrix)))
 
     def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        out, back = sd.copy(), np.linalg.inv(self.matrix)
-        out[:, self.columns] = np.sqrt(_times(sd[:, self.columns] ** 2, back**2))
-        return out
+        back = np.linalg.inv(self.matrix)
+        return self._with(sd, np.sqrt(product(sd[:, self.columns] ** 2, back**2)))
 
 
 def _likeliest(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -215,25 +215,6 @@ class Normalise(NamedTuple):
         return sd * self.length
 
 
-@kernel
-def _project(x: np.ndarray, centre: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
-    """Four columns at a time, so that `out` is loaded and stored a quarter as often."""
-    width, cells = x.shape[1], np.empty(x.shape[1])
-    for i in range(len(x)):
-        row = out[i]
-        for c in range(width):
-            cell = x[i, c] - centre[c]
-            cells[c] = cell if cell == cell else 0.0
-        for c in range(0, width - 3, 4):
-            p, q, r, s = cells[c], cells[c + 1], cells[c + 2], cells[c + 3]
-            pp, qq, rr, ss = axes[c], axes[c + 1], axes[c + 2], axes[c + 3]
-            for k in range(len(row)):
-                row[k] += (p * pp[k] + q * qq[k]) + (r * rr[k] + s * ss[k])
-        for c in range(width - width % 4, width):
-            for k in range(len(row)):
-                row[k] += cells[c] * axes[c, k]
-
-
 class Project(NamedTuple):
     """(x - centre) @ axes. An unknown cell counts as the centre's; an empty row stays unknown."""
 
@@ -242,21 +223,22 @@ class Project(NamedTuple):
 
     def apply(self, x: Cells) -> np.ndarray:
         if is_sparse(x):
-            out = np.repeat(-_times(self.centre[None], self.axes), x.shape[0], axis=0)
+            out = np.repeat(-product(self.centre[None], self.axes), x.shape[0], axis=0)
             add_product(filled(x, self.centre), self.axes, out)
         else:
-            out = np.zeros((len(x), self.axes.shape[1]))
-            _project(read_only(x), self.centre, self.axes, out)
+            centred = x - self.centre
+            np.copyto(centred, 0, where=np.isnan(centred))
+            out = product(centred, self.axes)
         out[nothing_known(x)] = np.nan
         return out
 
     def invert(self, x: np.ndarray) -> np.ndarray:
-        out = _times(x, np.ascontiguousarray(self.axes.T))
+        out = product(x, self.axes.T)
         out += self.centre
         return out
 
     def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return np.sqrt(_times(sd**2, np.ascontiguousarray(self.axes.T) ** 2))
+        return np.sqrt(product(sd**2, self.axes.T**2))
 
 
 Step = Log1p | Arcsinh | OneHot | Affine | Whiten | Normalise | Project

@@ -10,82 +10,104 @@ from collections.abc import Callable
 import numpy as np
 
 from hisosom_cli.preprocess.cells import Cells, add_product, filled, with_values
+from hisosom_cli.preprocess.steps import Affine
 
+Times = Callable[[np.ndarray], np.ndarray]
 EXACT_WIDTH = 512  # up to here, one pass gives the whole covariance matrix for about the same work
 SPARE_AXES = 14  # beyond those that are wanted, so that the last of them converge too
 SETTLED = 1e-3  # stop when a pass adds less than this share to the variance that is kept
 MOST_PASSES = 30
-BLOCKS_HELD = 12  # of vectors, at the peak
+ROUNDING = 1e-5  # in float32, a direction with this share of the largest one's square is noise
+BLOCKS_HELD, BLOCKS_IN_A_TASK = 12, 4  # of vectors, at the peak
 
 
 def block_width(width: int, count: int) -> int:
     return width if width <= max(EXACT_WIDTH, 3 * (count + SPARE_AXES)) else count + SPARE_AXES
 
 
+def search_bytes(width: int, count: int, tasks: int) -> int:
+    block = block_width(width, count)
+    return (8 if block == width else 4) * width * block * (BLOCKS_HELD + BLOCKS_IN_A_TASK * tasks)
+
+
 class Scatter:
     """C' diag(weight) C vectors, where C is (x - centre) / unit with 0 in its unknown cells.
 
-    Sparse rows are summed in float32, which halves the memory traffic that bounds their speed.
-    Their centre comes off the sums: a part has one more row, for the vector that it multiplies.
+    It is summed in the vectors' type. Sparse rows cannot be centred, so their centre comes off the
+    sums: a part has one more row, for the vector that the centre multiplies.
     """
 
     def __init__(self, centre: np.ndarray, unit: float, vectors: np.ndarray, sparse: bool) -> None:
-        self.centre, self.unit, self.sparse = centre, unit, sparse
-        self.vectors = vectors.astype(np.float32 if sparse else np.float64)
-        self.of_centre = (centre / unit @ vectors).astype(self.vectors.dtype)
+        self.centre, self.unit, self.vectors, self.sparse = centre, unit, vectors, sparse
+        self.shift = (centre / unit).astype(vectors.dtype) if sparse else centre[:0]
 
     def part(self, x: Cells, weight: np.ndarray) -> np.ndarray:
         """Of one block. The weights must be near 1."""
+        dtype = self.vectors.dtype
+        weight = weight.astype(dtype)[:, None]
         if not self.sparse:
-            centred = (x - self.centre) / self.unit
+            scaling = Affine(self.centre, np.full(len(self.centre), 1 / self.unit))
+            centred = scaling.apply(x, np.empty(x.shape, dtype))
             np.copyto(centred, 0, where=np.isnan(centred))
-            return centred.T @ (centred @ self.vectors * weight[:, None])
-        x = with_values(x, (filled(x, self.centre).data / np.float64(self.unit)).astype(np.float32))
-        along = np.tile(-self.of_centre, (x.shape[0], 1))
+            return centred.T @ (centred @ self.vectors * weight)
+        x = with_values(x, (filled(x, self.centre).data / np.float64(self.unit)).astype(dtype))
+        along = np.tile(-self.shift @ self.vectors, (x.shape[0], 1))
         add_product(x, self.vectors, along)
-        along *= weight[:, None]
-        out = np.zeros((x.shape[1] + 1, along.shape[1]), np.float32)
+        along *= weight
+        out = np.zeros((x.shape[1] + 1, along.shape[1]), dtype)
         add_product(x, along, out, transposed=True)
         out[-1] = along.sum(axis=0)
         return out
 
     def whole(self, parts: np.ndarray) -> np.ndarray:
         """From the sum of all parts."""
-        return parts[:-1] - np.outer(self.centre / self.unit, parts[-1]) if self.sparse else parts
+        return parts[:-1] - np.outer(self.shift, parts[-1]) if self.sparse else parts
 
 
 def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """What `vectors` add to the span of `basis`. Twice, as rounding spoils the first."""
     for _ in range(2):
-        vectors = vectors - basis @ (basis.T @ vectors)
+        vectors -= basis @ (basis.T @ vectors)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=0), np.finfo(vectors.dtype).tiny)
         squares, turn = np.linalg.eigh(vectors.T @ vectors)
-        useful = squares > 1e-12 * squares.max(initial=0)
+        useful = squares > ROUNDING * squares.max(initial=0)
         vectors = vectors @ (turn[:, useful] / np.sqrt(squares[useful]))
     return vectors
 
 
-def principal_axes(
-    times: Callable[[np.ndarray], np.ndarray], width: int, count: int, seed: int
-) -> np.ndarray:
-    """(width, count), by falling variance. `times` multiplies by the covariance matrix."""
-    block = block_width(width, count)
-    if block == width:
-        basis = np.eye(width)
-    else:
-        start = np.random.default_rng(seed).standard_normal((width, block))
-        basis = _orthonormal(start, np.empty((width, 0)))
-    images, kept = times(basis), 0.0
-    for done in range(1, MOST_PASSES + 1):
-        values, turn = np.linalg.eigh(basis.T @ images)
-        values, best = values[::-1][:block], turn[:, ::-1][:, :block]
+def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
+
+def _iterated(times: Times, start: np.ndarray, count: int) -> np.ndarray:
+    """In float32, since memory and its traffic bound this work."""
+    block, kept = start.shape[1], 0.0
+    basis = _orthonormal(start, start[:, :0])
+    images = times(basis)
+    values, best = _leading(basis.T @ images, block)
+    for _ in range(MOST_PASSES):
         before, kept = kept, values[:count].sum()
-        if block == width or kept - before <= SETTLED * kept or done == MOST_PASSES:
+        if kept - before <= SETTLED * kept:
             break
         # The best vectors, then the way back to the last ones, then the way on.
-        turn = np.linalg.qr(np.hstack([best, np.eye(len(best), block)]))[0]
+        turn = np.linalg.qr(np.hstack([best, np.eye(len(best), block, dtype=best.dtype)]))[0]
         turn[:, :block] = best
-        basis, images = basis @ turn, images @ turn
+        basis = basis @ turn
+        images = images @ turn
         onward = _orthonormal(images[:, :block] - basis[:, :block] * values, basis)
-        basis, images = np.hstack([basis, onward]), np.hstack([images, times(onward)])
-    axes = basis @ best[:, :count]
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+        images = np.hstack([images, times(onward)])
+        basis = np.hstack([basis, onward])
+        values, best = _leading(basis.T @ images, block)
+    return np.linalg.qr((basis @ best[:, :count]).astype(np.float64))[0]
+
+
+def principal_axes(times: Times, width: int, count: int, seed: int) -> np.ndarray:
+    """(width, count), by falling variance. `times` multiplies by the covariance matrix."""
+    if (block := block_width(width, count)) == width:
+        axes = _leading(times(np.eye(width)), count)[1]
+    else:
+        start = np.random.default_rng(seed).standard_normal((width, block), np.float32)
+        axes = _iterated(times, start, count)
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+    return np.ascontiguousarray(axes * signs)

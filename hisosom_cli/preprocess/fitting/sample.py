@@ -13,9 +13,10 @@ TAIL = 0.01  # the share of a column's cells that is clipped at either end
 # The quieter half of the columns holds under 0.0004 of the variance in real tables of mixed units
 # (wine, breast cancer, penguins, well logs), and over 0.03 in images, shapes and embeddings.
 QUIET_SHARE = 0.003
-LOUD_SHARE, LOUD_AMONG = 0.95, 4  # or one column has this share, among at least so many
-# Far clusters make a column loud in any unit. So the columns are compared again with the gaps
-# closed that take up this share of the range, and have that share of the cells on either side.
+# Or all columns but one hold less than this together. A few may just be the sides of a long shape.
+REST_SHARE, REST_SHARE_OF_FEW, FEW_COLUMNS = 0.05, 0.01, 3
+# Far clusters make a column loud in any unit. So the columns are compared again within clusters:
+# those are parted by gaps of this share of the range, and have at least that share of the cells.
 GAP, CLUSTER = 0.05, 0.02
 IN_CLUSTERS = 10  # there the quiet columns must have this many times the share, to count as alike
 MOSTLY_ZERO = 0.75  # wide rows with more zeros are counts, of which standardising boosts the noise
@@ -67,19 +68,20 @@ def profile_of(x: Cells) -> Profile:
 def _clipped_variance(
     columns: np.ndarray, known: np.ndarray, low: np.ndarray, high: np.ndarray, gap: np.ndarray
 ) -> np.ndarray:
-    """Of sorted columns, in which the steps between clusters that exceed `gap` are closed."""
+    """Of sorted columns, pooled over the clusters that steps of more than `gap` set apart."""
     variance = np.zeros(len(columns))
     for c in range(len(columns)):
         count, before = known[c], low[c]
         side = max(3, CLUSTER * count)
-        place = total = squares = 0.0
+        members = mean = squares = 0.0
         for i in range(count):
             cell = min(max(columns[c, i], low[c]), high[c])
-            closed = cell - before > gap[c] and side <= i <= count - side
-            place += 0.0 if closed else cell - before
-            total, squares, before = total + place, squares + place * place, cell
-        if count:
-            variance[c] = max(0.0, squares / count - (total / count) ** 2)
+            if not i or (cell - before > gap[c] and side <= members and side <= count - i):
+                members, mean = 0.0, cell
+            members, step, before = members + 1, cell - mean, cell
+            mean += step / members
+            squares += step * (cell - mean)
+        variance[c] = squares / max(count, 1)
     return variance
 
 
@@ -88,7 +90,8 @@ def _imbalance(variance: np.ndarray, strictness: float = 1.0) -> str:
     shares = np.sort(variance) / variance.sum()
     if (quiet := shares[: len(shares) // 2].sum()) < strictness * QUIET_SHARE:
         return f"the quieter half of the columns holds only {100 * quiet:.2g}% of the variance"
-    if len(shares) >= LOUD_AMONG and 1 - shares[-1] < strictness * (1 - LOUD_SHARE):
+    rest = REST_SHARE if len(shares) > FEW_COLUMNS else REST_SHARE_OF_FEW
+    if 1 - shares[-1] < strictness * rest:
         return f"one column holds {100 * shares[-1]:.3g}% of the variance"
     return ""
 

@@ -11,8 +11,9 @@ class Covariance:
     """Of centred columns with unknown cells: each pair counts the rows that know both."""
 
     def __init__(self, columns: np.ndarray, x: np.ndarray, weight: np.ndarray) -> None:
-        part, root = x[:, columns], np.sqrt(weight)[:, None]
-        unknown, part = np.isnan(part), np.nan_to_num(part) * root
+        root = np.sqrt(weight)[:, None]
+        part = x.take(columns, axis=1) * root
+        np.copyto(part, 0, where=(unknown := np.isnan(part)))
         self.columns, self.products, self.mass = columns, part.T @ part, weight.sum()
         if unknown.any():
             known = ~unknown * root

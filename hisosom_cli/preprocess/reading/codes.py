@@ -13,17 +13,16 @@ from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
 
-_NINES = [10.0**digits - 1 for digits in range(2, 8)]  # float32 cannot tell more from 1e8
+_NINES = [10.0**digits - 1 for digits in range(2, 11)]
 _EITHER_SIGN = [
     *_NINES,
-    *(round(nines + part, 3) for nines in _NINES[:4] for part in (0.9, 0.99, 0.999)),
+    *(round(nines + part, 3) for nines in _NINES[:3] for part in (0.9, 0.99, 0.999)),
     *(10.0**power for power in (20, *range(30, 39))),
-    *(9.99e8, 9.999e20, 9.99e33, 3.4028235e38, 1.797693e308, 2147483647.0, 32767.0),
+    *(9.99e8, 9.999e20, 9.99e33, 3.4028235e38, 1.797693e308, 2147483647.0, 2147483648.0, 32767.0),
 ]
 USUAL_CODES = [
     *_EITHER_SIGN,
     *(-code for code in _EITHER_SIGN),
-    *(-99_999_999.0, -999_999_999.0, -9_999_999_999.0),
     *(-999.25, -9999.25, -888.0, -8888.0, -7777.0, -9998.0, -32768.0, 65535.0, NETCDF_FILL),
 ]
 # "Far" is a gap to the column's other values of more than their range times this. Real values

@@ -7,7 +7,7 @@ from hisosom_cli.io.rows import RowSlabs, store_ids
 from hisosom_cli.io.source import plan_source, source_files
 from hisosom_cli.io.transforms import add_reference, add_transforms
 from hisosom_cli.preprocess.facts import DataFacts, Earlier
-from hisosom_cli.preprocess.fitting.axes import BLOCKS_HELD, block_width
+from hisosom_cli.preprocess.fitting.axes import search_bytes
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.preprocess.scaled_rows import Scaler
 from hisosom_cli.runs import memory, nightly
@@ -38,6 +38,7 @@ def store_data(run: Experiment) -> None:
         _check_memory(run, preparation)
         table = preparation.read(run.scratch(workers.remote), workers, ids=True)
         nightly.check_rows(run, table.rows.count)
+        _check_memory(run, preparation)  # again, as some of the rows are now in memory
         facts, transforms = preparation.fit(table, workers)
         memory.check_root(run.settings, facts, run.resources)
         meta["files"] = [str(path) for path in source_files(data)]
@@ -64,15 +65,14 @@ def store_data(run: Experiment) -> None:
 def _check_memory(run: Experiment, preparation: Preparation) -> None:
     """Each task in flight has a sum of its own."""
     recipe, width = preparation.recipe, len(preparation.shards.schema.names)
-    tasks = run.resources.jobs - 1
     run.resources.require(
-        8.0 * (6 + 3 * tasks) * recipe.most_whitened**2,
+        8.0 * (3 + 3 * run.resources.jobs) * recipe.most_whitened**2,
         f"Whitening {recipe.most_whitened:,} columns",
         "Use scale: standard",
     )
     if recipe.axes and recipe.axes < width:
         run.resources.require(
-            8.0 * (BLOCKS_HELD + 4 * tasks) * width * block_width(width, recipe.axes),
+            search_bytes(width, recipe.axes, run.resources.jobs),
             f"Finding {recipe.axes:,} principal axes of {width:,} columns",
             "Lower data.reduce or -j",
         )
