@@ -58,6 +58,9 @@ def main():
     for folder in options.folder, options.data:
         folder.mkdir(parents=True, exist_ok=True)
     os.chdir(options.folder)
+    # An installed package has its byte code, and so must a checkout, even a read-only one.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(options.folder / "byte-code")
     if options.cpu_time:
         os.environ["BENCH_CPU_TIME"] = "1"
     m.run(m.blobs(5000), "small")  # fills the kernel cache

@@ -42,10 +42,12 @@ class LevelMeter:
         widened = np.sqrt(width / (width - np.count_nonzero(np.isnan(rows.x), axis=1)))
         for searcher in self.searchers:
             node, distance = (column[:, 0] for column in searcher.nearest(rows.x, 1))
-            distance = distance * widened
+            squared = distance**2
+            if searcher.transforms.cosine:  # the SNR is of the nodes as trained, not at length 1
+                squared = np.nansum(np.square(rows.x - searcher.tree.nodes.x[node], dtype=float), 1)
             columns = (
-                searcher.transforms.distances(distance, rows.x),
-                distance**2,
+                searcher.transforms.distances(distance * widened, rows.x),
+                squared * widened**2,
                 topographic_errors(searcher.tree, rows.x, node, searcher.x),
                 right_labels(searcher.tree, rows, node),
             )

@@ -17,7 +17,7 @@ NAMES = {
     "patches": "patches 500,000 x 192",
     "unit384": "unit rows 200,000 x 384",
 }
-QUERY_ROWS = 40_000
+QUERY_ROWS = 100_000  # the first of the training rows; a tenth as many with gaps
 KD_LEAF_SIZES = 16, 32, 64
 
 
@@ -69,7 +69,7 @@ def _query(name, options, k, gaps=False):
     if not Path(model).exists():
         contestant("our_fit", data, *_sizes(name))
         Path("our_fit.h5").replace(model)
-    nodes, rows = f"{name}-nodes.npy", m.first_rows(data, QUERY_ROWS // (4 if gaps else 1))
+    nodes, rows = f"{name}-nodes.npy", m.first_rows(data, QUERY_ROWS // (10 if gaps else 1))
     np.save(nodes, m.nodes_of(model).astype(np.float32))
     rows = m.with_gaps(rows) if gaps else rows
     ours = partial(contestant, "our_query", model, rows, k)
