@@ -83,6 +83,15 @@ def test_many_nodes_and_a_row_with_nothing_known(columns):
         assert np.isnan(distance[0]).all()
 
 
+def test_wide_rows_that_know_few_cells_get_the_same_bits_through_boxes():
+    x, rows = (np.sin(sheet(n, n) @ cloud(2, 20)) for n in (20_000, 60))
+    rows[np.isnan(cloud(60, 20, holes=0.7))] = np.nan
+    rows[30:] += cloud(30, 20)  # off the sheet, where boxes fail
+    index, screened = NodeIndex(x), NodeIndex(x).nearest(rows, 5)
+    assert_array_equal(index.nearest(np.tile(rows, (20, 1)), 5), np.tile(screened, (20, 1)))
+    assert_brute_force(screened, rows.astype(float), x, np.arange(len(x)))
+
+
 @pytest.mark.parametrize("columns", [3, 20])
 def test_a_row_that_is_very_far_off_gets_its_nearest_nodes(columns):
     x, rows = cloud(300, columns), cloud(10, columns, 1).astype(float)

@@ -51,7 +51,7 @@ def _select(key: np.ndarray, order: np.ndarray, start: int, stop: int, middle: i
 
 @kernel
 def compact_order(x: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """`ids` reordered so that every aligned run of 16, 256, ... is compact."""
+    """`ids` reordered so that every aligned run of 16, 256, ... rows fills a small box."""
     order, key = np.empty(len(ids), np.int64), np.empty(len(ids), x.dtype)
     for at in range(len(ids)):
         order[at] = ids[at]

@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from hisosom_cli.neighbors.matches import Matches
+from hisosom_cli.neighbors.narrow import MOST_BOXED_COLUMNS
 
 __all__ = ["Matches", "NodeIndex"]
 
-MOST_BOXED_COLUMNS = 8  # with more, boxes rule out too little, and the 8-bit screen is quicker
 FEWEST_IN_CELLS = 512  # fewer nodes are all screened sooner than they are grouped
 ROWS_TO_SORT_BOXES = 32  # for fewer rows, tight boxes take longer to build than they save
 ROWS_PER_CELL = 4  # and likewise cells, for fewer rows than this for each

@@ -39,9 +39,9 @@ class Tiles(NamedTuple):
 
 
 class Sieve(NamedTuple):
-    """The points that one tile has to be compared with."""
+    """The shortlist of points that one tile has to be compared with, and room to make it."""
 
-    short: np.ndarray  # the list: ascending, and padded with a repeat
+    short: np.ndarray  # the shortlist: ascending, and padded with a repeat
     cells: np.ndarray  # all points, tiled; empty if all are always listed
     work: np.ndarray  # (8, 16) for distances, to be used between calls of `sift`
     apart: np.ndarray  # (8, points): from the centres of eight tiles
@@ -49,6 +49,7 @@ class Sieve(NamedTuple):
 
 @kernel
 def tile(x: np.ndarray) -> Tiles:
+    """Transpose the rows, 16 at a time."""
     n, d = x.shape
     cells = np.empty(((n + LANES - 1) // LANES, d, LANES), x.dtype)
     holes = False
@@ -67,7 +68,7 @@ def tile(x: np.ndarray) -> Tiles:
 
 @inner
 def measure_balls(rows: Tiles) -> Tiles:
-    """For rows in `compact_order`. Any others give the same answers, only no sooner."""
+    """Add a bounding ball to each tile. They rule points out if the rows are in `compact_order`."""
     cells, d = rows.cells, rows.cells.shape[1]
     if rows.holes or rows.n < FEWEST_SIFTED:
         return rows

@@ -1,12 +1,15 @@
 """Exact top-k search through a tree of boxes, over the known cells of each row (Eq. 1).
 
-Distances are summed in float64, column by column, and have the same bits on every CPU.
+Distances are summed in float64, column by column, and have the same bits on every CPU. Wide rows
+come here only if few of their cells are known. Their matches are measured again as the screen would
+measure them, so that the route leaves no trace.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel, leaf
 from hisosom_cli.neighbors.matches import (
@@ -19,6 +22,7 @@ from hisosom_cli.neighbors.matches import (
     worst,
     write,
 )
+from hisosom_cli.neighbors.narrow import MOST_BOXED_COLUMNS
 from hisosom_cli.neighbors.narrow.boxes import Boxes
 from hisosom_cli.neighbors.simd import (
     LANES,
@@ -36,14 +40,18 @@ from hisosom_cli.neighbors.simd import (
 )
 
 PREFETCH_ROWS = 2  # rows are taken out of order, so the CPU cannot foresee the next
+SLACK = 1 + 1e-10  # covers what the order of a float64 sum can change
+MOST_SKIPPED = 255  # after rows that boxes fail on, ever more of the next ones are not tried
 
 
 class Probe(NamedTuple):
     """Scratch space for one row."""
 
+    row: np.ndarray  # (1, d)
     value: np.ndarray  # its known cells
     offset: np.ndarray  # where their columns start in a tile
     lanes: np.ndarray  # (tiers + 1, 16): the bounds at each tier, then a tile's distances
+    left: np.ndarray  # (tiers,): a bit for each box that is still to be seen
 
 
 @leaf
@@ -51,6 +59,7 @@ def _load_row(rows: np.ndarray, i: int, probe: Probe) -> int:
     known = 0
     for c in range(rows.shape[1]):
         probe.value[known], probe.offset[known] = rows[i, c], c * LANES
+        probe.row[0, c] = rows[i, c]
         known += rows[i, c] == rows[i, c]
     return known
 
@@ -61,14 +70,17 @@ def _visit(boxes: Boxes, t: int, probe: Probe, known: int, best: Best) -> None:
     for c in range(known):
         gap = load_wide(boxes.cells, base + probe.offset[c]) - load_one(probe.value, c)
         total = total + gap * gap
-    limit = splat(probe.value, worst(best, 0))
+    limit = splat(probe.value, SLACK * worst(best, 0))
     bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
     store(probe.lanes, 0, total)
     count = 0
     while bits:
         lane = lowest_bit(bits)
         bits &= bits - 1
-        offer(best, count, boxes.ids[np.uint64(t * LANES + lane)], probe.lanes[0, np.uint64(lane)])
+        node, squared = boxes.ids[np.uint64(t * LANES + lane)], probe.lanes[0, np.uint64(lane)]
+        if len(probe.value) > MOST_BOXED_COLUMNS:
+            squared = squared_distance(probe.row, 0, boxes.x, node)
+        offer(best, count, node, squared)
         count += 1
     take_offers(best, 0, count)
 
@@ -97,34 +109,35 @@ def _closest(probe: Probe, tier: int, bits: int) -> int:
 
 
 @leaf
-def _descend(
-    boxes: Boxes, probe: Probe, known: int, home: int, left: np.ndarray, best: Best
-) -> None:
-    """Depth first from the `home` group, nearest box first. `left` has each tier's unseen boxes."""
-    tier, g = 0, home
+def _descend(boxes: Boxes, probe: Probe, known: int, home: int, allowed: int, best: Best) -> bool:
+    """Depth first from the `home` group, nearest box first. Fails after `allowed` boxes."""
+    tier, g, left = 0, home, probe.left
     left[0] = _open(boxes, 0, home, probe, known)
     for above in range(1, len(boxes.sizes)):
         home, lane = home // LANES, home % LANES
         left[above] = _open(boxes, above, home, probe, known) & ~(1 << lane)
     while tier < len(boxes.sizes):
         bounds = load(probe.lanes, (tier + 1) * LANES)
-        bits = left[tier] & ~less_bits(splat(probe.value, worst(best, 0)), bounds)
+        bits = left[tier] & ~less_bits(splat(probe.value, SLACK * worst(best, 0)), bounds)
         if not bits:
             tier, g = tier + 1, g // LANES
             continue
-        lane = _closest(probe, tier, bits)
+        lane, allowed = _closest(probe, tier, bits), allowed - 1
+        if allowed < 0:
+            return False
         left[tier] = bits & ~(1 << lane)
         if tier == 0:
             _visit(boxes, g * LANES + lane, probe, known, best)
         else:
             tier, g = tier - 1, g * LANES + lane
             left[tier] = _open(boxes, tier, g, probe, known)
+    return True
 
 
 @leaf
 def _prefetch_group(boxes: Boxes, g: int) -> None:
     d = boxes.cells.shape[1]
-    for t in range(g * LANES, (g + 1) * LANES):
+    for t in range(g * LANES, (g + 1) * LANES if d <= MOST_BOXED_COLUMNS else 0):
         prefetch(boxes.ids, t * LANES)
         for c in range(d):
             prefetch(boxes.cells, (t * d + c) * LANES)
@@ -132,18 +145,15 @@ def _prefetch_group(boxes: Boxes, g: int) -> None:
 
 @kernel
 def _walk(
-    boxes: Boxes,
-    rows: np.ndarray,
-    home: np.ndarray,
-    order: np.ndarray,
-    probe: Probe,
-    found: Matches,
-) -> None:
-    left, best = (
-        np.empty(len(boxes.sizes), np.int64),
-        new_best(np.int64(1), found.node.shape[1], np.int64(LANES)),
-    )
+    boxes: Boxes, rows: np.ndarray, route: tuple, allowed: int, probe: Probe, found: Matches
+) -> np.ndarray:
+    """`route` is the rows to take, in order, and each row's home. Returns which were answered."""
+    (order, home), answered = route, np.zeros(len(rows), np.bool_)
+    best, skip, next_skip = new_best(np.int64(1), found.node.shape[1], np.int64(LANES)), 0, 0
     for turn in range(len(order)):
+        if skip:
+            skip -= 1
+            continue
         i, ahead = order[turn], order[min(turn + PREFETCH_ROWS, len(order) - 1)]
         prefetch(rows, ahead * rows.shape[1])
         if home[ahead] != home[order[min(turn + PREFETCH_ROWS - 1, len(order) - 1)]]:
@@ -153,27 +163,40 @@ def _walk(
             prefetch(found.distance, ahead * best.k + rank)
         clear(best, 0)
         known = _load_row(rows, i, probe)
-        if known:
-            _descend(boxes, probe, known, home[i], left, best)
+        answered[i] = not known or _descend(boxes, probe, known, home[i], allowed, best)
         write(best, 0, found, i)
+        skip, next_skip = (
+            (0, 0) if answered[i] else (next_skip, min(2 * next_skip + 1, MOST_SKIPPED))
+        )
+    return answered
 
 
 @kernel
-def _home_groups(boxes: Boxes, rows: np.ndarray, probe: Probe) -> np.ndarray:
-    """The group of 16 tiles that each row reaches by always taking the nearest box."""
-    home = np.zeros(len(rows), np.int64)
+def _home_groups(boxes: Boxes, rows: np.ndarray, which: np.ndarray, probe: Probe) -> np.ndarray:
+    """The group of 16 tiles that each row reaches by always taking the nearest box; else -1."""
+    home = np.empty(len(rows), np.int64)
     for i in range(len(rows)):
-        known = _load_row(rows, i, probe)
-        for tier in range(len(boxes.sizes) - 1, 0, -1):
-            bits = _open(boxes, tier, home[i], probe, known)
-            home[i] = home[i] * LANES + _closest(probe, tier, bits)
+        home[i] = 0 if which[i] else -1
+        if which[i]:
+            known = _load_row(rows, i, probe)
+            for tier in range(len(boxes.sizes) - 1, 0, -1):
+                bits = _open(boxes, tier, home[i], probe, known)
+                home[i] = home[i] * LANES + _closest(probe, tier, bits)
     return home
+
+
+def try_boxes(
+    boxes: Boxes, rows: np.ndarray, found: Matches, which: np.ndarray, allowed: int
+) -> np.ndarray:
+    """Search for the rows in the mask `which`, `allowed` boxes each. Returns who got an answer."""
+    d, tiers = rows.shape[1], len(boxes.sizes)
+    cells = np.empty((1, d)), np.empty(d), np.empty(d, np.int64)
+    probe = Probe(*cells, np.empty((tiers + 1, LANES)), np.empty(tiers, np.int64))
+    home = _home_groups(boxes, rows, which, probe)
+    order = group(home, len(boxes.low))[0]  # near rows, taken together, find their nodes cached
+    return _walk(boxes, rows, (order, home), allowed, probe, found)
 
 
 def search_boxes(boxes: Boxes, rows: np.ndarray, found: Matches) -> None:
     """Fill `found` with squared distances for float64 `rows`; node -1 where nothing is known."""
-    d = rows.shape[1]
-    probe = Probe(np.empty(d), np.empty(d, np.int64), np.empty((len(boxes.sizes) + 1, LANES)))
-    home = _home_groups(boxes, rows, probe)
-    order = group(home, len(boxes.low))[0]  # near rows, taken together, find their nodes cached
-    _walk(boxes, rows, home, order, probe, found)
+    try_boxes(boxes, rows, found, np.ones(len(rows), bool), int(boxes.sizes.sum()))

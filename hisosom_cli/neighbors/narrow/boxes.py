@@ -16,7 +16,8 @@ from hisosom_cli.neighbors.tiles import tile
 
 
 class Boxes(NamedTuple):
-    cells: np.ndarray  # (tiles, d, 16): the nodes
+    x: np.ndarray  # the nodes, among others
+    cells: np.ndarray  # (tiles, d, 16): the nodes again
     ids: np.ndarray  # (n,), in the order of `cells`
     low: np.ndarray  # (groups, d, 16): the boxes of 16 tiles, or of 16 groups of the tier below
     high: np.ndarray
@@ -50,4 +51,4 @@ def build(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
         highs.append(high)
     first = np.cumsum([0] + [len(tier) for tier in lows])
     ids = ids.astype(np.int32)
-    return Boxes(cells, ids, np.concatenate(lows), np.concatenate(highs), first, np.array(count))
+    return Boxes(x, cells, ids, np.concatenate(lows), np.concatenate(highs), first, np.array(count))

@@ -1,6 +1,7 @@
 """A finished model's nodes in bytes, for searching from Python."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,17 @@ from hisosom_cli.neighbors.screen.quantise import (
 )
 from hisosom_cli.neighbors.screen.scan import Pair, scan
 from hisosom_cli.neighbors.screen.sketch import make_sketch, no_sketch
+from hisosom_cli.neighbors.simd import LANES
+
+if TYPE_CHECKING:
+    from hisosom_cli.neighbors.narrow.boxes import Boxes
 
 MOST_SCREENED = 0.85  # where cells leave more of the nodes than this, they cost more than they save
+FEW_KNOWN = 0.6  # rows that know at most this share of their cells may be quicker through boxes
+# In the time that a box takes for one column, as measured: a box costs its known columns and the
+# first overhead, and the screen of its 16 nodes costs all columns and the second, over the speed.
+BOX_OVERHEAD, SCREEN_OVERHEAD, SCREEN_SPEED = 32, 16, 8
+FEWEST_BOXES = 32  # a search that may see fewer than this, and k, seldom gets through
 
 
 class _Points:
@@ -47,27 +57,50 @@ class ScreenIndex:
         if cells is not None:
             self._centres = _Points(cells.centres, np.arange(len(cells.centres)), centre)
             self._sketch = make_sketch(x, cells.ids, centre)
-        self._cells_fail: set[tuple] = set()  # for which k, kinds of rows and numbers of them
+        # For each k, and for rows with and without gaps, the most rows that cells have failed on.
+        self._cells_failed: dict[tuple[int, bool], int] = {}
+
+    @cached_property
+    def _boxes(self) -> "Boxes":
+        from hisosom_cli.neighbors.narrow import boxes
+
+        return boxes.build(self._nodes.x, self._nodes.ids)
+
+    def _by_boxes(self, rows: np.ndarray, known: np.ndarray, found: Matches) -> np.ndarray:
+        """Answer rows that know few cells, where boxes cost less than the screen. Returns which.
+
+        A cell's radius and a node's rounding error are over all columns, so they rule out little
+        for such rows, while a box is as tight over any of its columns.
+        """
+        d, few = rows.shape[1], (known > 0) & (known <= FEW_KNOWN * rows.shape[1])
+        if self._cells is None or not few.any():
+            return np.zeros(len(rows), bool)
+        screen_cost = len(self._nodes.ids) / LANES * (d + SCREEN_OVERHEAD) / SCREEN_SPEED
+        allowed = int(screen_cost / (known[few].mean() + BOX_OVERHEAD))
+        if allowed < FEWEST_BOXES + found.node.shape[1]:
+            return np.zeros(len(rows), bool)
+        from hisosom_cli.neighbors.narrow.box_search import try_boxes
+
+        return try_boxes(self._boxes, rows, found, few, allowed)
 
     def search(self, rows: np.ndarray, found: Matches) -> None:
         """Fill `found` with squared distances for float64 `rows`; node -1 if nothing is known."""
         every, cells = np.arange(len(rows)), self._cells
         codes = quantise(rows, every, self._centre, ROW_LEVELS)
-        holes = len(codes.masks) > 0
-        pair = Pair(rows, every, codes, self._nodes.x, self._nodes.codes(holes))
         # Rows with gaps take three times as long, and would slow the others in their block.
-        kind, case = (
-            codes.facts[:, HOLES].astype(np.int64),
-            (found.node.shape[1], holes, len(rows).bit_length()),
-        )
+        holes, kind = len(codes.masks) > 0, codes.facts[:, HOLES].astype(np.int64)
         if holes:
-            kind[~codes.masks.any(axis=1)] = -1
-            found.node[kind < 0] = -1
-        if cells is None or case in self._cells_fail:
+            known = rows.shape[1] - np.isnan(rows).sum(axis=1, dtype=np.int32)
+            found.node[known == 0] = -1
+            kind[(known == 0) | self._by_boxes(rows, known, found)] = -1
+        count, case = int((kind >= 0).sum()), (found.node.shape[1], holes)
+        if not count:
+            return
+        pair = Pair(rows, every, codes, self._nodes.x, self._nodes.codes(holes))
+        if cells is None or count < 2 * self._cells_failed.get(case, 0):
             scan(pair, group(kind, 2)[0], found, True)
             return
         balls = as_balls(self._centres.codes(holes), cells.radii)
         sketch = (None if holes else self._sketch) or no_sketch(balls)
-        screened = scan_cells(pair, kind, balls, cells.offsets, sketch, found)
-        if screened > MOST_SCREENED:
-            self._cells_fail.add(case)
+        if scan_cells(pair, kind, balls, cells.offsets, sketch, found) > MOST_SCREENED:
+            self._cells_failed[case] = count

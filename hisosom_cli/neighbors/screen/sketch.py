@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.grouping import first_numbers
-from hisosom_cli.neighbors.jit import inner, kernel, outlined
+from hisosom_cli.neighbors.jit import kernel, outlined
 from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL, ROWS
 from hisosom_cli.neighbors.screen.estimate import Block, estimate, new_block
 from hisosom_cli.neighbors.screen.quantise import (
@@ -36,7 +36,7 @@ class Sketch(NamedTuple):
     nodes: NodeCodes
 
 
-@inner
+@kernel
 def sketched(rows: RowCodes, axes: NodeCodes, levels: int) -> RowCodes:
     """The codes of rounded rows along the axes. Their errors include those of `rows`."""
     n, first = len(rows.codes), first_numbers(np.int64(1))
@@ -55,11 +55,6 @@ def sketched(rows: RowCodes, axes: NodeCodes, levels: int) -> RowCodes:
     return codes
 
 
-@kernel
-def _sketched_nodes(nodes: RowCodes, ids: np.ndarray, axes: NodeCodes) -> NodeCodes:
-    return interleave(sketched(nodes, axes, np.int64(NODE_LEVELS)), ids, np.bool_(False))
-
-
 def no_sketch(like: NodeCodes) -> Sketch:
     empty = like._replace(ids=like.ids[:0])
     return Sketch(empty, empty)
@@ -71,6 +66,7 @@ def make_sketch(x: np.ndarray, ids: np.ndarray, centre: np.ndarray) -> Sketch | 
         return None
     some = x[ids[:: -(-len(ids) // SAMPLED_NODES)]] - centre[: x.shape[1]].astype(np.float64)
     some /= np.maximum(np.abs(some).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    # Each now counts alike, so that a few huge nodes do not take all the axes.
     variances, mixes = np.linalg.eigh(some @ some.T)
     if not variances[-AXES:].sum() > LEAST_SHARE * variances.sum():
         return None
@@ -83,7 +79,8 @@ def make_sketch(x: np.ndarray, ids: np.ndarray, centre: np.ndarray) -> Sketch | 
     axes = interleave(rounded, every, False)
     axes.facts[SCALE] /= -2 * stretch  # an estimate is the NORM less twice the dot product
     axes.facts[NORM] = 0
-    return Sketch(axes, _sketched_nodes(quantise(x, ids, centre, ROW_LEVELS), ids, axes))
+    nodes = sketched(quantise(x, ids, centre, ROW_LEVELS), axes, NODE_LEVELS)
+    return Sketch(axes, interleave(nodes, ids, False))
 
 
 @outlined
