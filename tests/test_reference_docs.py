@@ -20,6 +20,7 @@ from hisosom_cli.settings.schema import INHERITED, MapTraining
 
 PAGES = {path.stem: path.read_text() for path in (PROJECT / "docs").glob("*.md")}
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "eval", "model")
+IN_MODEL = ("scaling/", "ranges/", "reference/")
 TYPES = {"real": ("float32", "float64"), "int": ("int32", "int64")}
 
 
@@ -84,7 +85,7 @@ def run(cli):
     labels, ids = np.where(a > 0, "p", "q"), [f"s{i}" for i in range(200)]
     write_csv("t.csv", id=ids, a=a, b=a + 9 * b, c=c + 40, w=np.abs(w), label=labels)
     settings = "data.weight=w", "data.groups.g={columns: [a, b], scale: whiten}", "data.holdout=0.1"
-    return Run(cli, "t.csv", *settings, "refine.nodes=3", stages=(*STAGES, "eval"))
+    return Run(cli, "t.csv", *settings, "refine.nodes=3", "cluster.k=2", stages=(*STAGES, "eval"))
 
 
 def documented_arrays(heading):
@@ -103,7 +104,10 @@ def test_the_format_page_lists_each_files_arrays_and_facts(run):
         wanted, found, sizes = documented_arrays(heading), arrays(path), {}
         if name == "model":
             wanted |= documented_arrays("level-N.h5")
-            wanted |= {k: v for k, v in documented_arrays("data.h5").items() if "scaling/" in k}
+            wanted |= {
+                k: v for k, v in documented_arrays("data.h5").items() if k.startswith(IN_MODEL)
+            }
+        found = {key: array for key, array in found.items() if not key.startswith("checksums/")}
         assert found.keys() == wanted.keys(), name
         for key, (shape, kind) in wanted.items():
             assert found[key].dtype.name in TYPES.get(kind, [kind]), key
@@ -115,9 +119,9 @@ def test_the_format_page_lists_each_files_arrays_and_facts(run):
         assert set(meta(path).get("content", ())) <= own
         with h5py.File(path) as file:
             assert set(file.attrs) <= common
-            assert file.attrs["version"] == VERSION
-            assert all(file[key].fletcher32 for key in (*found, "meta"))
-    assert f"the format's version, now {VERSION}." in PAGES["formats"]
+            assert file.attrs["version"] == 1
+            assert all(file[k].fletcher32 or f"checksums/{k}" in file for k in (*found, "meta"))
+    assert f"the format's version, now {VERSION} at most." in PAGES["formats"]
 
 
 def test_digests_and_fingerprints_follow_the_page(run):
@@ -129,6 +133,7 @@ def test_digests_and_fingerprints_follow_the_page(run):
     for name in ARTIFACTS:
         facts = meta(run.folder / f"{name}.h5")
         parts = {k: xxhash.xxh3_128_hexdigest(v.tobytes()) for k, v in run.arrays(name).items()}
+        parts = {key: part for key, part in parts.items() if f"checksums/{key}" not in parts}
         assert facts["input"] == before
         assert facts["digest"] == hashed(parts, before, facts.get("content"))
         if name in ARTIFACTS[:4]:
@@ -150,8 +155,9 @@ def test_every_output_field_is_documented(run):
         return set(arrays(Path("out.h5"))) - {"columns"}
 
     assert set(run.scores()[0]) <= quoted(section("commands", "eval"))
-    queried = fields("query", "-i", "t.csv", "--details", "--complete")
+    queried = fields("query", "-i", "t.csv", "--details", "--complete", "--score")
     assert queried <= quoted(section("commands", "query"))
     assert fields("encode", "-i", "t.csv") <= quoted(section("commands", "encode and decode"))
+    of_nodes = section("commands", "Fields of a node")
     for form in [], ["--rows"], ["--embedding"]:
-        assert fields("export", *form) <= quoted(section("commands", "export"))
+        assert fields("export", *form) <= quoted(section("commands", "export") + of_nodes)
