@@ -31,7 +31,7 @@ class Generate(Section):
 
 class Group(Section):
     columns: Annotated[Several[Column], Field(min_length=1)]
-    scale: Word[Literal["none", "standard", "whiten"]] | None = None  # None: as data.scale
+    scale: Word[Literal["auto", "none", "standard", "whiten"]] | None = None  # None: as data.scale
     weight: Annotated[float, Field(ge=1e-12, le=1e12)] = 1.0
     transform: Word[Literal["none", "log1p", "arcsinh"]] | None = None  # None: as data.transform
     cofactor: Positive | None = None
