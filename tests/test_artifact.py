@@ -26,7 +26,7 @@ def write(path, x, cuts=(), plain=False):
         return writer.seal("data", META)["digest"]
 
 
-@pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (16384,), (40_001, 3), (9, 20_000)])
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (16384,), (40_001, 3), (19, 20_000)])
 def test_rows_and_digest_do_not_depend_on_who_wrote_which(tmp_path, shape):
     rng, path = np.random.default_rng(0), tmp_path / "a.h5"
     x = rng.random(shape, np.float32)
@@ -36,6 +36,7 @@ def test_rows_and_digest_do_not_depend_on_who_wrote_which(tmp_path, shape):
         assert write(path, x, cuts) == digest
         with h5py.File(path) as file:
             np.testing.assert_array_equal(file["a/x"][:], x, strict=True)
+        np.testing.assert_array_equal(pinned(path, digest).whole("a/x"), x, strict=True)
         a, b = cuts[1], cuts[4]
         np.testing.assert_array_equal(pinned(path, digest).read("a/x", a, b), x[a:b], strict=True)
 
@@ -49,13 +50,13 @@ def test_rows_that_nobody_wrote_are_not_published(tmp_path):
 
 @pytest.mark.parametrize("plain", [False, True])
 def test_a_reader_gets_its_own_version_or_none(tmp_path, plain):
-    path, x = tmp_path / "a.h5", np.arange(90_000.0).reshape(-1, 3)
+    path, x = tmp_path / "a.h5", np.arange(300_000.0).reshape(-1, 3)
     first = pickle.loads(pickle.dumps(pinned(path, write(path, x, plain=plain))))
     flip(path, path.stat().st_size // 2)
     with pytest.raises(DamagedError), reading(path) as reader:
         reader.verify()
     with pytest.raises(DamagedError):
-        first.read("a/x")
+        first.whole("a/x")
     write(path, x + 1, plain=plain)
     with pytest.raises(TryAgainError, match="was replaced"):
         first.read("a/x", 5, 9)

@@ -15,7 +15,7 @@ import xxhash
 
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.slabs import Receipt, Slab
+from hisosom_cli.io.slabs import ALIGNMENT, Receipt, Slab
 from hisosom_cli.streams.rows import rows_within
 from hisosom_cli.streams.workers import Threads, Workers
 
@@ -25,6 +25,7 @@ CHUNK_BYTES = 1 << 20
 VERIFIED_CELLS = 1 << 20  # at a time; a whole number of chunks
 # From 1.10 on, HDF5 checksums all of its own structures.
 _FORMAT = {"libver": ("v110", "v110"), "locking": False, "rdcc_nbytes": 0}
+_FORMAT |= {"alignment_threshold": CHUNK_BYTES, "alignment_interval": ALIGNMENT}
 Meta = dict[str, Any]
 
 
@@ -252,6 +253,14 @@ class Pinned:
         except InputError:
             with reading_version(self.path, self.digest):
                 raise
+
+    def whole(self, name: str) -> np.ndarray:
+        """Like `read`, but a slab is mapped into memory if it can be."""
+        if name in self._slabs:
+            slab, checksums = self._slabs[name]
+            with suppress(OSError, ValueError):
+                return slab.mapped(checksums)
+        return self.read(name)
 
     def check(self, span: tuple[str, int, int]) -> None:
         self.read(*span)

@@ -8,7 +8,7 @@ import numpy as np
 from hisosom_cli.io.artifact import Pinned, Writer
 from hisosom_cli.io.slabs import Receipt, Slab
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, RowSource, bytes_a_row
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, RowSource, bytes_a_row
 from hisosom_cli.streams.workers import Workers
 
 if TYPE_CHECKING:
@@ -72,6 +72,10 @@ class StoredRows(RowSource):
         self.file, self.split = file, split
         self.count, self.width = getattr(facts.rows, split), facts.width
         self.row_bytes = bytes_a_row(self.width, facts.dtype)
+
+    def in_memory(self) -> ArrayRows:
+        rows = NumberedRows(*(self.file.whole(f"{self.split}/{n}") for n in NumberedRows._fields))
+        return ArrayRows(rows._replace(row=rows.row.astype(np.int64)))
 
     def block(self, index: int) -> NumberedRows:
         span = index * self.step, (index + 1) * self.step

@@ -6,6 +6,7 @@ ours are the XXH3-64 of each page of its bytes, whoever wrote them.
 """
 
 import math
+import mmap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import xxhash
 
 # Small enough that few rows share a page with another writer's, large enough to hash at full speed.
 PAGE_BYTES = 1 << 16
+ALIGNMENT = 64  # of a large slab in its file: a cache line, and so a whole number of any type
 
 
 class Receipt(NamedTuple):
@@ -90,6 +92,17 @@ class Slab(NamedTuple):
         for page in np.flatnonzero(shared).tolist():
             checksums[page] = _checksums(self._read_pages(page, page + 1))[0]
         return checksums
+
+    def mapped(self, checksums: np.ndarray) -> np.ndarray:
+        """All rows, checked, in the system's cache of the file and not in a copy of it."""
+        if not self.size or self.offset % ALIGNMENT:
+            return self.read(checksums)
+        with self.path.open("rb") as stream:
+            file = mmap.mmap(stream.fileno(), self.offset + self.size, access=mmap.ACCESS_COPY)
+        content = np.frombuffer(file, np.uint8, offset=self.offset)
+        if not np.array_equal(_checksums(content), checksums):
+            raise ValueError(f"{self.name} fails its checksums")
+        return content.view(self.dtype).reshape(self.shape)
 
     def read(self, checksums: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Those rows. A ValueError says that they are not the bytes that were written."""

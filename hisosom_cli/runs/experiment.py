@@ -234,9 +234,6 @@ class Experiment:
     def rows(self) -> RowSource:
         return self.held_rows or self.stored_rows("train")
 
-    def can_hold(self, data: DataFacts) -> bool:
-        return memory.can_hold(self.settings, data, self.resources)
-
     def scratch(self, remote: bool, reserved: float = 0) -> FolderScratch:
         """With what is left beside `reserved` bytes. Workers in other processes see only files."""
         room = max(0, int(self.resources.left() - reserved))
@@ -251,7 +248,8 @@ class Experiment:
         ):
             self.held_rows, self._routes = None, RouteCache()
         elif not self.held_rows:
-            self.held_rows = ArrayRows.of(self.rows())
+            self.resources.tidy()
+            self.held_rows = self.stored_rows("train").in_memory()
         scratch = self.scratch(workers.remote, reserved)
         return Training(self.rows(), self.data.power, self.settings, workers, scratch, self._routes)
 

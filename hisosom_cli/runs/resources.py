@@ -16,6 +16,7 @@ STARTED_BYTES = 120 << 20  # the part of that which is loaded before a command b
 LEAST_MEMORY = PROGRAM_BYTES + (30 << 20)
 JOB_BYTES = 64 << 20  # a few blocks of rows in float64, and what is made from them
 COMPILER_BYTES = 150 << 20
+FREED_SHARE = 1 / 8  # of the room, which may lie freed but resident, since reusing it is quicker
 
 
 class Resources(NamedTuple):
@@ -46,15 +47,22 @@ class Resources(NamedTuple):
         """What each open file's reader may hold, where every job has one."""
         return self.room // (2 * self.jobs)
 
+    def tidy(self) -> None:
+        """Hand freed memory back to the system, unless it is of no account."""
+        if self._unused() < (1 - FREED_SHARE) * self.room:
+            return_freed_memory()
+
     def left(self) -> int:
         """The part of `room` that is not in use now."""
-        return max(0, min(self.room, self.memory + self.foreign - resident_memory()))
+        self.tidy()
+        return max(0, min(self.room, self._unused()))
+
+    def _unused(self) -> int:
+        return self.memory + self.foreign - resident_memory()
 
     def require(self, need: float, what: str, remedy: str) -> None:
         """Refuse work that needs this much beside all that is held now."""
-        if need > self.left():
-            return_freed_memory()
-            self._compare(need, self.left(), what, remedy)
+        self._compare(need, self.left(), what, remedy)
 
     def require_later(self, need: float, what: str, remedy: str) -> None:
         """Refuse now a later stage, which will have the whole room to itself."""

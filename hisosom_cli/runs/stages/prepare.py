@@ -46,9 +46,8 @@ def store_data(run: Experiment) -> None:
         if facts.schema.id:
             store_ids(writer, table.rows, workers)
         slabs = RowSlabs(writer, facts, table.rows)
-        hold = not workers.remote and run.can_hold(facts)
         scaler = Scaler(table.rows, facts, transforms, run.settings.seed)
-        receipts, reference, run.held_rows = scaler.run(workers, slabs.write, hold)
+        receipts, reference, _ = scaler.run(workers, slabs.write, hold=False)
         writer.collect(receipt for some in receipts for receipt in some)
         add_transforms(writer, transforms)
         add_reference(writer, reference)

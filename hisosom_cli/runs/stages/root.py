@@ -21,7 +21,7 @@ def graph(run: Experiment) -> None:
         return
     run.accept()
     with run.making(step) as (writer, meta):
-        run.graph = run.stages.build_graph(run.rows(), run.settings, run.workers())
+        run.graph = run.stages.build_graph(run.training().rows, run.settings, run.workers())
         sample, edges, neighbours, copies = run.graph
         writer.put_all({"x": sample.x, "weight": sample.weight, "row": sample.first})
         writer.add_all({"offsets": edges.offsets, "target": edges.target, "length": edges.length})
