@@ -3,7 +3,7 @@
 import numpy as np
 
 from hisosom_cli.hierarchy.patches import FittedMaps, PatchSamples
-from hisosom_cli.isosom.polish import patch
+from hisosom_cli.isosom.polish import noisy
 from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
 from hisosom_cli.isosom.som import points
 from hisosom_cli.neighbors.jit import kernel
@@ -21,10 +21,9 @@ def follow_patches(samples: PatchSamples, maps: FittedMaps, moving: np.ndarray) 
         first, last = samples.offsets[p], samples.offsets[p + 1]
         rows = points(samples.x[first:last], samples.weight[first:last])
         nodes, z = maps.x[maps.maps[p] : maps.maps[p + 1]], maps.z[maps.maps[p] : maps.maps[p + 1]]
-        some = points(rows.x[: patch.CONTRAST_ROWS], rows.weight[: patch.CONTRAST_ROWS])
-        found = min(patch.contrast(some, nodes), patch.SHEET_CONTRAST)
-        soft = patch.LEAST_SOFTNESS + patch.SOFTNESS_PER_CONTRAST * (found - 1)
-        for pull in patch.FIRST_PULL, patch.LAST_PULL:
-            rivals = find_rivals(rows, nodes, np.int64(patch.RIVALS), soft)
+        effort = noisy.PATCH_EFFORT
+        soft = noisy.softness_for(effort, noisy.noise_contrast(rows.x, rows.weight, nodes))
+        for pull in noisy.FIRST_PULL, effort.last_pull:
+            rivals = find_rivals(rows, nodes, effort.rivals, soft)
             nudge(rows, nodes, z, rivals, pull * soft)
             keep_within(nodes, column_ranges(rows.x))

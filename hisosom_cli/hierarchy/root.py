@@ -15,7 +15,7 @@ from hisosom_cli.hierarchy.patches import FittedMaps
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.axes import principal_scores
 from hisosom_cli.isosom.embed import isomap, residual_variance
-from hisosom_cli.isosom.fit import fit_root_map
+from hisosom_cli.isosom.fit import RootRows, fit_root_map
 from hisosom_cli.isosom.graph import Graph, Sample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
@@ -23,8 +23,9 @@ from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
 from hisosom_cli.isosom.som import Points, compact_points
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus
+from hisosom_cli.neighbors.random import pick
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import NumberedRows, RowSource
+from hisosom_cli.streams.rows import RowSource
 from hisosom_cli.streams.workers import Threads, Workers
 
 # A large graph of wide rows is built in their first principal axes. Its work is the points squared
@@ -118,24 +119,23 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> Points:
     """The rows that polish the root. With a `tallied` map they count by weight and error on it."""
     rows, workers, seed = training.rows, training.workers, training.settings.seed
     size = sizes.root_rows(training.settings, rows.count, rows.width)
-    if tallied is None or size == rows.count:
-        drawn = sampling.even_sample(rows, size, workers, seed)
-    else:
+    if tallied is not None and size < rows.count:
         drawn = sampling.sample_by_error(rows, tallied, size, workers, seed)
-    return _points(drawn, seed)
-
-
-def _points(drawn: NumberedRows, seed: int) -> Points:
-    ids, offsets = np.arange(len(drawn.x)), np.array([0, len(drawn.x)])
-    mixed = sampling.shuffled(drawn.x, ids, drawn.weights(), offsets, np.array([-1]), seed)
+        ids = np.arange(len(drawn.x))
+    elif rows.whole is None:
+        drawn, ids = sampling.even_sample(rows, size, workers, seed), np.arange(size)
+    else:  # the same rows, with one copy less
+        drawn, ids = rows.whole, pick(rows.count, size, seed)
+    weight = drawn.weight[ids] if len(drawn.weight) else np.ones(len(ids))
+    mixed = sampling.shuffled(drawn.x, ids, weight, np.array([0, len(ids)]), np.array([-1]), seed)
     return compact_points(mixed.x, mixed.weight)
 
 
 def _fit_nodes(
-    training: Training, sample: Sample, sample_y: np.ndarray, rows: Points
+    training: Training, sample: Sample, sample_y: np.ndarray, polish: RootRows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The root's x, y and z."""
-    settings, count = training.settings, training.rows.count
+    settings, count, rows = training.settings, training.rows.count, polish.rows
     how = sizes.som_options(settings.train, settings.embed, thorough=True)
     origin, distinct = np.zeros_like(rows.x[0]), len(sample.x)
     if settings.train.algorithm == "ghsom":
@@ -146,7 +146,7 @@ def _fit_nodes(
     if few and how.polish:  # copies may have crowded rare rows out of the graph
         distinct = max(distinct, len(distinct_sample(rows.x, rows.weight, origin).x))
     size = sizes.root_size(settings, count, distinct)
-    x, y, lattice = fit_root_map(sample, sample_y, rows, size, how, settings.seed)
+    x, y, lattice = fit_root_map(sample, sample_y, polish, size, how, settings.seed)
     return x, y if how.embedded else y[:, :0], positions(lattice)
 
 
@@ -156,15 +156,14 @@ def fit_root(training: Training, sample: Sample, sample_y: np.ndarray) -> Level:
     The first polish is on an even sample. If a few rows then hold most of the error, that sample
     cannot have done them justice, so the map is made again from one drawn by error.
     """
-    settings = training.settings
-    rows = root_sample(training)
-    tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, rows))
+    settings, rows = training.settings, root_sample(training)
     polished = sizes.som_options(settings.train, settings.embed, thorough=True).polish
-    for _ in range(MOST_REDRAWS if polished and len(rows.x) < training.rows.count else 0):
-        if not heavy:
+    tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, RootRows(rows, False)))
+    for _ in range(MOST_REDRAWS if polished and heavy else 0):
+        before, rows = tree.routed_mean(tree.nodes.noise), root_sample(training, tree.nodes)
+        fitted = _fit_nodes(training, sample, sample_y, RootRows(rows, True))
+        tree, heavy = _tallied(training, *fitted)
+        hidden = heavy and before > HIDDEN_TAIL * tree.routed_mean(tree.nodes.noise)
+        if not hidden or len(rows.x) == training.rows.count:
             break
-        before = tree.routed_mean(tree.nodes.noise)
-        rows = root_sample(training, tree.nodes)
-        tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, rows))
-        heavy &= before > HIDDEN_TAIL * tree.routed_mean(tree.nodes.noise)
     return _level(training, tree, rows)

@@ -7,6 +7,7 @@ import numpy as np
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.ghsom import SHARP_RADIUS
 from hisosom_cli.hierarchy.stop_rule import StopRule, auto_nodes
+from hisosom_cli.isosom.fit import SMALL_TABLE
 from hisosom_cli.isosom.options import AUTO, MapOptions, MapSize, SomOptions
 from hisosom_cli.settings.schema import Embed, MapTraining, Refine, Settings
 
@@ -17,7 +18,6 @@ ROOT_SAMPLES = 10_000  # in the root's graph; they are also the anchors of `enco
 FEWEST_SAMPLES, SAMPLE_CELLS = 500, 1 << 25  # very wide rows get fewer, to bound the model's size
 ROOT_LANDMARKS = 128
 FEWEST_ROOT_NODES = 4
-SMALL_TABLE = 64  # up to this many distinct rows are items to be laid out, with a node each
 # The root's polish takes this many rows, within these bounds for each node.
 POLISH_ROWS, FEWEST_PER_NODE, MOST_PER_NODE = 64_000, 16, 128
 CHEAP_CELLS = 1 << 19  # a small map gets ROOT_SAMPLES rows too, as far as they fit in these

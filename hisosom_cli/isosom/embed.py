@@ -4,7 +4,7 @@ With every point a landmark this is exact Isomap; otherwise the other points are
 distances to the landmarks (de Silva and Tenenbaum's landmark MDS).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,9 +43,46 @@ def _breadth_first(graph: Graph) -> np.ndarray:
     return order
 
 
+@leaf
+def _shorter(best: Any, out: np.ndarray, at: int, length: Any) -> Any:
+    via = load(out, at) + length
+    return if_less(via, best, via, best)
+
+
+@leaf
+def _improve(out: np.ndarray, at: int, best: Any) -> bool:
+    shorter = less_bits(best, load(out, at)) != 0
+    store(out, at, best)
+    return shorter
+
+
+@leaf
+def _relax(graph: Graph, i: int, out: np.ndarray, first: int) -> bool:
+    """Shorten point i's paths through its neighbours, for four groups of landmarks from `first`.
+
+    Four share the cost of the sweep's unpredictable branches. Past the end, the last is repeated.
+    """
+    step, last = out.shape[1] * LANES, len(out) - 1
+    a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    a, b, c, d, own = a * step, b * step, c * step, d * step, i * LANES
+    to_a = load(out, a + own)
+    edges = range(np.uint64(graph.offsets[i]), np.uint64(graph.offsets[i + 1]))
+    if first == last:
+        for e in edges:
+            to_a = _shorter(to_a, out, a + graph.target[e] * LANES, load_one(graph.length, e))
+        return _improve(out, a + own, to_a)
+    to_b, to_c, to_d = load(out, b + own), load(out, c + own), load(out, d + own)
+    for e in edges:
+        at, length = graph.target[e] * LANES, load_one(graph.length, e)
+        to_a, to_b = _shorter(to_a, out, a + at, length), _shorter(to_b, out, b + at, length)
+        to_c, to_d = _shorter(to_c, out, c + at, length), _shorter(to_d, out, d + at, length)
+    shorter = _improve(out, a + own, to_a) | _improve(out, b + own, to_b)
+    return shorter | _improve(out, c + own, to_c) | _improve(out, d + own, to_d)
+
+
 @inner
 def _geodesics(graph: Graph, landmarks: np.ndarray) -> np.ndarray:
-    """Bellman-Ford for 16 landmarks at once.
+    """Bellman-Ford for many landmarks at once.
 
     Sweeping up and down a breadth-first order carries distances across the graph in a few passes.
     """
@@ -54,30 +91,25 @@ def _geodesics(graph: Graph, landmarks: np.ndarray) -> np.ndarray:
     n = len(order)
     out = np.empty(((len(landmarks) + LANES - 1) // LANES, n, LANES), length.dtype)
     stale = np.empty(n, np.int32)
-    for g in range(len(out)):
-        base = g * n * LANES
+    for at in range(0, out.size, LANES):
+        store(out, at, splat(out, np.inf))
+    for at in range(len(out) * LANES):
+        out[at // LANES, landmarks[min(at, len(landmarks) - 1)], at % LANES] = 0
+    for first in range(0, len(out), 4):
         for i in range(n):
-            store(out, base + i * LANES, splat(out, np.inf))
             stale[i] = 1
-        for lane in range(LANES):
-            out[g, landmarks[min(g * LANES + lane, len(landmarks) - 1)], lane] = 0
         changed, upward = True, True
         while changed:
             changed = False
             for at in range(n):
-                i = order[at if upward else n - 1 - at]
-                if not stale[i]:
+                i = order[np.uint64(at if upward else n - 1 - at)]
+                if not stale[np.uint64(i)]:
                     continue
-                stale[i] = 0
-                before = best = load(out, base + i * LANES)
-                for e in range(offsets[i], offsets[i + 1]):
-                    via = load(out, base + target[e] * LANES) + load_one(length, e)
-                    best = if_less(via, best, via, best)
-                if less_bits(best, before):
-                    store(out, base + i * LANES, best)
+                stale[np.uint64(i)] = 0
+                if _relax(graph, i, out, first):
                     changed = True
-                    for e in range(offsets[i], offsets[i + 1]):
-                        stale[target[e]] = 1
+                    for e in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+                        stale[np.uint32(target[e])] = 1
             upward = not upward
     return out
 
@@ -108,7 +140,7 @@ def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
     most = max(asked, 0)
     if asked == AUTO:  # no more than the columns that vary
         for c in range(x.shape[1]):
-            for i in range(1, len(x)):
+            for i in range(1, len(x) if most < len(values) else 0):
                 if x[i, c] != x[0, c]:
                     most += 1
                     break

@@ -4,11 +4,13 @@
 |---|---|
 | I. A neighbour graph, unrolled by Isomap into Y | `neighbour_graph`, `isomap` |
 | II. A SOM in Y; III. its nodes interpolated back into X | `place_nodes` |
-| Polish in X | `polish_patch`, or `tune` for the root |
+| Polish in X | `polish_noisy`; on a sheet `settle`, or `tune` for the root |
 | Each polished node's place in Y | `finish` |
 
 `fit_map` runs them all for a patch. The root stores step I, so `fit_root_map` starts after it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +20,25 @@ from hisosom_cli.isosom.initialise import equal_share_map, starting_map
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.options import AUTO, MapOptions, MapSize, SomOptions
-from hisosom_cli.isosom.polish.lloyd import settle
-from hisosom_cli.isosom.polish.patch import polish_patch
-from hisosom_cli.isosom.polish.tune import tune
+from hisosom_cli.isosom.polish.lloyd import SETTLE_ROUNDS, settle
+from hisosom_cli.isosom.polish.noisy import (
+    PATCH_EFFORT,
+    ROOT_EFFORT,
+    SHEET_CONTRAST,
+    noise_contrast,
+    polish_noisy,
+)
+from hisosom_cli.isosom.polish.tune import SMOOTHING, tune
 from hisosom_cli.isosom.som import (
     Map,
     Points,
     Schedule,
     batch_som,
     compact_points,
+    gets_sorted,
     move_to_means,
     online_som,
+    points,
     take_weights,
 )
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
@@ -41,10 +51,17 @@ FEWEST_LANDMARKS, MOST_LANDMARKS = 6, 16  # 16 have their geodesics found in one
 UNPOLISHED_LANDMARKS = 64
 SOM_POINTS_PER_NODE = 64  # more do not improve the order of a map that will be polished
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
+SMALL_TABLE = 64  # up to this many distinct rows are items to be laid out, with a node each
+# A grid with fewer rows a cell is asked for as a picture. k-means steps would only memorise them.
+SPARSE_GRID = 4
 FASTEST_SHRINK = 1.5  # of the radius in one epoch; faster tangles the map
 # Neighbours are local only while they are a small share of the sample.
 GRAPH_SHARE, FEWEST_GRAPH_NEIGHBOURS = 5, 5
 LLI_SHARE, FEWEST_LLI_NEIGHBOURS = 8, 3
+SHEET_EPOCHS = Schedule(0.45, 0.35, 2)  # enough to take the noise of LLI out of a patch's map
+# Noisy rows get `tune` only where it is cheap, in rows * nodes * columns. It may cost more where
+# there are few rows for each node, since parts of those would be too noisy.
+CHEAP_WORK, DEAR_WORK, FEW_ROWS_PER_NODE = 1 << 24, 1 << 29, 48
 
 
 @leaf
@@ -120,10 +137,10 @@ def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: int, how: SomOption
 
 
 @leaf
-def patch_landmarks(options: MapOptions, points: int) -> int:
+def patch_landmarks(options: MapOptions, size: int) -> int:
     if options.landmarks != AUTO:
         return options.landmarks
-    few = min(MOST_LANDMARKS, max(FEWEST_LANDMARKS, points // 4))
+    few = min(MOST_LANDMARKS, max(FEWEST_LANDMARKS, size // 4))
     return max(2 * options.dim, few if options.som.polish else UNPOLISHED_LANDMARKS)
 
 
@@ -140,6 +157,22 @@ def _graph_sample(
         if len(sample.x) >= count or most >= len(rows.x) or options.max_samples != AUTO:
             return sample
         most *= 4  # copies crowded out the rarer rows
+
+
+@inner
+def _polish_patch(
+    rows: Points, x: np.ndarray, weight: np.ndarray, fitted: Map, crowded: bool, seed: int
+) -> bool:
+    """`rows` are the `compact_points` of `x`. Returns true if every node surely has rows."""
+    nodes, lattice = fitted.x, fitted.lattice
+    if not crowded:
+        contrast = noise_contrast(x, weight, nodes)
+        if contrast < SHEET_CONTRAST:
+            shuffled = points(x, weight) if gets_sorted(x) else rows
+            return polish_noisy(shuffled, nodes, lattice, PATCH_EFFORT, contrast, seed)
+        batch_som(rows, nodes, lattice, SHEET_EPOCHS)  # Isomap has found the order already
+    settle(rows, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
+    return False
 
 
 @inner
@@ -170,19 +203,40 @@ def fit_map(
         fitted = place_nodes(sample, y, MapSize(count, AUTO), how, seed)
         if not how.polish:
             return fitted, bridges
-        if polish_patch(rows, x, weight, fitted, crowded, seed):
+        if _polish_patch(rows, x, weight, fitted, crowded, seed):
             return finish(fitted, sample, y, len(x), how), bridges
     return finish(without_empty_nodes(fitted, rows), sample, y, len(x), how), bridges
 
 
+class RootRows(NamedTuple):
+    rows: Points  # the `compact_points` of shuffled rows
+    heavy_tail: bool  # they were drawn by error, since a few rows held most of it
+
+
+def _polish_root(polish: RootRows, placed: Map, whole_grid: bool, seed: int) -> Map:
+    (rows, heavy_tail), count = polish, len(placed.x)
+    if whole_grid and SMALL_TABLE < len(rows.x) < SPARSE_GRID * count:
+        batch_som(rows, placed.x, placed.lattice, SMOOTHING)
+        return placed
+    affordable = DEAR_WORK if len(rows.x) <= FEW_ROWS_PER_NODE * count else CHEAP_WORK
+    if not (heavy_tail or rows.x.size * count <= affordable or gets_sorted(rows.x)):
+        contrast = noise_contrast(rows.x, rows.weight, placed.x)
+        if contrast < SHEET_CONTRAST:
+            polish_noisy(rows, placed.x, placed.lattice, ROOT_EFFORT, contrast, seed)
+            return placed
+    return tune(rows, placed, whole_grid, heavy_tail, seed)
+
+
 def fit_root_map(
-    sample: Sample, y: np.ndarray, rows: Points, size: MapSize, how: SomOptions, seed: int
+    sample: Sample, y: np.ndarray, polish: RootRows, size: MapSize, how: SomOptions, seed: int
 ) -> Map:
-    """The root's map, from its graph's `sample` and their `y`. `rows` are for the polish."""
+    """The root's map, in the order of its cells, from its graph's `sample` and their `y`."""
     fitted, whole_grid = place_nodes(sample, y, size, how, seed), size.rows != AUTO
     if not how.polish:
         return fitted
-    fitted = tune(rows, fitted, whole_grid, seed)
+    x, _, lattice = _polish_root(polish, fitted, whole_grid, seed)
+    order = np.argsort(lattice.cell)
+    fitted = Map(x[order], fitted.y, lattice._replace(cell=lattice.cell[order]))
     if not whole_grid:
-        fitted = without_empty_nodes(fitted, rows)
-    return finish(fitted, sample, y, len(rows.x), how)
+        fitted = without_empty_nodes(fitted, polish.rows)
+    return finish(fitted, sample, y, len(polish.rows.x), how)

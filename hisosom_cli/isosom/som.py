@@ -8,11 +8,26 @@ from hisosom_cli.isosom.lattice import GAUSSIAN_REACH, Lattice, blur, positions
 from hisosom_cli.neighbors.grouping import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import Prepared, Screened, prepare, take, winners, with_balls
+from hisosom_cli.neighbors.nearest import (
+    Prepared,
+    prepare,
+    span,
+    take,
+    winners,
+    with_balls,
+)
 from hisosom_cli.neighbors.random import uniform
-from hisosom_cli.neighbors.screen.quantise import RowCodes
-from hisosom_cli.neighbors.simd import LANES, load, load_wide, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import FEWEST_SIFTED, Tiles
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    load,
+    load_first,
+    load_wide,
+    multiply_add,
+    nan_to_zero,
+    splat,
+    store,
+)
+from hisosom_cli.neighbors.tiles import FEWEST_SIFTED
 
 MOST_SORTED_COLUMNS = 15  # in more, a tile of rows is too wide a ball to rule any node out
 FIRST_RATE, LAST_RATE = 0.3, 0.01  # of online training
@@ -72,25 +87,6 @@ def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
     return Points(moved, take_weights(weight, order), with_balls(prepare(moved)))
 
 
-@inner
-def span(rows: Prepared, start: int, stop: int) -> Prepared:
-    t, (ids, centre, c) = rows.tiles, rows.screened
-    tiles = Tiles(
-        t.cells[start // LANES : -(-stop // LANES)],
-        stop - start if t.n else 0,
-        t.holes,
-        t.balls[:0],
-    )
-    codes = RowCodes(c.codes[start:stop], c.facts[start:stop], c.masks[start:stop], c.columns)
-    return Prepared(
-        rows.x[start:stop],
-        stop - start,
-        rows.holes,
-        tiles,
-        Screened(ids[: stop - start], centre, codes),
-    )
-
-
 @kernel
 def mini_batch(data: Points, size: int, turn: int) -> Points:
     """About `size` consecutive rows of shuffled `data`, from another place at each `turn`."""
@@ -99,6 +95,23 @@ def mini_batch(data: Points, size: int, turn: int) -> Points:
     start = int(turn * GOLDEN % 1 * places) * LANES
     stop = start + size
     return Points(data.x[start:stop], data.weight[start:stop], span(data.prepared, start, stop))
+
+
+@leaf
+def add_way(
+    sums: np.ndarray, j: int, factor: float, x: np.ndarray, i: int, nodes: np.ndarray
+) -> None:
+    """Add `factor * (x[i] - nodes[j])`, where known, to `sums[j]`, which is padded to 16 cells."""
+    d, times = x.shape[1], splat(sums, factor)
+    row, node, at = i * d, j * d, j * sums.shape[1]
+    for c in range(0, d - LANES + 1, LANES):
+        gap = nan_to_zero(load(x, row + c) - load(nodes, node + c))
+        store(sums, at + c, multiply_add(times, gap, load(sums, at + c)))
+    rest = d % LANES
+    if rest:
+        c = d - rest
+        gap = nan_to_zero(load_first(x, row + c, rest) - load_first(nodes, node + c, rest))
+        store(sums, at + c, multiply_add(times, gap, load(sums, at + c)))
 
 
 @leaf
@@ -149,8 +162,8 @@ def move_to_means(
 
 
 @leaf
-def _falling(first: float, last: float, epoch: int, epochs: int) -> float:
-    """Geometrically from `first` to `last`."""
+def geometric(first: float, last: float, epoch: int, epochs: int) -> float:
+    """The value at `epoch`, on the way from `first` to `last`."""
     return last * (first / last) ** ((epochs - 1 - epoch) / max(1, epochs - 1)) if last > 0 else 0.0
 
 
@@ -159,7 +172,7 @@ def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Sched
     """Train `nodes` in place."""
     start, end, epochs = schedule
     for epoch in range(epochs):
-        radius = _falling(start, end, epoch, epochs)
+        radius = geometric(start, end, epoch, epochs)
         move_to_means(data, winners(data.prepared, nodes), nodes, lattice, radius)
 
 
@@ -173,8 +186,8 @@ def mini_batch_som(
     """
     start, end, epochs = schedule
     for epoch in range(epochs):
-        batch = mini_batch(data, int(len(nodes) * _falling(first, last, epoch, epochs)), epoch)
-        radius = _falling(start, end, epoch, epochs)
+        batch = mini_batch(data, int(len(nodes) * geometric(first, last, epoch, epochs)), epoch)
+        radius = geometric(start, end, epoch, epochs)
         move_to_means(batch, winners(batch.prepared, nodes), nodes, lattice, radius)
 
 

@@ -24,6 +24,7 @@ from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
 from hisosom_cli.streams.workers import Workers
 
 USUAL_ERROR = 2.0  # up to this many times the mean error, a row has no greater chance
+TAIL_ROWS = 2  # once the root has shown a heavy tail, error gives this many times the chance
 NODE_SHARE = 0.125  # of an even share, for any root node: keeps rare rows that have one already
 WEIGHT_SHARE = 0.2  # of the graph's sample that is set aside for heavy rows
 # A row about as near to two nodes may go the other way on another CPU or release, but few do.
@@ -188,11 +189,11 @@ def sample_by_error(
 ) -> NumberedRows:
     """A sample in which rows count by their weight, and by their error on a tallied `root` map.
 
-    It has about `size` rows if these are even, and up to three times as many if not.
+    It has about `size` rows if these are even, and up to 3.2 times as many if not.
     """
     every = np.ones(len(root.x))
     rare = NODE_SHARE * size / len(root.x) / np.where(root.mass > 0, root.mass, np.inf)
     per_weight = np.maximum(size / root.mass.sum(), rare)
-    per_error = _per_error(size, every * (root.mass @ root.noise))
+    per_error = _per_error(TAIL_ROWS * size, every * (root.mass @ root.noise))
     chances = Chances(every * size / rows.count, per_weight, per_error, np.arange(len(root.x)))
     return _draw_from_all(rows, root.x, chances, workers, seed)

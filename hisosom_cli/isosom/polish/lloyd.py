@@ -5,20 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
-from hisosom_cli.isosom.som import Points, move_to_means
+from hisosom_cli.isosom.som import Points, add_way, move_to_means
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import two_nearest, winners
 from hisosom_cli.neighbors.random import mix, uniform
+from hisosom_cli.neighbors.simd import LANES
 
 CLEAR_GAIN = 2.0  # a move costs order, so it must save this many times what it loses
+SETTLE_ROUNDS = 8
 SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
 # even sheets give less than 1.
 HEAVY_TAIL = 2.0
+SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
 
 # Each node's accounts, in weighted squared error: what removing it would add, what a new node on
-# its seed row would save, and what its rows have now. Its heir would take over some of its rows.
+# its seed would save, and what its rows have now. Its heir would take over some of its rows.
 LOSS, GAIN, ERROR = range(3)
 SEED_ROW, HEIR = range(2)
 
@@ -41,10 +44,51 @@ def has_heavy_tail(count: int, total: float, squares: float) -> bool:
 
 
 @inner
+def _seeds(
+    data: Points,
+    nodes: np.ndarray,
+    bmu: np.ndarray,
+    error: np.ndarray,
+    seed_row: np.ndarray,
+    gain: np.ndarray,
+) -> np.ndarray:
+    """A place for a second node in each cell. `gain` gets what it would save.
+
+    It is the seed row or, if that saves more, the mean of the rows on its side. In many dimensions
+    one row is too noisy to stand for its cluster.
+    """
+    x, (m, d) = data.x, nodes.shape
+    seeds, shift = np.empty((m, d), x.dtype), np.zeros((m, -(-d // LANES) * LANES), x.dtype)
+    mass, noise, unit = np.zeros(m), np.zeros(m), 0.0
+    nothing = np.zeros((1, shift.shape[1]), x.dtype)
+    for j in range(m):
+        row = np.uint64(seed_row[j])
+        for c in range(d):
+            seeds[j, c] = x[row, c] if x[row, c] == x[row, c] else nodes[j, c]
+    for i in range(len(x)):
+        unit += data.weight[i]
+    for i in range(len(x)):
+        j, w = np.int64(np.uint32(bmu[i])), data.weight[i] / unit
+        nearer = error[i] - squared_distance(x, i, seeds, j)
+        gain[j] += data.weight[i] * max(0.0, nearer)
+        if nearer > (2 * SIDE - 1) * error[seed_row[j]]:
+            mass[j], noise[j] = mass[j] + w, noise[j] + w * w * error[i]
+            add_way(shift, j, w, x, i, nodes)
+    for j in range(m):
+        squared = squared_distance(shift, j, nothing, 0)
+        saved = unit * (squared - noise[j]) / mass[j] if mass[j] > 0 else 0.0
+        if saved > gain[j]:
+            gain[j] = saved
+            for c in range(d):
+                seeds[j, c] = nodes[j, c] + shift[j, c] / mass[j]
+    return seeds
+
+
+@inner
 def _accounts(
     data: Points, nodes: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's BMU, and each node's three sums, its heir and its seed row's cells."""
+    """Each row's BMU, and each node's three sums, its heir and its seed."""
     x, weight, m = data.x, data.weight, len(nodes)
     near, error = two_nearest(data.prepared, nodes)
     sums, links = np.zeros((3, m)), np.zeros((2, m), np.int64)
@@ -57,14 +101,7 @@ def _accounts(
         links[HEIR, j] = near[1, i]
         drawn = uniform(seed, i) * sums[ERROR, j] < own  # as k-means++ draws
         links[SEED_ROW, j] += drawn * (i - links[SEED_ROW, j])
-    seeds = np.empty((m, x.shape[1]), x.dtype)
-    for node in range(m):
-        row = np.uint64(links[SEED_ROW, node])
-        for c in range(x.shape[1]):
-            seeds[node, c] = x[row, c] if x[row, c] == x[row, c] else nodes[node, c]
-    for i in range(len(x)):
-        j = np.uint32(near[0, i])
-        sums[GAIN, j] += weight[i] * max(0.0, error[0, i] - squared_distance(x, i, seeds, j))
+    seeds = _seeds(data, nodes, near[0], error[0], links[SEED_ROW], sums[GAIN])
     return near[0], sums, links[HEIR], seeds
 
 

@@ -9,17 +9,14 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import are_adjacent
 from hisosom_cli.isosom.polish.seating import Rivals, runner_up_shares
-from hisosom_cli.isosom.som import Points
-from hisosom_cli.neighbors.jit import inner, kernel, leaf
+from hisosom_cli.isosom.som import Points, add_way
+from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
 from hisosom_cli.neighbors.simd import (
     LANES,
     if_less,
     load,
     load_first,
-    multiply_add,
-    nan_to_zero,
-    splat,
     store,
 )
 
@@ -31,23 +28,6 @@ def find_rivals(data: Points, nodes: np.ndarray, count: int, softness: float) ->
     """There must be at least two nodes."""
     near, error = k_nearest(data.prepared, nodes, count)
     return Rivals(near, error, softness)
-
-
-@leaf
-def _add_pull(
-    step: np.ndarray, j: int, force: float, x: np.ndarray, i: int, nodes: np.ndarray
-) -> None:
-    """Add `force` times the way from node j to row i, over the row's known cells."""
-    d, factor = x.shape[1], splat(step, force)
-    row, node, at = i * d, j * d, j * step.shape[1]
-    for c in range(0, d - LANES + 1, LANES):
-        gap = nan_to_zero(load(x, row + c) - load(nodes, node + c))
-        store(step, at + c, multiply_add(factor, gap, load(step, at + c)))
-    rest = d % LANES
-    if rest:
-        c = d - rest
-        gap = nan_to_zero(load_first(x, row + c, rest) - load_first(nodes, node + c, rest))
-        store(step, at + c, multiply_add(factor, gap, load(step, at + c)))
 
 
 @kernel
@@ -98,7 +78,7 @@ def _forces(
             force = scale * share[rank] * (adjacent[rank] - ordered) if rank else 1.0
             if abs(force) > FAINTEST:
                 mass[np.uint32(near[i, rank])] += own * abs(force)
-                _add_pull(step, np.int64(near[i, rank]), own * force, data.x, i, nodes)
+                add_way(step, np.int64(near[i, rank]), own * force, data.x, i, nodes)
     return step, mass
 
 

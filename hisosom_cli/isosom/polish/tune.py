@@ -1,8 +1,9 @@
-"""The root's polish: a search for a map that is accurate and ordered. This is not in the paper.
+"""A search for a root map that is accurate and ordered. This is not in the paper.
 
 After SOM epochs in X, two candidates compete. The smooth one is that map, which on a sheet is a
 near-perfect honeycomb. The spent one uses every node as a good k-means would, and is seated afresh;
-it wins on clusters and heavy tails. Both are nudged towards more order.
+it wins on clusters and heavy tails. Both are nudged towards more order. That takes a few hundred
+passes over the rows.
 """
 
 from typing import NamedTuple
@@ -18,28 +19,33 @@ from hisosom_cli.isosom.som import (
     Points,
     Schedule,
     batch_som,
-    gets_sorted,
-    mini_batch_som,
-    move_to_means,
 )
 from hisosom_cli.neighbors.nearest import bmus, prepare, winners
 
-SMOOTHING = Schedule(1.0, 0.35, 15)
-FIRST_ROWS = 8  # for each node, in the first mini-batch of the smoothing
-SETTLE_ROUNDS = 30
-MOST_TRIALS, LLOYD_STEPS = 40, 4
+SMOOTHING = Schedule(1.2, 0.4, 20)
+ONE_LLOYD_STEP = Schedule(0.0, 0.0, 1)
+LONG_SETTLE = 30  # rounds; each gives a heavy tail a few more nodes
+MOST_TRIALS, LLOYD_STEPS = 40, 4  # a trial moves nodes, and is judged after those steps
 FIRST_MOVED = 0.1  # the share of the nodes in the first trial
-TRIAL_GAIN = 0.998
+TRIAL_GAIN = 0.998  # a trial is kept if it leaves this share of the squared error
 MARGIN = 2  # empty cells on each side, so that seating has room
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
 MOST_SPENT = 1.015  # but nudging may not raise the quantization error by more than this factor
+MOST_SPENT_ON_GRID = 1.003  # a grid without holes has paid for its order already
 CLEAR_WIN = 1.01  # the spent map also fits the sample's accidents, so it must win by this
+MOST_LOST = 1.035  # on a heavy tail, no order makes up for this times the spent map's error
 HONEYCOMB = 0.02  # a map with less topographic error is given up only for twice that margin
 BEST_RESEATED = 0.03  # the least topographic error to be hoped for from seating afresh
-PULLS, NUDGES = (0.4, 0.6, 0.9, 1.2, 1.6), 4
-RIVALS, SOFTNESS = 6, 0.18
-FIRST_SWEEPS, LATER_SWEEPS, FRESH_SWEEPS = 300, 200, 5000
+PULLS, NUDGES = (0.4, 0.6, 0.9, 1.2, 1.6), 4  # that many nudges at each pull
+RIVALS, SOFTNESS = 8, 0.18
+FIRST_SWEEPS, LATER_SWEEPS, FRESH_SWEEPS = 300, 200, 5000  # of the annealing
 FEWEST_TUNED = 3  # fewer nodes are all neighbours
+
+
+class Seating(NamedTuple):
+    heat: float  # of the first annealing
+    sweeps: int
+    most_spent: float  # the factor by which nudges may raise the error
 
 
 class Candidate(NamedTuple):
@@ -57,19 +63,13 @@ def _error(data: Points, squared: np.ndarray) -> float:
     return float(np.sqrt(squared @ data.weight / data.weight.sum()))
 
 
-def _smooth(data: Points, nodes: np.ndarray, lattice: Lattice) -> None:
-    if gets_sorted(data.x):
-        batch_som(data, nodes, lattice, SMOOTHING)
-    else:
-        each = -(-len(data.x) // len(nodes))
-        mini_batch_som(data, nodes, lattice, SMOOTHING, min(FIRST_ROWS, each), each)
-    move_to_means(data, winners(data.prepared, nodes), nodes, lattice, 0.0)
-
-
-def _spend(data: Points, smooth: np.ndarray, lattice: Lattice, seed: int) -> np.ndarray:
+def _spend(
+    data: Points, smooth: np.ndarray, lattice: Lattice, heavy_tail: bool, seed: int
+) -> np.ndarray:
     """Try moving many nodes at once, then fewer and fewer, keeping what helps."""
     best, lattice = smooth.copy(), lattice._replace(cell=lattice.cell.copy())
-    settle(data, best, lattice, SETTLE_ROUNDS, seed)
+    if heavy_tail:
+        settle(data, best, lattice, LONG_SETTLE, seed)
     least = _error(data, bmus(data.prepared, best)[1]) ** 2
     count = max(1, int(FIRST_MOVED * len(best)))
     for trial in range(MOST_TRIALS):
@@ -84,11 +84,9 @@ def _spend(data: Points, smooth: np.ndarray, lattice: Lattice, seed: int) -> np.
     return best
 
 
-def _order(
-    data: Points, nodes: np.ndarray, lattice: Lattice, heat: float, sweeps: int, seed: int
-) -> Candidate:
+def _order(data: Points, nodes: np.ndarray, lattice: Lattice, how: Seating, seed: int) -> Candidate:
     """Seat and nudge in turn, ever harder, for as long as it pays."""
-    nodes, ranges = nodes.copy(), column_ranges(data.x)
+    nodes, ranges, (heat, sweeps, most_spent) = nodes.copy(), column_ranges(data.x), how
     found: list[Candidate] = []
     rivals = find_rivals(data, nodes, RIVALS, SOFTNESS)
     for turn, pull in enumerate((*PULLS, None)):
@@ -98,7 +96,7 @@ def _order(
         broken = are_apart(z, rivals.near[:, 0], rivals.near[:, 1])
         errors = _error(data, rivals.error[:, 0]), float(np.average(broken, weights=data.weight))
         now = Candidate(nodes.copy(), lattice, *errors)
-        if found and (now.error > MOST_SPENT * found[0].error or now.cost >= found[-1].cost):
+        if found and (now.error > most_spent * found[0].error or now.cost >= found[-1].cost):
             break
         found.append(now)
         for _ in range(NUDGES if pull else 0):
@@ -115,25 +113,29 @@ def _along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
     return nodes[np.lexsort((ahead, link))]
 
 
-def tune(data: Points, placed: Map, whole_grid: bool, seed: int) -> Map:
-    """A better map with as many nodes, in the order of their cells. Its `y` is out of date.
+def tune(data: Points, placed: Map, whole_grid: bool, heavy_tail: bool, seed: int) -> Map:
+    """A better map with as many nodes. Its `y` is out of date.
 
-    `data` are the `compact_points` of shuffled rows. A `whole_grid` keeps all of its cells.
+    A `whole_grid` keeps its size, and a node in every cell.
     """
     smooth, lattice = placed.x.copy(), placed.lattice
-    _smooth(data, smooth, lattice)
-    spent = _spend(data, smooth, lattice, seed)
+    batch_som(data, smooth, lattice, SMOOTHING)
+    batch_som(data, smooth, lattice, ONE_LLOYD_STEP)
+    spent = _spend(data, smooth, lattice, heavy_tail, seed)
     if len(smooth) < FEWEST_TUNED:
         return placed._replace(x=spent)
+    fresh = Seating(HOT, FRESH_SWEEPS, MOST_SPENT_ON_GRID if whole_grid else MOST_SPENT)
     if min(lattice.rows, lattice.columns) == 1:
-        return placed._replace(x=_along(spent, smooth))
+        spent, fresh = _along(spent, smooth), fresh._replace(heat=WARM)
+        if not whole_grid:  # the rows lie along a curve
+            return placed._replace(x=spent)
     lattice = lattice if whole_grid else reframed(lattice, MARGIN)
-    best = _order(data, smooth, lattice, WARM, FIRST_SWEEPS, seed)
+    best = _order(data, smooth, lattice, Seating(WARM, FIRST_SWEEPS, fresh.most_spent), seed)
     margin = CLEAR_WIN**2 if best.topographic_error < HONEYCOMB else CLEAR_WIN
     hoped = Candidate(spent, lattice, _error(data, bmus(data.prepared, spent)[1]), BEST_RESEATED)
     if margin * hoped.cost < best.cost:
-        other = _order(data, spent, lattice, HOT, FRESH_SWEEPS, seed)
-        best = other if margin * other.cost < best.cost else best
-    order = np.argsort(best.lattice.cell)
-    lattice = best.lattice._replace(cell=best.lattice.cell[order])
-    return Map(best.x[order], placed.y[order], lattice if whole_grid else reframed(lattice, 0))
+        other = _order(data, spent, lattice, fresh, seed)
+        too_coarse = heavy_tail and best.error > MOST_LOST * other.error
+        if too_coarse or margin * other.cost < best.cost:
+            best = other
+    return Map(best.x, placed.y, best.lattice if whole_grid else reframed(best.lattice, 0))
