@@ -10,7 +10,7 @@ import h5py
 import pytest
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.runs import resources
+from hisosom_cli.runs.machine import resources
 
 PROJECT = Path(__file__).parents[1]
 

@@ -6,7 +6,7 @@ import pytest
 from hisosom_cli.cli import compiling
 from hisosom_cli.errors import InputError
 from hisosom_cli.neighbors import jit
-from hisosom_cli.runs import compilation, resources
+from hisosom_cli.runs.machine import compilation, resources
 
 
 def test_compile_puts_the_commands_through_a_table(cli, monkeypatch, tmp_path):

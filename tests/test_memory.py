@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 from batch import ended
 
-from hisosom_cli.runs.resources import Resources
+from hisosom_cli.runs.machine.resources import Resources
 
 LIMIT = 340  # MiB. The rows below take 150, so beside the program they do not fit even once
 SIZES = "-s", "train.nodes=8", "-s", "refine.nodes=[4]", "-s", "graph.max_samples=500"

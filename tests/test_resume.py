@@ -79,7 +79,7 @@ def disk_full_at(name, room):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(atomic, "partial_name", begin)
-        patch.setattr("hisosom_cli.runs.checkpoints.save_arrays", checkpoint)
+        patch.setattr("hisosom_cli.runs.stages.checkpoints.save_arrays", checkpoint)
         try:
             yield
         finally:
@@ -107,8 +107,8 @@ def test_a_full_disk_at_any_point_of_any_artifact_costs_only_that_one(cli, call,
 
 
 def test_a_full_disk_in_the_spool_a_shard_or_a_checkpoint(cli, call, unbroken, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.runs.resources.Resources.room", 0)
-    monkeypatch.setattr("hisosom_cli.runs.resources.Resources._compare", lambda *_: None)
+    monkeypatch.setattr("hisosom_cli.runs.machine.resources.Resources.room", 0)
+    monkeypatch.setattr("hisosom_cli.runs.machine.resources.Resources._compare", lambda *_: None)
     assert "work" in assert_fails_cleanly(cli, "data.h5", 20_000, *call)
     cli(*call[:-4])
     assert "work" in assert_fails_cleanly(cli, "scratch/work", 100, *call)

@@ -29,8 +29,8 @@ from hisosom_cli.hierarchy import level
 from hisosom_cli.io import scratch
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.neighbors import jit
-from hisosom_cli.runs import resources
 from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.machine import resources
 from hisosom_cli.streams import rows
 
 A = Path("a")

@@ -26,7 +26,7 @@ from hisosom_cli.runs.answers.inputs import Input, OpenInput, open_input
 from hisosom_cli.runs.answers.notes import Notes
 from hisosom_cli.runs.answers.streaming import summed
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.resources import allowed_cores
+from hisosom_cli.runs.machine.resources import allowed_cores
 from hisosom_cli.streams.workers import Threads
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
     import yaml
 
     from hisosom_cli.runs import inspection
-    from hisosom_cli.runs.resources import shown_size
+    from hisosom_cli.runs.machine.resources import shown_size
 
     found = inspection.of_file(path) if path else inspection.of_run(session.viewed())
     if as_json:

@@ -50,8 +50,8 @@ def hisosom() -> None:
 @hisosom.result_callback()
 @click.pass_context
 def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
-    from hisosom_cli.runs import allocator
-    from hisosom_cli.runs.compilation import announcing_compilation
+    from hisosom_cli.runs.machine import allocator
+    from hisosom_cli.runs.machine.compilation import announcing_compilation
     from hisosom_cli.runs.session import TRAINING, Session
 
     shared = ctx.meta[SHARED]

@@ -25,11 +25,12 @@ from hisosom_cli.io.scratch import FolderScratch
 from hisosom_cli.io.source import source_files
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.runs import memory, nightly, steps
+from hisosom_cli.runs import nightly, steps
 from hisosom_cli.runs.content import Content, Contents
 from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.machine import memory
+from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import Resources
 from hisosom_cli.runs.steps import CONTENT, ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.upgrade import origin, verdict
 from hisosom_cli.runs.workers import WithProgress

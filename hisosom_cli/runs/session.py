@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.atomic import temporary_folder
 from hisosom_cli.io.parts import PartsFolder, check_parts
+from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import Resources
 from hisosom_cli.runs.workers import OnDemand, Places, WithProgress, check_workers
 from hisosom_cli.streams.workers import Threads, Workers
 

@@ -22,7 +22,7 @@ from hisosom_cli.runs.answers.common import Arrays
 from hisosom_cli.runs.answers.notes import Notes
 from hisosom_cli.runs.answers.own_rows import OwnBlock, OwnRows
 from hisosom_cli.runs.answers.streaming import written
-from hisosom_cli.runs.resources import Resources
+from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.session import Session
 from hisosom_cli.streams.rows import block_rows
 

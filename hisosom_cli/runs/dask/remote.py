@@ -16,7 +16,7 @@ import dask
 from distributed import Worker, get_worker
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.runs.allocator import keep_freed_memory
+from hisosom_cli.runs.machine.allocator import keep_freed_memory
 from hisosom_cli.version import __version__
 
 COMPILATION_TOPIC = "hisosom-compilation"
@@ -68,7 +68,7 @@ def _one_blas_thread() -> None:
 
 
 def _announcing_compilation() -> AbstractContextManager[Any]:
-    from hisosom_cli.runs.compilation import on_compilation
+    from hisosom_cli.runs.machine.compilation import on_compilation
 
     worker = get_worker()
     return on_compilation(lambda: worker.log_event(COMPILATION_TOPIC, socket.gethostname()))

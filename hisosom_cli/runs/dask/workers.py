@@ -19,7 +19,6 @@ from distributed.comm import CommClosedError
 
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.atomic import even_if_stopped
-from hisosom_cli.runs.compilation import COMPILING
 from hisosom_cli.runs.dask.launch import Launcher
 from hisosom_cli.runs.dask.remote import (
     COMPILATION_TOPIC,
@@ -29,6 +28,7 @@ from hisosom_cli.runs.dask.remote import (
     perform,
     sealed,
 )
+from hisosom_cli.runs.machine.compilation import COMPILING
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask

@@ -16,10 +16,11 @@ from hisosom_cli.io.artifact import Meta, reading
 from hisosom_cli.io.facts import as_json, level_facts
 from hisosom_cli.io.model_file import Packing
 from hisosom_cli.model import Model
-from hisosom_cli.runs import memory, steps
-from hisosom_cli.runs.checkpoints import FolderCheckpoints
+from hisosom_cli.runs import steps
 from hisosom_cli.runs.experiment import Experiment
+from hisosom_cli.runs.machine import memory
 from hisosom_cli.runs.progress import log
+from hisosom_cli.runs.stages.checkpoints import FolderCheckpoints
 from hisosom_cli.runs.stages.clusters import with_clusters
 from hisosom_cli.runs.steps import Step
 

@@ -10,8 +10,9 @@ from hisosom_cli.preprocess.facts import DataFacts, Earlier
 from hisosom_cli.preprocess.fitting.axes import search_bytes
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.preprocess.scaled_rows import Scaler
-from hisosom_cli.runs import memory, nightly
+from hisosom_cli.runs import nightly
 from hisosom_cli.runs.experiment import Experiment
+from hisosom_cli.runs.machine import memory
 from hisosom_cli.runs.progress import log, tracked
 from hisosom_cli.streams.rows import OneShard, Shards
 

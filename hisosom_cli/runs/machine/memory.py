@@ -11,7 +11,7 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.embed import MAX_AUTO_DIM
 from hisosom_cli.isosom.options import AUTO, MapOptions
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.runs.resources import Resources
+from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import bytes_a_row
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.provenance import resident_memory
-from hisosom_cli.runs.allocator import return_freed_memory
+from hisosom_cli.runs.machine.allocator import return_freed_memory
 
 PROGRAM_BYTES = 220 << 20  # Python with every library and kernel loaded
 STARTED_BYTES = 120 << 20  # the part of that which is loaded before a command begins

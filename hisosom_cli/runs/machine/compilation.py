@@ -7,8 +7,8 @@ from typing import Any
 
 from numba.core import event
 
+from hisosom_cli.runs.machine.resources import COMPILER_BYTES, Resources
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.resources import COMPILER_BYTES, Resources
 
 COMPILING = "compiling kernels, once for this version and CPU; `hisosom compile` does all ahead"
 
