@@ -15,9 +15,10 @@ from hisosom_cli.preprocess.facts import Reference
 MOST_AUTO = 30  # the most clusters that `k: auto` considers
 # In standard deviations. The halves of one Gaussian are 2.6 apart, and of a uniform bar 3.5.
 WELL_APART = 4.0
-# The graph's clusters are taken where they leak clearly less than Ward's. Where both leak alike,
-# there are no valleys to follow, and compact clusters are the better guess.
-CLEARLY_LESS = 0.9
+# Clusters from the graph follow the valleys in the data. If more of their links than this lead out
+# of them there are no such valleys, and compact clusters are the better guess. Sets on which the
+# graph did better had 0.03 to 0.11, and those on which Ward did had 0.18.
+LEAKY = 0.15
 
 
 class Dendrograms:
@@ -50,7 +51,7 @@ class Dendrograms:
         if method == "auto":
             ward, graph = self.cut(k, "ward"), self.cut(k, "graph")
             leak = self.evidence.conductance
-            return graph if leak(graph) < CLEARLY_LESS * leak(ward) else ward
+            return graph if leak(graph) < min(LEAKY, leak(ward)) else ward
         if method not in self._merges:
             self._merges[method] = self._merge_order(method)
         return linkage.cut(self._merges[method], k)

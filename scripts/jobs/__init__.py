@@ -1,0 +1,1 @@
+"""The comparisons that scripts/compare_jobs.py prints."""
