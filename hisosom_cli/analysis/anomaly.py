@@ -87,7 +87,7 @@ class Anomalies:
         self.centre, self.spread = _centre_and_spread(sample.x)
         points = points_of(root.x, root.mass)
         x = self.standard(points.x)
-        self.nodes = np.column_stack([x, _penalties(x, points.weight)])
+        self.nodes = np.column_stack([x, _penalties(x, points.weight)]).astype(root.x.dtype)
         self.hits, self.index = np.bincount(points.of_node, root.hits), NodeIndex(self.nodes)
         if sample.held_out.sum() >= ENOUGH_ROWS:
             sample = Reference(*(column[sample.held_out] for column in sample))
@@ -138,7 +138,10 @@ class Anomalies:
         )
         squared = np.column_stack([np.square(found[:, 0]), np.nansum(np.square(rows), axis=1)])
         if trained is not None:
-            hits, penalty = self.hits[node[:, 0]], np.square(self.nodes[node[:, 0], -1])
+            hits, penalty = (
+                self.hits[node[:, 0]],
+                np.square(self.nodes[node[:, 0], -1], dtype=float),
+            )
             without = (squared[:, 0] - penalty) * (hits / np.maximum(1, hits - 1)) ** 2 + penalty
             second = np.square(found[:, -1]) if found.shape[1] > 1 else without
             without = np.where(hits > 1, np.minimum(without, second), second)

@@ -6,7 +6,8 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.preprocess.facts import Reference
 
 MOST_STAND_INS = 5000
-MOST_STAND_IN_CELLS = 1 << 21
+MOST_CELLS = 1 << 21  # several float64 copies are made
+FEWEST_ROWS = 200  # however wide they are
 
 
 def sample_of(tree: Tree, reference: Reference | None) -> Reference:
@@ -14,15 +15,16 @@ def sample_of(tree: Tree, reference: Reference | None) -> Reference:
 
     In a model without rows, some of the deepest nodes stand in for them.
     """
+    most = max(FEWEST_ROWS, MOST_CELLS // tree.nodes.x.shape[1])
     if reference is None:
         ids = tree.at_level(tree.depth)
-        most = min(MOST_STAND_INS, max(100, MOST_STAND_IN_CELLS // tree.nodes.x.shape[1]))
+        most = min(most, MOST_STAND_INS)
         ids = np.random.default_rng(0).permutation(ids[tree.nodes.mass[ids] > 0])[:most]
         reference = Reference(tree.nodes.x[ids], tree.nodes.mass[ids], np.zeros(len(ids), bool))
     x, weight, held_out = reference
     weight = weight.astype(np.float64) if len(weight) else np.ones(len(x))
     usable = np.flatnonzero((weight > 0) & ~np.isnan(x).all(axis=1))
-    usable = np.random.default_rng(0).permutation(usable)
+    usable = np.random.default_rng(0).permutation(usable)[:most]
     weight = weight[usable]
     return Reference(x[usable].astype(np.float64), weight / weight.mean(), held_out[usable])
 

@@ -16,7 +16,7 @@ FAINT = 1e-6  # the link, in rows, that orders the merges between parts that no 
 
 
 class Points(NamedTuple):
-    x: np.ndarray
+    x: np.ndarray  # in the nodes' precision, so that searching them compiles nothing new
     weight: np.ndarray
     of_node: np.ndarray  # the point that each node belongs to
 
@@ -35,12 +35,12 @@ def points_of(x: np.ndarray, mass: np.ndarray, at_least: int = 1) -> Points:
         of_node[others] = NodeIndex(x[used]).nearest(x[others], 1).node[:, 0]
     weight, sums = np.bincount(of_node, mass), np.zeros((len(used), x.shape[1]))
     np.add.at(sums, of_node, x * mass[:, None].astype(np.float64))
-    return Points(sums / weight[:, None], weight / weight.sum(), of_node)
+    return Points((sums / weight[:, None]).astype(x.dtype), weight / weight.sum(), of_node)
 
 
 def squared_distances(x: np.ndarray) -> np.ndarray:
     """Between all pairs, with the largest scaled to about 1."""
-    x = x - np.median(x, axis=0)
+    x = x - np.median(x, axis=0).astype(np.float64)
     x /= np.abs(x).max() or 1.0
     norms = np.square(x).sum(axis=1)
     return np.maximum(0, norms[:, None] + norms - 2 * x @ x.T)

@@ -14,12 +14,14 @@ NORMAL_QUANTILE = 1.6449  # mean +- this many standard deviations covers that mu
 MOST_KNOTS = 5
 CELLS_PER_KNOT = 800
 EVEN_CELLS = 40.0  # the cells' worth of belief that all estimates are equally good
-COLUMN_CELLS = 100  # a column with so many hidden cells is half trusted with its own width
+COLUMN_CELLS = 50  # a column with so many hidden cells is half trusted with its own width
 LEAST_COLUMN_WIDTH = 0.3  # a column that is mostly exact is not always so
 FEWEST_CELLS = 30  # fewer teach nothing
 LEAST_SD = 1e-6
 OWN_POWERS = np.array([1.0, 0, 0, 0])  # only the finer models' own doubt counts
 OWN_PART = 0.01  # of that doubt is in each of the others, which may be 0 by chance
+MOST_POWER = 1.2  # of their sum; more would magnify any difference from the trials
+SURER = 2.0  # a model with over this many times the finest ones' variance yields to them
 SCORING_STEPS = 20  # of Fisher scoring, at half length
 WILD = 8.0  # an error counts as at most this many times the expected one
 
@@ -37,6 +39,16 @@ class Estimates(NamedTuple):
     @property
     def hardness(self) -> np.ndarray:
         return np.log(self.variance[0] + LEAST_SD**2)
+
+    def candidates(self) -> np.ndarray:
+        """`mean`, with a coarse model drawn towards the finest two where they are much surer
+        and the nearest points agree with each other."""
+        mean, coarse = self.mean.copy(), self.variance[:-2]
+        fine, variance = mean[-3:-1].mean(axis=0), self.variance[-2:].mean(axis=0)
+        variance = np.maximum(variance, self.scatter)
+        trust = np.minimum(1, SURER * variance / (coarse + LEAST_SD**2)) ** 2
+        mean[: len(coarse)] = fine + trust * (mean[: len(coarse)] - fine)
+        return mean
 
     def doubts(self, value: np.ndarray) -> np.ndarray:
         """(4, cells): the logarithms of several guesses at the error of `value`."""
@@ -71,7 +83,9 @@ class Blend(NamedTuple):
 
     def value(self, cells: Estimates) -> np.ndarray:
         hardness = cells.hardness
-        return _weighted(cells.mean, (np.interp(hardness, self.knots, w) for w in self.weights))
+        return _weighted(
+            cells.candidates(), (np.interp(hardness, self.knots, w) for w in self.weights)
+        )
 
     def sd(self, cells: Estimates, value: np.ndarray) -> np.ndarray:
         width = (
@@ -112,7 +126,7 @@ def _best_powers(doubts: np.ndarray, nearness: np.ndarray, errors: np.ndarray) -
         fitted = powers @ x
         response = fitted + np.minimum(errors * np.exp(-fitted), WILD) - 1
         powers = (powers + _solve_without_negatives(system, x @ response + pull * prior, count)) / 2
-    return powers[:count]
+    return powers[:count] / max(1, powers[:count].sum() / MOST_POWER)
 
 
 def _width(ratios: np.ndarray, weight: np.ndarray | None = None) -> float:
@@ -123,7 +137,7 @@ def _width(ratios: np.ndarray, weight: np.ndarray | None = None) -> float:
 
 def _column_widths(ratios: np.ndarray, column: np.ndarray, width: int) -> np.ndarray:
     counts, widths = np.bincount(column, minlength=width), np.ones(width)
-    for c in np.flatnonzero(counts >= COLUMN_CELLS // 2):
+    for c in np.flatnonzero(counts >= COLUMN_CELLS):
         trust = counts[c] / (counts[c] + COLUMN_CELLS)
         widths[c] = max(LEAST_COLUMN_WIDTH, _width(ratios[column == c])) ** trust
     return widths * _width(ratios / widths[column])
@@ -133,7 +147,7 @@ def learn_blend(cells: Estimates, truth: np.ndarray, width: int) -> Blend:
     blend = Blend.plain(len(cells.variance), width)
     if len(truth) < FEWEST_CELLS:
         return blend
-    hardness, errors = cells.hardness, cells.mean - truth
+    hardness, errors = cells.hardness, cells.candidates() - truth
     count = int(np.clip(len(truth) // CELLS_PER_KNOT, 1, MOST_KNOTS))
     places = np.sqrt((np.arange(count) + 0.25) / count)  # hard cells make most of the error
     knots = np.unique(np.quantile(hardness, places, method="lower"))

@@ -69,7 +69,7 @@ class Fitter:
         constant = CONSTANT * (self.sd[varies].max() if varies.any() else 1.0)
         self.units = Units(centre, np.where(varies, np.maximum(self.sd, least), constant))
         points = points_of(root.x, root.mass)
-        self.points = points._replace(x=self.units.standard(points.x))
+        self.points = points._replace(x=self.units.standard(points.x).astype(root.x.dtype))
         self.index = NodeIndex(self.points.x)
         self.modelled = len(self.x)  # the first so many rows are all that the models can afford
         if not self.wide:

@@ -10,6 +10,7 @@ TRIAL_ROWS = 600  # in all; a small table gives them in several trials
 TRIAL_CELLS = 160_000  # rows are used again under new masks until they hold so many,
 MOST_MASKS = 4  # or each has had this many
 FEWEST_ROWS = 20  # however wide they are
+SEARCHED_CELLS = 10**10  # of nodes, by all the rows: a very large model gets fewer
 HIDDEN = (0.05, 0.4)  # the least and the most of a row that a mask hides
 RUNS = 0.25  # the share of the masks that hide a run of columns, and not scattered cells
 
@@ -59,6 +60,9 @@ def validated(fitter: Fitter) -> tuple[Estimators, Blend]:
     size = min(TRIAL_ROWS, fitter.modelled // FOLDS)
     folds = 1 if fitter.wide or not size else min(FOLDS, -(-TRIAL_ROWS // size))
     asked = np.clip(TRIAL_CELLS // (folds * width), min(size, FEWEST_ROWS), MOST_MASKS * size)
+    if fitter.over_nodes:
+        cells = len(fitter.over_nodes.index.ids) * width
+        asked = min(asked, max(TRIAL_ROWS // 2, SEARCHED_CELLS // cells))
     effort, trials = folds**-0.5, []
     for fold in range(folds):
         left_out, x = np.arange(fold * size, (fold + 1) * size), fitter.x.copy()
