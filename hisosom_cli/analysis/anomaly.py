@@ -16,12 +16,13 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
 from hisosom_cli.preprocess.facts import Reference
 
-# These three were chosen on twelve labelled sets, with and without anomalies in training.
+# These three were chosen on twelve sets with known anomalies, both trained on and left out.
 NEAR_SHARE = 0.1  # a node's isolation is its mean distance to this share of the rows
 ISOLATION = 0.5  # how much of its isolation beyond the usual is added to a node's distances
 WEIGHTS = np.array([1.0, 1.5])  # of the distances from the map and from the middle
 
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
+LEAST_PART = 0.01  # of the columns' mean, for a row that knows only constant columns
 FARTHEST = 1e15  # in standard deviations; squares of more would leave float32
 ENOUGH_ROWS = 1000  # to tell the rarest hundredth
 ROWS_WITH_GAPS = 4000  # the most that are scored for one pattern of gaps
@@ -70,14 +71,20 @@ def _centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _penalties(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Anomalies get nodes of their own, so being near an isolated node counts for less."""
+    """Anomalies get nodes of their own, so being near an isolated node counts for less.
+
+    Each node's penalty is the length of a vector, which points away from the rows around it.
+    """
     norms = np.square(x).sum(axis=1)
     distances = np.sqrt(np.maximum(0, norms[:, None] + norms - 2 * x @ x.T))
     order = np.argsort(distances, axis=1, kind="stable")
     taken = np.diff(np.minimum(np.cumsum(weight[order], axis=1), NEAR_SHARE), prepend=0)
     isolation = (taken * np.take_along_axis(distances, order, 1)).sum(axis=1) / NEAR_SHARE
     usual = np.quantile(isolation, 0.5, weights=weight, method="inverted_cdf")
-    return ISOLATION * np.maximum(0, isolation - usual)
+    np.put_along_axis(around := np.empty(taken.shape), order, taken / NEAR_SHARE, 1)
+    away = x - around @ x
+    length = np.maximum(np.linalg.norm(away, axis=1), 1e-300)
+    return away / length[:, None] * ISOLATION * np.maximum(0, isolation - usual)[:, None]
 
 
 class Anomalies:
@@ -87,7 +94,10 @@ class Anomalies:
         self.centre, self.spread = _centre_and_spread(sample.x)
         points = points_of(root.x, root.mass)
         x = self.standard(points.x)
-        self.nodes = np.column_stack([x, _penalties(x, points.weight)]).astype(root.x.dtype)
+        penalties = _penalties(x, points.weight)
+        # As one more column, in which every row has 0, the penalty adds to all squared distances.
+        self.nodes = np.column_stack([x, np.linalg.norm(penalties, axis=1)]).astype(root.x.dtype)
+        self.blamed_from = x - penalties
         self.hits, self.index = np.bincount(points.of_node, root.hits), NodeIndex(self.nodes)
         if sample.held_out.sum() >= ENOUGH_ROWS:
             sample = Reference(*(column[sample.held_out] for column in sample))
@@ -95,9 +105,8 @@ class Anomalies:
         some = self.sample.x[:ROWS_WITH_GAPS]
         nearest = self.index.nearest(np.pad(some, ((0, 0), (0, 1))), 1).node[:, 0]
         parts = np.array([known_mean(np.square(gap)) for gap in (some - x[nearest], some)])
-        self.parts = parts + 0.01 * (
-            parts.mean(axis=1, keepdims=True) + 1e-12
-        )  # each column's usual
+        # Each column's usual part of the two squared distances, which a gap takes away.
+        self.parts = parts + LEAST_PART * (parts.mean(axis=1, keepdims=True) + 1e-12)
         self._calibrations: dict[bytes | int, Calibration] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -193,7 +202,7 @@ class Anomalies:
 
     def _blame(self, rows: np.ndarray, node: np.ndarray, terms: np.ndarray) -> np.ndarray:
         """The columns' shares of each distance, mixed as the distances are in the score."""
-        gaps = np.nan_to_num(rows - self.nodes[node, :-1]), np.nan_to_num(rows)
+        gaps = np.nan_to_num(rows - self.blamed_from[node]), np.nan_to_num(rows)
         influence = np.exp(terms - _soft_maximum(terms)[:, None])
         shares = [np.square(gap) for gap in gaps]
         for which, share in enumerate(shares):
