@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.cholesky import Systems, new_systems, set_gram, solve
+from hisosom_cli.isosom.cholesky import Systems, add_to_diagonal, new_systems, pack, set_gram, solve
 from hisosom_cli.isosom.lli import mix
 from hisosom_cli.neighbors.distance import set_difference, squared_distance
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
-from hisosom_cli.neighbors.simd import LANES, convert, load, multiply_add, splat, store
+from hisosom_cli.neighbors.simd import LANES, load, multiply_add, splat, store
 
 NEIGHBOURS = 48
 SLOPE = 0.1  # the linear part of the variogram: the paper's own term
@@ -109,9 +109,9 @@ def _covariances(systems: Systems, s: int, count: int, room: _Room) -> None:
         for b in range(0, a + 1, LANES):
             at = (s * matrix.shape[1] + a) * matrix.shape[2] + b
             both = splat(own, norms[a]) + load(norms, b)
-            apart = multiply_add(convert(own, load(matrix, at)), splat(own, -2), both)
+            apart = multiply_add(load(matrix, at), splat(own, -2), both)
             shared = splat(own, own[a]) + load(own, b) - _variogram(own, apart)
-            store(matrix, at, convert(matrix, shared * splat(own, 0.5)))
+            store(matrix, at, shared * splat(own, 0.5))
 
 
 @outlined
@@ -140,7 +140,7 @@ def _pose(
 
 @outlined
 def _add_dissent(
-    matrix: np.ndarray, guess: np.ndarray, nodes: np.ndarray, near: np.ndarray, room: _Room
+    systems: Systems, s: int, guess: np.ndarray, nodes: np.ndarray, near: np.ndarray, room: _Room
 ) -> None:
     """`guess` (1, d) is the first estimate of the unknown cells, and NaN in the known."""
     usual = 0.0
@@ -148,7 +148,7 @@ def _add_dissent(
         room.link[a] = squared_distance(guess, 0, nodes, near[a])
         usual += room.link[a]
     for a in range(len(near) if usual > LEAST_UNIT else 0):
-        matrix[a, a] += DISSENT * (room.link[a] * (len(near) / usual)) ** 2
+        add_to_diagonal(systems, s, a, DISSENT * (room.link[a] * (len(near) / usual)) ** 2)
 
 
 @kernel
@@ -164,12 +164,13 @@ def completed(
     reals, padded = np.empty((3, k)), np.zeros((2, systems.matrix.shape[2]), np.float32)
     gaps = np.empty((k, -(-d // LANES) * LANES), np.float32)
     room = _Room(reals[0], reals[1], reals[2], gaps, padded[0], padded[1])
-    counts, mixed, guess = np.zeros(LANES, np.int64), np.empty(d + LANES), np.empty((1, d))
+    counts, mixed, guess = np.zeros(LANES, np.int64), np.empty(d + LANES + k), np.empty((1, d))
     for start in range(0, n, LANES):
         for s in range(min(LANES, n - start)):
             i = start + s
             counts[s] = _choose(rows, i, nodes, near[i], room) if near[i, 0] >= 0 else 0
             _pose(systems, s, (rows, i, near[i, : counts[s]]), nodes, hits, room)
+        pack(systems)
         for turn in range(2):
             solve(systems)
             for s in range(min(LANES, n - start)):
@@ -180,5 +181,5 @@ def completed(
                     guess[0, c] = np.nan if known else mixed[c]
                     out[i, c] = rows[i, c] if known else mixed[c]
                 if not turn:
-                    _add_dissent(systems.matrix[s], guess, nodes, used, room)
+                    _add_dissent(systems, s, guess, nodes, used, room)
     return out

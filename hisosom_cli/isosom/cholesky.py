@@ -1,7 +1,8 @@
 """Small positive definite systems, as LLI and completion pose one for every row.
 
 Sixteen are solved at once, one in each SIMD lane. That needs no branch and wastes no lane on the
-triangle, and a system's answer does not depend on the others.
+triangle, and a system's answer does not depend on the others. Both callers add a ridge that keeps
+the condition number within about 10,000, so float32 is enough.
 """
 
 from typing import NamedTuple
@@ -25,18 +26,20 @@ class Systems(NamedTuple):
     """`matrix[s, :n]` holds the lower triangle of system s, and `matrix[s, n]` its right side."""
 
     matrix: np.ndarray  # (16, n + 1, n padded to 16)
-    factor: np.ndarray  # (entries, 16): the packed lower triangles, and then the answers
+    packed: np.ndarray  # (entries, 16): the same, one system a lane, row after row
+    factor: np.ndarray  # likewise the Cholesky factors, and then the answers
 
 
 @inner
 def new_systems(n: int) -> Systems:
-    matrix = np.zeros((LANES, n + 1, -(-n // LANES) * LANES))
-    return Systems(matrix, np.empty(((n + 1) * (n + 2) // 2, LANES)))
+    matrix = np.zeros((LANES, n + 1, -(-n // LANES) * LANES), np.float32)
+    lanes = np.empty((2, (n + 1) * (n + 2) // 2, LANES), np.float32)
+    return Systems(matrix, lanes[0], lanes[1])
 
 
 @outlined
 def set_gram(systems: Systems, s: int, vectors: np.ndarray, count: int) -> None:
-    """Make system s the dot products of the first `count` vectors, whose width 16 divides."""
+    """Make system s the dot products of `count` float32 vectors, whose width 16 divides."""
     matrix, width, last = systems.matrix, vectors.shape[1], count - 1
     for b in range(0, count, 4):
         b0, b1 = b * width, min(b + 1, last) * width
@@ -61,24 +64,40 @@ def _start(a: int) -> int:
 
 
 @outlined
+def pack(systems: Systems) -> None:
+    """Take the systems from `matrix`, to be solved."""
+    matrix, packed, (_, rows, width) = systems.matrix, systems.packed, systems.matrix.shape
+    for a in range(rows):
+        for b in range(min(a + 1, rows - 1)):
+            store(packed, _start(a) + b * LANES, load_strided(matrix, a * width + b, rows * width))
+
+
+@leaf
+def add_to_diagonal(systems: Systems, s: int, a: int, value: float) -> None:
+    """Of the packed system s."""
+    systems.packed[np.uint64(a * (a + 3) // 2), np.uint64(s)] += value
+
+
+@outlined
 def solve(systems: Systems) -> None:
-    """By Cholesky's method, for `answer`. The systems themselves are left as they are."""
-    (matrix, factor), (_, rows, width) = systems, systems.matrix.shape
-    n, scale = rows - 1, splat(factor, 1)
+    """The packed systems, by Cholesky's method, for `answer`. They are left as they are."""
+    (_, packed, factor), n = systems, systems.matrix.shape[1] - 1
+    scale = one = splat(factor, 1)
     for b in range(n):  # the right side is factored as one more row, which substitutes forwards
-        for a in range(b, rows, 2):  # two rows at a time share their loads
-            below = min(a + 1, n)
-            upper = lower = splat(factor, 0)
+        for a in range(b, n + 1, 4):  # four rows at a time share their loads
+            at = _start(a), _start(min(a + 1, n)), _start(min(a + 2, n)), _start(min(a + 3, n))
+            s0 = s1 = s2 = s3 = splat(factor, 0)
             for c in range(0, b * LANES, LANES):
                 shared = load(factor, _start(b) + c)
-                upper = multiply_add(load(factor, _start(a) + c), shared, upper)
-                lower = multiply_add(load(factor, _start(below) + c), shared, lower)
-            upper = load_strided(matrix, a * width + b, rows * width) - upper
-            lower = load_strided(matrix, below * width + b, rows * width) - lower
-            if a == b:  # the diagonal keeps its reciprocal
-                scale = splat(factor, 1) / square_root(upper)
-            store(factor, _start(a) + b * LANES, scale if a == b else upper * scale)
-            store(factor, _start(below) + b * LANES, lower * scale)
+                s0 = multiply_add(load(factor, at[0] + c), shared, s0)
+                s1 = multiply_add(load(factor, at[1] + c), shared, s1)
+                s2 = multiply_add(load(factor, at[2] + c), shared, s2)
+                s3 = multiply_add(load(factor, at[3] + c), shared, s3)
+            if a == b:
+                scale = one / square_root(load(packed, at[0] + b * LANES) - s0)
+            for start, total in (at[0], s0), (at[1], s1), (at[2], s2), (at[3], s3):
+                store(factor, start + b * LANES, (load(packed, start + b * LANES) - total) * scale)
+        store(factor, _start(b) + b * LANES, scale)  # the diagonal keeps its reciprocal
     for a in range(n - 1, -1, -1):
         found = load(factor, _start(n) + a * LANES) * load(factor, _start(a) + a * LANES)
         store(factor, _start(n) + a * LANES, found)

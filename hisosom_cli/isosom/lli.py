@@ -2,18 +2,35 @@
 
 import numpy as np
 
-from hisosom_cli.isosom.cholesky import Systems, answer, new_systems, set_gram, solve
-from hisosom_cli.neighbors.distance import set_difference
+from hisosom_cli.isosom.cholesky import Systems, answer, new_systems, pack, set_gram, solve
+from hisosom_cli.neighbors.distance import set_difference, squared_distance
 from hisosom_cli.neighbors.jit import kernel, leaf
 from hisosom_cli.neighbors.nearest import k_nearest, prepare
-from hisosom_cli.neighbors.simd import LANES, convert, load_first, multiply_add, splat, store
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    convert,
+    load_first,
+    load_one,
+    multiply_add,
+    splat,
+    store,
+)
 
 RIDGE = 1e-3  # as a share of the trace
-UNDERFLOW = 1e6  # the ridge is at least this many of the least float, below which squares are noise
+LEAST_RIDGE = 1e-32  # near the least float32, squares are only noise
 
 
 @leaf
-def _pose(systems: Systems, s: int, local: bool, least_ridge: float) -> None:
+def _unit(rows: np.ndarray, i: int, source: np.ndarray, near: np.ndarray) -> float:
+    """A factor that brings a float64 row's differences from its neighbours within float32."""
+    farthest = 0.0
+    for point in near:
+        farthest = max(farthest, squared_distance(rows, i, source, point))
+    return 1 / np.sqrt(farthest) if farthest else 1.0
+
+
+@leaf
+def _pose(systems: Systems, s: int, local: bool) -> None:
     """Turn the neighbours' Gram matrix G into the system for the weights w, up to their scale.
 
     They minimise w' G w + ridge |w / trust|^2, so the unknowns are w / trust.
@@ -26,24 +43,27 @@ def _pose(systems: Systems, s: int, local: bool, least_ridge: float) -> None:
             matrix[a, b] *= matrix[k, a] * matrix[k, b]
         trace += matrix[a, a]
     for a in range(k):
-        matrix[a, a] += max(RIDGE * trace, least_ridge)
+        matrix[a, a] += max(RIDGE * trace, LEAST_RIDGE)
 
 
 @leaf
 def mix(systems: Systems, s: int, points: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
     """The mean of `points[near]`, weighted by system s's answer times its right side.
 
-    `out` is float64, and has room for the columns padded to 16.
+    `out` is float64, with room for the columns, 16 more, and the weights.
     """
-    d, right, total = points.shape[1], systems.matrix[s, -1], 0.0
+    d, right, total = points.shape[1], systems.matrix.shape[1] - 1, 0.0
     for a in range(len(near)):
-        total += answer(systems, s, a) * right[a]
-    scale = 1 / total
+        weight = (
+            np.float64(answer(systems, s, a)) * systems.matrix[np.uint64(s), np.uint64(right), a]
+        )
+        out[np.uint64(d + LANES + a)], total = weight, total + weight
+    scale = splat(out, 1 / total)
     for c in range(0, d, LANES):
         mean = splat(out, 0)
         for a in range(len(near)):
             cells = convert(out, load_first(points, near[a] * d + c, min(LANES, d - c)))
-            mean = multiply_add(splat(out, answer(systems, s, a) * right[a] * scale), cells, mean)
+            mean = multiply_add(load_one(out, d + LANES + a) * scale, cells, mean)
         store(out, c, mean)
 
 
@@ -57,14 +77,16 @@ def blend(
     distance, so the answer leans on the nearest.
     """
     (n, k), width = near.shape, target.shape[1]
-    out, mixed = np.empty((n, width), target.dtype), np.empty(width + LANES)
-    gaps, systems = np.empty((k, -(-rows.shape[1] // LANES) * LANES), rows.dtype), new_systems(k)
+    out, mixed = np.empty((n, width), target.dtype), np.empty(width + LANES + k)
+    gaps, systems = np.empty((k, -(-rows.shape[1] // LANES) * LANES), np.float32), new_systems(k)
     for start in range(0, n, LANES):
         for i in range(start, min(n, start + LANES)):
+            factor = 1.0 if rows.itemsize == 4 else _unit(rows, i, source, near[i])
             for j in range(k):
-                set_difference(gaps, j, rows, i, source, near[i, j], 1.0)
+                set_difference(gaps, j, rows, i, source, near[i, j], factor)
             set_gram(systems, i - start, gaps, k)
-            _pose(systems, i - start, local, UNDERFLOW * np.finfo(rows.dtype).tiny)
+            _pose(systems, i - start, local)
+        pack(systems)
         solve(systems)
         for i in range(start, min(n, start + LANES)):
             mix(systems, i - start, target, near[i], mixed)

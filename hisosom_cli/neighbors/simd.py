@@ -301,12 +301,12 @@ def store_four_sums(_: Any, array: Any, offset: Any, vectors: Any) -> Typed:
 
         a, b, c, d = (builder.extract_value(args[2], place) for place in range(4))
         sums = halved(halved(halved(halved(a, b, 16), halved(c, d, 16), 8), None, 4), None, 2)
-        wide = ir.VectorType(ir.DoubleType(), 4)
         start = address(context, builder, signature.args[0], args[0], args[1])
-        builder.store(builder.fpext(sums, wide), builder.bitcast(start, wide.as_pointer()), align=8)
+        builder.store(sums, builder.bitcast(start, sums.type.as_pointer()), align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, types.int64, vectors), emit) if array.dtype == types.float64 else None
+    fits = array.layout == "C" and vectors.dtype == Lanes(array.dtype)
+    return (types.none(array, types.int64, vectors), emit) if fits else None
 
 
 @intrinsic
