@@ -103,7 +103,7 @@ def fastest(question, choices, run):
 
 
 def at_its_best(name, *arguments):
-    """A rival, ready to run under the BLAS kernel that suits it best for these arguments."""
+    """A rival, ready to run under the BLAS kernel that suits it best on the file that it is given."""
 
     def run(kernel, limit=0):
         return contestant(name, *arguments, limit=limit, OPENBLAS_CORETYPE=kernel)
@@ -112,7 +112,7 @@ def at_its_best(name, *arguments):
     kernels = [kernel for kernel, flag in BLAS_KERNELS.items() if flag in flags]
     if not kernels:
         return lambda: contestant(name, *arguments)
-    best = fastest(" ".join(map(str, (name, *arguments))), kernels, run)
+    best = fastest(f"{name.removesuffix('_script')} on {Path(arguments[0]).name}", kernels, run)
     return lambda: run(best)
 
 
