@@ -5,15 +5,14 @@ Needs the `bench` extra. With --data, the table `order` also has the real data i
 """
 
 import argparse
-import contextlib
 import json
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from paper import systems
 from paper.reported import SURFACES, TABLE_5, TABLES
-from paper.systems import hisosom, k_means, levels, score_of, train
+from paper.systems import k_means, levels, score_of, train
+from paper.tables import table
 from scipy.io import loadmat
 
 from hisosom_cli.datasets.surfaces import AREAS, surface
@@ -23,20 +22,29 @@ NODES = 290
 ROOT = 64  # of the two-level models
 ONE_LEVEL = {"train.nodes": NODES, "refine.nodes": []}
 RECT = {"train.lattice": "rect"}
-
-
-def table(head, lines):
-    print("\n".join("| " + " | ".join(line) + " |" for line in (head, ["---"] * len(head), *lines)))
-    print(flush=True)
+MEASURES = ("MQE", ".4f"), ("SNR in dB", ".1f"), ("STDQE", ".4f"), ("Nodes", ",.0f")
 
 
 def hexagon_limit(name, nodes):
     return 0.3772 * (AREAS[name] / nodes) ** 0.5
 
 
-def cell(score):
-    mqe, snr, stdqe, nodes = score[:4]
-    return f"{mqe:.4f}, {snr:.1f}, {stdqe:.4f}" + (f" ({nodes:,.0f})" if nodes else "")
+def paper_table(number, ours):
+    """`ours[system]` has a score for each surface. Each measure gets a block of lines."""
+    theirs = {f"*{k}, in the paper*": list(v.values()) for k, v in TABLES[number].items()}
+    lines = []
+    for at, (measure, form) in enumerate(MEASURES):
+        block = [
+            [system, *(format(score[at], form) for score in scores)]
+            for system, scores in (theirs | ours).items()
+            if scores[0][at] is not None
+        ]
+        lines += [["" if i else f"**{measure}**", *line] for i, line in enumerate(block)]
+    if number == 3:
+        pairs = zip(SURFACES, ours["**Default**"], strict=True)
+        ratios = (f"{s[0] / hexagon_limit(name, s[3]):.3f}" for name, s in pairs)
+        lines.append(["**MQE over the hexagon limit**", "**Default**", *ratios])
+    table([f"Table {number}", "System", *(f"`{name}`" for name in SURFACES)], lines)
 
 
 def over_seeds(rows, measure):
@@ -46,21 +54,10 @@ def over_seeds(rows, measure):
         for seed in SEEDS:
             x, held_out = surface(name, rows, seed), surface(name, 10_000, 100 + seed)
             for number, system, score in measure(name, x, held_out, seed):
-                found.setdefault(number, {}).setdefault(system, {}).setdefault(name, []).append(
-                    score
-                )
+                by_surface = found.setdefault(number, {}).setdefault(system, {})
+                by_surface.setdefault(name, []).append(score)
     for number, ours in found.items():
-        lines = [
-            [f"*{k}, in the paper*", *map(cell, v.values())] for k, v in TABLES[number].items()
-        ]
-        lines += [[k, *(cell(np.mean(s, axis=0)) for s in v.values())] for k, v in ours.items()]
-        if number == 3:
-            ratios = (
-                np.mean([s.mqe / hexagon_limit(n, s.nodes) for s in v])
-                for n, v in ours["**Default**"].items()
-            )
-            lines.append(["Default's MQE over the hexagon limit", *(f"{r:.3f}" for r in ratios)])
-        table([f"Table {number}", *(f"`{name}`" for name in SURFACES)], lines)
+        paper_table(number, {k: [np.mean(s, axis=0) for s in v.values()] for k, v in ours.items()})
 
 
 def one_level(name, x, held_out, seed):
@@ -71,13 +68,13 @@ def one_level(name, x, held_out, seed):
         ("M-ISOSOM", "m_isosom", {}),
         ("M-ISOSOM, sample by sample", "m_isosom", {"train.algorithm": "online"}),
     ):
-        train(x, config, settings | {"seed": seed})
-        yield 1, system, levels(held_out)[0]
+        yield 1, system, levels(train(x, config, settings | {"seed": seed}), held_out)[0]
     for system, config in ("SOM", "som"), ("M-ISOSOM", "m_isosom"):
-        train(x, config, RECT | {"seed": seed})
-        yield 2, system, systems.interpolated(held_out, factor)
-    train(x, None, ONE_LEVEL | {"seed": seed})
-    for number, score in (1, levels(held_out)[0]), (2, systems.interpolated(held_out, factor)):
+        model = train(x, config, RECT | {"seed": seed})
+        yield 2, system, systems.interpolated(model, held_out, factor)
+    model = train(x, None, ONE_LEVEL | {"seed": seed})
+    scores = levels(model, held_out)[0], systems.interpolated(model, held_out, factor)
+    for number, score in enumerate(scores, 1):
         yield number, "**Default**", score
         yield number, "k-means", score_of(k_means(x, score.nodes, seed), held_out)
 
@@ -85,37 +82,32 @@ def one_level(name, x, held_out, seed):
 def two_levels(name, x, held_out, seed):
     nodes, dense = (TABLES[number]["H-ISOSOM"][name][3] for number in (3, 4))
     for system, config in ("GHSOM", "ghsom"), ("H-ISOSOM", "h_isosom"), ("**Default**", None):
-        train(x, config, {"train.nodes": ROOT, "refine.budget": [nodes], "seed": seed})
-        yield 3, system, levels(held_out)[-1]
-        yield 4, system, systems.densest(held_out, dense)
+        model = train(x, config, {"train.nodes": ROOT, "refine.budget": [nodes], "seed": seed})
+        yield 3, system, levels(model, held_out)[-1]
+        yield 4, system, systems.densest(model, held_out, dense)
     yield 3, "k-means", score_of(k_means(x, nodes, seed), held_out)
     centres = x if dense >= len(x) else [*systems.k_means_tree(x, (ROOT, dense))][-1]
     yield 4, "k-means", score_of(centres, held_out)
 
 
 def three_levels():
-    lines = []
     for name, (rows, *paper) in TABLE_5.items():
         x, held_out, counts = surface(name, rows), surface(name, 50_000, 100), [p[2] for p in paper]
-        sizes = {"train.nodes": counts[0], "refine.budget": counts[1:]}
-        columns = []
-        for config in "h_isosom", None:
-            train(x, config, sizes)
-            columns.append(zip(levels(x), levels(held_out), strict=True))
-        columns.append(
-            (score_of(c, x), score_of(c, held_out)) for c in systems.k_means_tree(x, counts)
-        )
-        for level, ((mqe, snr, nodes), *ours) in enumerate(zip(paper, *columns, strict=True), 1):
-            cells = [f"{a.mqe:.4f}, {a.snr_db:.1f}, {b.snr_db:.1f} ({a.nodes:,})" for a, b in ours]
-            lines.append(
-                [
-                    f"`{name}`, {rows:,} rows",
-                    str(level),
-                    f"{mqe:.4f}, {snr:.1f} ({nodes:,})",
-                    *cells,
-                ]
-            )
-    table(["Table 5", "Level", "*In the paper*", "H-ISOSOM", "**Default**", "k-means tree"], lines)
+        sizes, ours = {"train.nodes": counts[0], "refine.budget": counts[1:]}, {}
+        for system, config in ("H-ISOSOM", "h_isosom"), ("**Default**", None):
+            model = train(x, config, sizes)
+            ours[system] = list(zip(levels(model, x), levels(model, held_out), strict=True))
+        centres = systems.k_means_tree(x, counts)
+        ours["k-means tree"] = [(score_of(c, x), score_of(c, held_out)) for c in centres]
+        lines = []
+        for at, (mqe, snr, nodes) in enumerate(paper):
+            figures = f"{nodes:,}", f"{mqe:.4f}", f"{snr:.1f}", ""
+            lines.append([f"**Level {at + 1}**", "*In the paper*", *figures])
+            for system, scores in ours.items():
+                own, fresh = scores[at]
+                figures = f"{own.nodes:,}", f"{own.mqe:.4f}", f"{own.snr_db:.1f}"
+                lines.append(["", system, *figures, f"{fresh.snr_db:.1f}"])
+        table([f"`{name}`, {rows:,} rows", "System", "Nodes", "MQE", "SNR", "Held-out SNR"], lines)
 
 
 def real_data(folder):
@@ -140,26 +132,21 @@ def order(folder):
             figures.append([])
             best = score_of(k_means(x.astype(float), nodes, seed), held_out).mqe
             for config, more in (None, {}), ("som", {"train.radius": 0.4}), ("m_isosom", {}):
-                train(x, config, ONE_LEVEL | more | {"train.nodes": nodes, "seed": seed})
-                score = levels(held_out)[0]
+                model = train(x, config, ONE_LEVEL | more | {"train.nodes": nodes, "seed": seed})
+                score = levels(model, held_out)[0]
                 figures[-1].append((score.mqe / best, score.topographic_error))
-        lines.append(
-            [name, str(nodes), *(f"{a:.3f}, {b:.3f}" for a, b in np.mean(figures, axis=0))]
-        )
-    table(["Data", "Nodes", "**Default**", "SOM, radius 0.4", "M-ISOSOM"], lines)
+        lines.append([name, *(f"{mean:.3f}" for mean in np.mean(figures, axis=0).T.ravel())])
+    names = "**default**", "narrow SOM", "M-ISOSOM"
+    table(["Data", *(f"{measure}, {name}" for measure in ("MQE", "TE") for name in names)], lines)
 
 
 def round_trip():
     lines = []
     for name in SURFACES:
-        train(surface(name, 10_000), None, ONE_LEVEL)
-        np.save("test.npy", held_out := surface(name, 10_000, 100))
-        hisosom("-r", "run", "encode", "-i", "test.npy", "-o", "code.h5")
-        lines.append([f"`{name}`"])
-        for space in "embedding", "lattice":
-            hisosom("-r", "run", "decode", "-i", "code.h5", "--from", space, "-o", "back.csv")
-            back = np.loadtxt("back.csv", delimiter=",", skiprows=1)[:, 1:]
-            lines[-1].append(f"{np.linalg.norm(back - held_out, axis=1).mean():.4f}")
+        model, held_out = train(surface(name, 10_000), None, ONE_LEVEL), surface(name, 10_000, 100)
+        code = model.encode(held_out)
+        gaps = (model.decode(code, lattice=lattice) - held_out for lattice in (False, True))
+        lines.append([f"`{name}`", *(f"{np.linalg.norm(gap, axis=1).mean():.4f}" for gap in gaps)])
     table(["Surface", "Through the embedding", "Through the lattice"], lines)
 
 
@@ -172,12 +159,11 @@ def main():
         "round-trip": round_trip,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=lambda text: Path(text).resolve(), metavar="FOLDER")
+    parser.add_argument("--data", type=Path, metavar="FOLDER")
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in options.only or parts:
-            parts[name]()
+    for name in options.only or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

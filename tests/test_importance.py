@@ -105,7 +105,7 @@ def test_a_child_map_reaches_the_far_rows_of_its_patch():
     x = cloud(40_000, 4)
     x[:5] = 60 * np.eye(5, 4) - 20
     model = hs.fit(x, RAW | {"train.nodes": 2, "refine.nodes": [16]}, jobs=1)
-    assert model.query(x[:5]).distance.max() < 1
+    assert model.query(x).distance[:5].max() < 1
 
 
 def test_a_rare_row_among_copies_gets_a_node():
@@ -119,9 +119,11 @@ def test_child_maps_of_noisy_rows_are_better_ordered_than_a_narrow_som():
     x, fresh = cloud(8000, 70) * spectrum, cloud(4000, 70, 1) * spectrum
     sizes = RAW | {"train.nodes": 4, "refine.nodes": [36]}
     som = {"refine": {"embed": {"method": "none"}, "train": {"polish": False, "radius": 0.4}}}
-    ours, theirs = (hs.fit(x, sizes | more, jobs=1).evaluate(fresh).levels[-1] for more in ({}, som))
-    assert ours.topographic_error < 0.85 * theirs.topographic_error
-    assert ours.mqe < 1.01 * theirs.mqe
+    ours, theirs = (
+        hs.fit(x, sizes | more, jobs=1).evaluate(fresh)["levels"][-1] for more in ({}, som)
+    )
+    assert ours["topographic_error"] < 0.85 * theirs["topographic_error"]
+    assert ours["mqe"] < 1.01 * theirs["mqe"]
 
 
 class Streamed(ArrayRows):
@@ -169,7 +171,7 @@ def test_a_shape_gives_exactly_that_grid_in_order(rows, columns, n, lattice):
     assert_array_equal(row * columns + column, np.arange(rows * columns))
     assert nodes.hits.sum() == n
     if rows * columns > 1:
-        assert topographic_error(x, nodes.x, nodes.z) < 0.2
+        assert topographic_error(x, nodes.x, nodes.z / (1 if lattice == "hex" else 2**0.5)) < 0.15
 
 
 def test_a_grid_keeps_its_empty_nodes():

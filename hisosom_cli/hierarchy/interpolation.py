@@ -6,7 +6,7 @@ import numpy as np
 
 from hisosom_cli.hierarchy.passes.tally import inherit
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.isosom.lattice import HEX_PITCH
+from hisosom_cli.isosom.adjacency import axial
 from hisosom_cli.isosom.lli import interpolate
 
 TEAR = 4.0  # corners this many times farther apart than their nearest neighbours span a gap
@@ -23,8 +23,7 @@ def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
 
 def _corner_nodes(level: Nodes, hexagonal: bool) -> np.ndarray:
     """(cells, 4): the nodes at the corners of each lattice cell that has any; -1 for a hole."""
-    b = np.round(level.z[:, 1] / (HEX_PITCH if hexagonal else 1)).astype(np.int64)
-    a = np.round(level.z[:, 0] - (b / 2 if hexagonal else 0)).astype(np.int64)
+    a, b = axial(level.z, hexagonal).T
     a, b = a - a.min() + 1, b - b.min() + 1
     width, height = a.max() + 2, b.max() + 2
     key, step = ((level.parent + 1) * height + b) * width + a, CORNERS @ (1, width)

@@ -11,6 +11,7 @@ import numpy as np
 from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
 from hisosom_cli.isosom.graph import Graph
 from hisosom_cli.isosom.options import AUTO
+from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, load_one, splat, store
@@ -158,12 +159,11 @@ def auto_dim_limit(landmarks: int) -> int:
     return min(MAX_AUTO_DIM, max(3, landmarks // 4))
 
 
-@kernel
-def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -> Embedding:
-    """Embed the points `x` of `graph` in at most `dim` axes; AUTO chooses from the spectrum."""
-    landmarks = pick(len(x), n_landmarks, seed)
+@inner
+def _landmark_mds(
+    x: np.ndarray, landmarks: np.ndarray, geodesics: np.ndarray, dim: int, seed: int
+) -> Embedding:
     m = len(landmarks)
-    geodesics = _geodesics(graph, landmarks)
     gram, mean, unit = _gram(geodesics, landmarks)
     most = auto_dim_limit(m) if dim == AUTO else dim
     values, vectors = leading_eigenpairs(gram, min(m, most), seed)
@@ -180,6 +180,24 @@ def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -
         for a in range(y.shape[1]):
             y[i, a] = dot(vectors, a, centred, np.int64(0), m)
     return Embedding(y, values, landmarks, geodesics)
+
+
+@kernel
+def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -> Embedding:
+    """Embed the points `x` of `graph` in at most `dim` axes; AUTO chooses from the spectrum."""
+    landmarks = pick(len(x), n_landmarks, seed)
+    return _landmark_mds(x, landmarks, _geodesics(graph, landmarks), dim, seed)
+
+
+@inner
+def flat_isomap(x: np.ndarray, dim: int, n_landmarks: int, seed: int) -> Embedding:
+    """`isomap` on the complete graph, whose geodesics are straight lines."""
+    landmarks = pick(len(x), n_landmarks, seed)
+    straight = np.empty(((len(landmarks) + LANES - 1) // LANES, len(x), LANES), x.dtype)
+    for at in range(len(landmarks)):
+        for i in range(len(x)):
+            straight[at // LANES, i, at % LANES] = np.sqrt(squared_distance(x, i, x, landmarks[at]))
+    return _landmark_mds(x, landmarks, straight, dim, seed)
 
 
 def residual_variance(embedding: Embedding) -> np.ndarray:

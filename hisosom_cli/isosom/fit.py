@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.embed import isomap
+from hisosom_cli.isosom.embed import flat_isomap, isomap
 from hisosom_cli.isosom.graph import Sample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.initialise import equal_share_map, starting_map
 from hisosom_cli.isosom.lattice import Lattice
@@ -51,6 +51,7 @@ FEWEST_LANDMARKS, MOST_LANDMARKS = 6, 16  # 16 have their geodesics found in one
 UNPOLISHED_LANDMARKS = 64
 SOM_POINTS_PER_NODE = 64  # more do not improve the order of a map that will be polished
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
+FLAT_POINTS = 48  # a graph of so few shows its own accidents, and no curve of the data
 SMALL_TABLE = 64  # up to this many distinct rows are items to be laid out, with a node each
 # A grid with fewer rows a cell is asked for as a picture. k-means steps would only memorise them.
 SPARSE_GRID = 4
@@ -106,6 +107,16 @@ def _crowded_map(
     if count < len(y):
         settle(rows, x, lattice, np.int64(1), seed)
     return Map(x, y, lattice)
+
+
+@inner
+def _node_for_each(sample: Sample, y: np.ndarray, hexagonal: bool) -> Map:
+    """The map whose nodes are the sample's points."""
+    lattice, node = equal_share_map(y, len(y), hexagonal)
+    point = np.zeros(len(y), np.int64)
+    for i in range(len(y)):
+        point[node[i]] = i
+    return Map(take(sample.x, point), take(y, point), lattice)
 
 
 @kernel
@@ -191,13 +202,17 @@ def fit_map(
     rows, how = compact_points(x, weight), options.som
     sample = _graph_sample(rows, count, centre, options, seed)
     y, bridges, count = sample.x, 0, min(count, len(sample.x))
-    if how.embedded:
+    crowded, landmarks = len(x) < CROWDED * count, patch_landmarks(options, len(y))
+    no_som = crowded and how.embedded and how.epochs == AUTO
+    if no_som and len(y) <= FLAT_POINTS:
+        y = flat_isomap(sample.x, options.dim, landmarks, seed).y
+    elif how.embedded:
         local = max(FEWEST_GRAPH_NEIGHBOURS, len(y) // GRAPH_SHARE)
         graph = neighbour_graph(sample.x, min(options.n_neighbors, local))
-        landmarks = patch_landmarks(options, len(y))
         y, bridges = isomap(sample.x, graph, options.dim, landmarks, seed).y, graph.bridges
-    crowded = len(x) < CROWDED * count
-    if crowded and how.embedded and how.epochs == AUTO:
+    if no_som and count == len(y) and not rows.prepared.holes:
+        return _node_for_each(sample, y, how.hexagonal), bridges
+    if no_som:
         fitted = _crowded_map(sample, y, rows, count, how.hexagonal, seed)
     else:
         fitted = place_nodes(sample, y, MapSize(count, AUTO), how, seed)

@@ -1,17 +1,15 @@
-"""Train and measure each system through the command line, and k-means beside them."""
+"""Train and measure each system, and k-means beside them."""
 
-import contextlib
-import io
-import json
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import yaml
 from scipy.spatial import cKDTree
 from sklearn.cluster import KMeans
 
-from hisosom_cli.cli.main import run_command_line
+import hisosom_cli as hs
+from hisosom_cli.settings.python import dotted
 
 CONFIGS = Path(__file__).resolve().parents[2] / "configs" / "paper"
 
@@ -24,41 +22,30 @@ class Score(NamedTuple):
     topographic_error: float = np.nan
 
 
-def hisosom(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()):
-        if code := run_command_line(["-q", *map(str, arguments)]):
-            raise SystemExit(code)
+def train(x, config, settings, **more):
+    """Without a `config`, all but `settings` is the default. Columns keep their own units."""
+    given = yaml.safe_load((CONFIGS / f"{config}.yaml").read_text()) if config else {}
+    method = {key: value for key, value in given.items() if key not in ("run_dir", "data")}
+    return hs.fit(x, dotted(method) | {"data.scale": "none"} | settings, **more)
 
 
-def train(x, config, settings):
-    """Into the folder `run`. Without a `config`, all but `settings` is the default."""
-    shutil.rmtree("run", ignore_errors=True)
-    np.save("train.npy", x)
-    flags = ["-c", CONFIGS / f"{config}.yaml"] if config else []
-    for key, value in (settings | {"data.holdout": 0}).items():
-        flags += ["-s", f"{key}={value}"]
-    hisosom("-d", "train.npy", "-r", "run", *flags, "graph", "embed", "train", "refine")
+def levels(model, x):
+    return [
+        Score(*(line[field] for field in Score._fields)) for line in model.evaluate(x)["levels"]
+    ]
 
 
-def levels(x, model="run/model.h5"):
-    np.save("test.npy", x)
-    hisosom("eval", "--model", model, "-i", "test.npy", "-o", "eval.json")
-    lines = json.loads(Path("eval.json").read_text())["levels"]
-    return [Score(*(line[field] for field in Score._fields)) for line in lines]
+def interpolated(model, x, factor):
+    return levels(model.interpolated(factor), x)[-1]
 
 
-def interpolated(x, factor):
-    hisosom("-r", "run", "export", "--interpolate", factor, "-o", "dense.h5")
-    return levels(x, "dense.h5")[-1]
-
-
-def densest(x, most):
+def densest(model, x, most):
     """Interpolated as far as it stays within `most` nodes."""
-    factor = int((most / levels(x[:1])[-1].nodes) ** 0.5)
-    score = interpolated(x, factor)
+    factor = int((most / len(model.nodes().x)) ** 0.5)
+    score = interpolated(model, x, factor)
     while score.nodes * ((factor + 1) / factor) ** 2 < 1.02 * most:
         factor += 1
-        if (denser := interpolated(x, factor)).nodes > most:
+        if (denser := interpolated(model, x, factor)).nodes > most:
             break
         score = denser
     return score

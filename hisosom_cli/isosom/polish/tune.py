@@ -23,7 +23,7 @@ from hisosom_cli.isosom.som import (
 from hisosom_cli.neighbors.nearest import bmus, prepare, winners
 
 SMOOTHING = Schedule(1.2, 0.4, 20)
-ONE_LLOYD_STEP = Schedule(0.0, 0.0, 1)
+SHARPENING, GRID_SHARPENING = Schedule(0.0, 0.0, 1), Schedule(0.0, 0.0, 2)  # Lloyd's steps
 LONG_SETTLE = 30  # rounds; each gives a heavy tail a few more nodes
 MOST_TRIALS, LLOYD_STEPS = 40, 4  # a trial moves nodes, and is judged after those steps
 FIRST_MOVED = 0.1  # the share of the nodes in the first trial
@@ -32,6 +32,7 @@ MARGIN = 2  # empty cells on each side, so that seating has room
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
 MOST_SPENT = 1.015  # but nudging may not raise the quantization error by more than this factor
 MOST_SPENT_ON_GRID = 1.003  # a grid without holes has paid for its order already
+DIAGONAL = 2**0.5  # a full rectangular grid cannot part diagonal cells, so they count as touching
 CLEAR_WIN = 1.01  # the spent map also fits the sample's accidents, so it must win by this
 MOST_LOST = 1.035  # on a heavy tail, no order makes up for this times the spent map's error
 HONEYCOMB = 0.02  # a map with less topographic error is given up only for twice that margin
@@ -45,7 +46,7 @@ FEWEST_TUNED = 3  # fewer nodes are all neighbours
 class Seating(NamedTuple):
     heat: float  # of the first annealing
     sweeps: int
-    most_spent: float  # the factor by which nudges may raise the error
+    whole_grid: bool
 
 
 class Candidate(NamedTuple):
@@ -86,13 +87,15 @@ def _spend(
 
 def _order(data: Points, nodes: np.ndarray, lattice: Lattice, how: Seating, seed: int) -> Candidate:
     """Seat and nudge in turn, ever harder, for as long as it pays."""
-    nodes, ranges, (heat, sweeps, most_spent) = nodes.copy(), column_ranges(data.x), how
+    nodes, ranges, (heat, sweeps, whole_grid) = nodes.copy(), column_ranges(data.x), how
+    most_spent = MOST_SPENT_ON_GRID if whole_grid else MOST_SPENT
+    unit = DIAGONAL if whole_grid and not lattice.hexagonal else 1.0
     found: list[Candidate] = []
     rivals = find_rivals(data, nodes, RIVALS, SOFTNESS)
     for turn, pull in enumerate((*PULLS, None)):
         ties = find_ties(rivals, data.weight, len(nodes))
         lattice = anneal(lattice, ties, heat, sweeps, seed + turn)
-        z, heat, sweeps = positions(lattice), WARM, LATER_SWEEPS
+        z, heat, sweeps = positions(lattice) / unit, WARM, LATER_SWEEPS
         broken = are_apart(z, rivals.near[:, 0], rivals.near[:, 1])
         errors = _error(data, rivals.error[:, 0]), float(np.average(broken, weights=data.weight))
         now = Candidate(nodes.copy(), lattice, *errors)
@@ -120,17 +123,17 @@ def tune(data: Points, placed: Map, whole_grid: bool, heavy_tail: bool, seed: in
     """
     smooth, lattice = placed.x.copy(), placed.lattice
     batch_som(data, smooth, lattice, SMOOTHING)
-    batch_som(data, smooth, lattice, ONE_LLOYD_STEP)
+    batch_som(data, smooth, lattice, GRID_SHARPENING if whole_grid else SHARPENING)
     spent = _spend(data, smooth, lattice, heavy_tail, seed)
     if len(smooth) < FEWEST_TUNED:
         return placed._replace(x=spent)
-    fresh = Seating(HOT, FRESH_SWEEPS, MOST_SPENT_ON_GRID if whole_grid else MOST_SPENT)
+    fresh = Seating(HOT, FRESH_SWEEPS, whole_grid)
     if min(lattice.rows, lattice.columns) == 1:
         spent, fresh = _along(spent, smooth), fresh._replace(heat=WARM)
         if not whole_grid:  # the rows lie along a curve
             return placed._replace(x=spent)
     lattice = lattice if whole_grid else reframed(lattice, MARGIN)
-    best = _order(data, smooth, lattice, Seating(WARM, FIRST_SWEEPS, fresh.most_spent), seed)
+    best = _order(data, smooth, lattice, Seating(WARM, FIRST_SWEEPS, whole_grid), seed)
     margin = CLEAR_WIN**2 if best.topographic_error < HONEYCOMB else CLEAR_WIN
     hoped = Candidate(spent, lattice, _error(data, bmus(data.prepared, spent)[1]), BEST_RESEATED)
     if margin * hoped.cost < best.cost:
