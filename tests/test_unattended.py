@@ -52,7 +52,9 @@ def test_a_folder_that_is_being_retrained(cli, call, trained):
         assert (A / "hisosom-run.yaml").read_text() == settings
         assert litter(A)  # the holder's, which the second writer must leave alone
         assert cli(*QUERY).out == old
+        assert "being retrained" in cli("-r", A, "export", "--rows", "-o", "o.csv", code=75).err
     assert cli(*QUERY).out == old
+    assert "does not hold the rows" in cli("-r", A, "export", "--rows", "-o", "o.csv", code=2).err
     cli(*again)  # a dead holder blocks nobody
     assert cli(*QUERY).out != old
     assert cli("query", "--model", A / "model.previous.h5", "-i", "q.npy").out == old

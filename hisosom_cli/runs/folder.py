@@ -17,7 +17,7 @@ from hisosom_cli.io.model_file import add_model, described_model, read_model, re
 from hisosom_cli.io.rows import StoredRows
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.runs.lock import holding
+from hisosom_cli.runs.lock import holding, other_holder
 
 _OURS = re.compile(
     r"(data|graph|embedding|level-\d+|eval|model|model\.previous)\.h5|hisosom-run\.yaml|\.hisosom-.*"
@@ -29,6 +29,7 @@ class RunFolder:
         self.path = path
         self.settings = path / "hisosom-run.yaml"
         self.scratch = path / ".hisosom-scratch"
+        self._lock = path / ".hisosom-lock"
         self.model = self.artifact("model")
         self.report = path / "report.html"
 
@@ -71,7 +72,7 @@ class RunFolder:
         with ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(holding(self.path / ".hisosom-lock", give_up))
+                stack.enter_context(holding(self._lock, give_up))
             except (PermissionError, FileExistsError, NotADirectoryError) as error:
                 raise InputError(
                     f"{self.path}: {error.strerror}. Choose a folder with -r."
@@ -80,6 +81,11 @@ class RunFolder:
             stack.enter_context(even_if_stopped(self._tidy))
             stack.callback(self._tidy)
             yield
+
+    def check_idle(self) -> None:
+        """For a reader whose files do not go together, which is no fault during a retraining."""
+        if holder := other_holder(self._lock):
+            raise TryAgainError(f"{self.path} is being retrained by {holder}. Try again later.")
 
     def _tidy(self) -> None:
         """Remove what an earlier writer left half done. Checkpoints stay."""

@@ -31,6 +31,17 @@ def _taken(descriptor: int, path: Path) -> bool:
     return True
 
 
+def other_holder(path: Path) -> str | None:
+    """Who has the lock now, unless nobody or this process does."""
+    with suppress(OSError), path.open(errors="replace") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder, own = file.read(300), _this_process().partition(" since ")[0]
+            return None if holder.startswith(f"{own} since ") else holder or "another process"
+    return None
+
+
 @contextmanager
 def holding(path: Path, if_busy: Callable[[str], None]) -> Iterator[None]:
     """Hold the lock in the file `path`.

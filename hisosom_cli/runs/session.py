@@ -52,6 +52,7 @@ class Session(ExitStack):
     def __post_init__(self) -> None:
         super().__init__()
         self._clusters: dict[str, OnDemand] = {}  # by their settings
+        self._locked = False
 
     @cached_property
     def resources(self) -> Resources:
@@ -149,6 +150,7 @@ class Session(ExitStack):
         if self.stages:
             check_workers(settings.dask)
         self.enter_context(self.folder.locked())
+        self._locked = True
         run = self.viewed()  # the last holder may have changed them since
         run.check_source, run.locked = bool(self.stages), True
         run.allow_fewer_rows = self.allow_fewer_rows
@@ -186,9 +188,8 @@ class Session(ExitStack):
 
     def _places(self) -> Places:
         work = self.work_folder
-        logs = work.parent / "dask-logs"
-        if not (logs.exists() or (work.parent / "hisosom-run.yaml").exists() or self.stages):
-            # Outside a run folder they are kept only to explain a failure.
+        logs = (self.folder.path if self._locked else work.parent) / "dask-logs"
+        if not (self._locked or logs.exists()):  # then they are kept only to explain a failure
             self.push(lambda failure, *_: None if failure else shutil.rmtree(logs, True))
         self.callback(self.release_workers)  # before their folder goes
         return Places(work, logs)
@@ -204,6 +205,8 @@ class Session(ExitStack):
 
         It is in the run folder, or else beside the output, since workers must see those anyway.
         """
+        if self._locked:  # the next holder clears this after a kill, on whichever machine
+            return self.enter_context(temporary_folder(self.folder.work_folder()))
         named = [path.absolute().parent for path in self.outputs]
         with suppress(InputError):
             named.insert(0, self.folder.path)

@@ -35,6 +35,7 @@ class OwnRows:
     @classmethod
     def of(cls, folder: RunFolder, model: Model) -> "OwnRows":
         if (sets := folder.model_rows(model)) is None:
+            folder.check_idle()
             raise InputError(
                 f"{folder.artifact('data')} does not hold the rows that this model was trained on. "
                 "Give their file to `query`, `encode` or `summary` instead."

@@ -49,7 +49,8 @@ class _EntrySession(Session):
         return self._entry.settings
 
     def new_experiment(self, *parts: Any) -> Experiment:
-        run = SharingExperiment(*parts, contents=self._contents)
+        run = SharingExperiment(*parts)
+        run.contents = self._contents
         self.enter_context(run.claim)
         return run
 
