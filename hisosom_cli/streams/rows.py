@@ -158,16 +158,6 @@ class ArrayRows(RowSource):
         self.whole, (self.count, self.width) = whole, whole.x.shape
         self.row_bytes = bytes_a_row(self.width, whole.x.dtype)
 
-    @classmethod
-    def of(cls, source: RowSource) -> "ArrayRows":
-        """All of its rows, read once."""
-        first = source.block(0)
-        shapes = ((source.count * bool(len(column)), *column.shape[1:]) for column in first)
-        whole = NumberedRows(*map(np.empty, shapes, (column.dtype for column in first)))
-        for index in range(source.n_blocks):
-            whole.put(index * source.step, source.block(index) if index else first)
-        return cls(whole)
-
     def block(self, index: int) -> NumberedRows:
         return self.whole.part(index * self.step, (index + 1) * self.step)
 
