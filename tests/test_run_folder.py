@@ -106,7 +106,7 @@ def test_only_an_accepted_training_call_is_remembered(run):
 @pytest.mark.parametrize(
     ("setting", "said", "first"),
     [
-        ("data.scale=standard", "data.scale was none, now standard", "data"),
+        ("data.scale=standard", "data.scale was auto, now standard", "data"),
         ("seed=1", "seed was 0, now 1", "data"),
         ("graph.n_neighbors=5", "graph.n_neighbors was 10, now 5", "graph"),
         ("embed.dim=1", "embed.dim was auto, now 1", "embedding"),

@@ -71,7 +71,7 @@ def _announcing_compilation() -> AbstractContextManager[Any]:
     from hisosom_cli.runs.machine.compilation import on_compilation
 
     worker = get_worker()
-    return on_compilation(lambda: worker.log_event(COMPILATION_TOPIC, socket.gethostname()))
+    return on_compilation(cache(lambda: worker.log_event(COMPILATION_TOPIC, socket.gethostname())))
 
 
 class Performed(NamedTuple):

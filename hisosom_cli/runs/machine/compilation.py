@@ -15,7 +15,7 @@ COMPILING = "compiling kernels, once for this version and CPU; `hisosom compile`
 
 class _Listener(event.Listener):
     def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = cache(callback)
+        self._callback = callback
 
     def on_start(self, _: event.Event) -> None:
         self._callback()
@@ -25,13 +25,17 @@ class _Listener(event.Listener):
 
 
 def on_compilation(callback: Callable[[], None]) -> AbstractContextManager[Any]:
-    """Call `callback` before the first kernel that is compiled inside the block."""
+    """Call `callback` before each kernel that is compiled inside the block."""
     return event.install_listener("numba:compile", _Listener(callback))
 
 
 def announcing_compilation(resources: Resources) -> AbstractContextManager[Any]:
-    def announce() -> None:
-        resources.require(COMPILER_BYTES, "Compiling kernels", "Run `hisosom compile` first")
-        log.info(COMPILING)
+    announce = cache(lambda: log.info(COMPILING))
 
-    return on_compilation(announce)
+    def check() -> None:
+        """Each time, since the compiler keeps much of what it has used."""
+        remedy = "Run `hisosom compile` first, without this limit"
+        resources.require(COMPILER_BYTES, "Compiling kernels", remedy)
+        announce()
+
+    return on_compilation(check)

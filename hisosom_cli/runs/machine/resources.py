@@ -15,7 +15,7 @@ PROGRAM_BYTES = 220 << 20  # Python with every library and kernel loaded
 STARTED_BYTES = 120 << 20  # the part of that which is loaded before a command begins
 LEAST_MEMORY = PROGRAM_BYTES + (30 << 20)
 JOB_BYTES = 64 << 20  # a few blocks of rows in float64, and what is made from them
-COMPILER_BYTES = 150 << 20
+COMPILER_BYTES = 100 << 20  # for one kernel
 FREED_SHARE = 1 / 8  # of the room, which may lie freed but resident, since reusing it is quicker
 
 
