@@ -29,19 +29,22 @@ def scores_by_numpy(x, every, level, weight=None):
     """Eq. 4 to 6 and the topographic error, from all the exported nodes."""
     seen = every["level"] <= level
     ids = np.flatnonzero(seen & ~np.isin(every["node"], every["parent"][seen]))
-    squared = squared_distances(x, every["x"])
+    whole = x.shape[1] / (~np.isnan(x)).sum(axis=1)  # unknown cells err as the known ones do
+    squared = squared_distances(x, every["x"]) * whole[:, None]
     winner, distance = ids[squared[:, ids].argmin(axis=1)], np.sqrt(squared[:, ids].min(axis=1))
     rivals = (every["parent"] == every["parent"][winner, None]) & (every["node"] != winner[:, None])
     second = np.where(rivals, squared, np.inf).argmin(axis=1)
     torn = np.linalg.norm(every["z"][winner] - every["z"][second], axis=1) > 1.001
-    centre = np.ma.average(np.ma.masked_invalid(x), 0, weight).data
-    signal, mean = squared_distances(x, centre[None])[:, 0], np.average(distance, weights=weight)
+    cells = np.ma.masked_invalid(x)
+    deviations = (cells - np.ma.average(cells, 0, weight)).filled(0) ** 2
+    signal = np.average(deviations, 0, weight).sum() / np.average(~np.isnan(x), 0, weight).mean()
+    mean = np.average(distance, weights=weight)
     noise = np.average(distance**2, weights=weight)
     return {
         "level": level,
         "nodes": len(ids),
         "mqe": mean,
-        "snr_db": 10 * np.log10(np.average(signal, weights=weight) / noise),
+        "snr_db": 10 * np.log10(signal / noise),
         "stdqe": np.sqrt(noise - mean**2),
         "topographic_error": np.average(torn, weights=weight),
     }

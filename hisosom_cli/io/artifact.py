@@ -3,6 +3,7 @@
 import errno
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -45,6 +46,16 @@ def digest_of(*parts: Any) -> str:
 
 
 @contextmanager
+def _as_system_error() -> Iterator[None]:
+    """When h5py fails to flush, the system's error is only in the text of a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        number = re.search(r"errno = (\d+)", str(error))
+        raise OSError(int(number[1]) if number else None, str(error)) from None
+
+
+@contextmanager
 def new_hdf5(path: Path, *, follow_link: bool = True) -> Iterator[h5py.File]:
     """An HDF5 file that appears, whole, when the block ends without an error."""
     with replacing(path, follow_link=follow_link) as partial:
@@ -55,10 +66,8 @@ def new_hdf5(path: Path, *, follow_link: bool = True) -> Iterator[h5py.File]:
             with suppress(Exception):  # on a full disk, closing fails as well
                 file.close()
             raise
-        try:
+        with _as_system_error():
             file.close()
-        except RuntimeError as error:
-            raise OSError(str(error)) from None
 
 
 def append(file: h5py.File, name: str, rows: np.ndarray, **options: Any) -> None:
@@ -104,7 +113,8 @@ class Writer:
         layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         dataset = self.file.create_dataset(name, shape, dtype, dcpl=layout, fill_time="never")
-        self.file.flush()  # the file takes its new length now, not under the workers' hands
+        with _as_system_error():
+            self.file.flush()  # the file takes its new length now, not under the workers' hands
         slab = _slab(Path(self.file.filename), name, dataset)
         self._slabs[name] = slab, []
         return slab

@@ -1,6 +1,7 @@
 """Set up glibc's allocator for blocks of rows, whose page faults can cost more than their sums."""
 
 import ctypes
+import sys
 
 MOST_KEPT_FREE = 64 << 20  # by each thread's heap; a few blocks of rows
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # mallopt's parameters
@@ -17,6 +18,8 @@ def keep_freed_memory(size: int = MOST_KEPT_FREE) -> None:
 
 
 def return_freed_memory() -> None:
+    if arrow := sys.modules.get("pyarrow"):  # it has an allocator of its own
+        arrow.default_memory_pool().release_unused()
     if _IS_GLIBC:
         _libc.malloc_trim(0)
 
