@@ -74,10 +74,10 @@ def test_the_guide_leads_to_filled_rows(cli):
     follow(cli, "completion.md")
     filled = pd.read_csv("filled.csv")
     assert filled.z[2] == pytest.approx(-0.8, abs=0.05) and filled.z_sd[2] < 0.2
-    assert abs(filled.y[0]) < 0.62 and filled.y_sd[0] > 0.3
+    assert abs(filled.y[0]) < 0.93 and filled.y_sd[0] > 0.3
     x, y, z = (column("completed.csv", name) for name in "xyz")
-    assert [abs(y[0]), abs(x[1]), z[2]] == pytest.approx([0.39**0.5, 0.9**0.5, -0.8], abs=0.03)
-    assert sorted(column("both.csv", "y")[:2]) == pytest.approx([-0.62, 0.62], abs=0.1)
+    assert [abs(y[0]), abs(x[1]), z[2]] == pytest.approx([0.87**0.5, 0.9**0.5, -0.8], abs=0.03)
+    assert sorted(column("both.csv", "y")[:2]) == pytest.approx([-0.93, 0.93], abs=0.1)
 
 
 def test_the_cytometry_recipe_gives_each_files_shares(cli):

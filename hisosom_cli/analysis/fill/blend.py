@@ -40,9 +40,11 @@ class Estimates(NamedTuple):
     def hardness(self) -> np.ndarray:
         return np.log(self.variance[0] + LEAST_SD**2)
 
-    def candidates(self) -> np.ndarray:
-        """`mean`, with a coarse model drawn towards the finest two where they are much surer
-        and the nearest points agree with each other."""
+    def candidates(self, yielding: bool) -> np.ndarray:
+        """`mean`. A `yielding` coarse model is drawn towards the finest two, where they are much
+        surer and the nearest points agree with each other."""
+        if not yielding:
+            return self.mean
         mean, coarse = self.mean.copy(), self.variance[:-2]
         fine, variance = mean[-3:-1].mean(axis=0), self.variance[-2:].mean(axis=0)
         variance = np.maximum(variance, self.scatter)
@@ -74,6 +76,7 @@ class Blend(NamedTuple):
     widths: np.ndarray  # times this (knots,),
     column_widths: np.ndarray  # and this (d,)
     seen_width: float = 1.0  # and this, for a row that the models know and are too sure of
+    yielding: bool = False
 
     @classmethod
     def plain(cls, models: int, width: int) -> "Blend":
@@ -84,7 +87,8 @@ class Blend(NamedTuple):
     def value(self, cells: Estimates) -> np.ndarray:
         hardness = cells.hardness
         return _weighted(
-            cells.candidates(), (np.interp(hardness, self.knots, w) for w in self.weights)
+            cells.candidates(self.yielding),
+            (np.interp(hardness, self.knots, w) for w in self.weights),
         )
 
     def sd(self, cells: Estimates, value: np.ndarray) -> np.ndarray:
@@ -143,19 +147,32 @@ def _column_widths(ratios: np.ndarray, column: np.ndarray, width: int) -> np.nda
     return widths * _width(ratios / widths[column])
 
 
+def _best_mix(cells: Estimates, truth: np.ndarray, nearness: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The weights at each knot, and whether it pays that coarse models yield."""
+    sizes = np.square(cells.mean - truth).mean(axis=0)  # one wild cell must not decide
+    tamed = 1 / np.maximum(1, sizes / (np.quantile(sizes, 0.99) + LEAST_SD**2))
+    options = []
+    for yielding in False, True:
+        errors = cells.candidates(yielding) - truth
+        weights = np.column_stack([_best_weights(errors, near * tamed) for near in nearness])
+        loss = tamed @ np.square((weights @ nearness * errors).sum(axis=0))
+        options.append((loss, yielding, weights))
+    _, yielding, weights = min(options)
+    return weights, yielding
+
+
 def learn_blend(cells: Estimates, truth: np.ndarray, width: int) -> Blend:
-    blend = Blend.plain(len(cells.variance), width)
+    blend, hardness = Blend.plain(len(cells.variance), width), cells.hardness
     if len(truth) < FEWEST_CELLS:
         return blend
-    hardness, errors = cells.hardness, cells.candidates() - truth
     count = int(np.clip(len(truth) // CELLS_PER_KNOT, 1, MOST_KNOTS))
     places = np.sqrt((np.arange(count) + 0.25) / count)  # hard cells make most of the error
     knots = np.unique(np.quantile(hardness, places, method="lower"))
     nearness = np.array([np.interp(hardness, knots, knot) for knot in np.eye(len(knots))])
-    sizes = np.square(errors).mean(axis=0)  # one wild cell must not decide the weights
-    tamed = 1 / np.maximum(1, sizes / (np.quantile(sizes, 0.99) + LEAST_SD**2))
-    weights = np.column_stack([_best_weights(errors, near * tamed) for near in nearness])
-    blend = blend._replace(knots=knots, weights=weights, widths=np.ones(len(knots)))
+    weights, yielding = _best_mix(cells, truth, nearness)
+    blend = blend._replace(
+        knots=knots, weights=weights, yielding=yielding, widths=np.ones(len(knots))
+    )
     value = blend.value(cells)
     blend = blend._replace(
         powers=_best_powers(cells.doubts(value), nearness, np.abs(value - truth))
