@@ -37,7 +37,7 @@ class Factors(NamedTuple):
         signal, axes = (values - level * (1 + np.sqrt(d / n)) ** 2).clip(0), axes @ turn
         variance += np.square(axes) @ (values - signal).clip(0)
         noise = np.sqrt(variance + LEAST_NOISE * variance.mean() + 1e-8)
-        rank = max(1, np.count_nonzero(signal))
+        rank = max(1, int(np.count_nonzero(signal)))
         loadings = (axes * np.sqrt(signal))[:, -rank:] / noise[:, None]
         return cls(mean, noise, loadings, np.eye(rank) + loadings.T @ loadings)
 
