@@ -30,7 +30,6 @@ NODE_FIELDS = (
     *("node", "level", "parent", "hits", "example", "label", "share", "z"),
     *("grid_row", "grid_column", "layout", "cluster", "x"),
 )
-_SPLITS = np.array(["train", "holdout"], object)
 
 
 def interpolated(model: Model, factor: int, resources: Resources) -> Model:
@@ -76,13 +75,14 @@ def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -
 class _RowExport:
     model: Model
     embedding: bool
+    splits: np.ndarray  # their names
 
     def writer(self, path: Path | None) -> AbstractContextManager[ResultWriter]:
         return common.model_writer(self.model, path, vectors=False, coordinates=self.embedding)
 
     def answer(self, start: int, block: OwnBlock) -> tuple[dict[str, Any], None, Notes]:
         lines = {"row": block.rows.row} | ({} if block.id is None else {"id": block.id})
-        lines["split"] = _SPLITS[block.held_out.astype(int)]
+        lines["split"] = self.splits[block.held_out.astype(int)]
         model, tree = self.model, self.model.tree
         if self.embedding:
             return lines | coordinate_arrays(model.coordinates(block.x)), None, Notes()
@@ -99,4 +99,6 @@ def export_rows(session: Session, model: Model, output: Path, embedding: bool) -
     """Each row's route, or its place in the root's embedding, in the order of the source."""
     common.check_output(output)
     source = OwnRows.of(session.folder, model)
-    written(session, _RowExport(model, embedding), source, output, "export")
+    # HDF5 writes text of a fixed length many times as fast.
+    splits = np.array(["train", "holdout"], "S7" if is_hdf5(output) else object)
+    written(session, _RowExport(model, embedding, splits), source, output, "export")
