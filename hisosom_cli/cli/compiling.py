@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 PRECISIONS = ("float32", "float64")
 WIDTHS = (3, 48)  # narrow and wide rows have kernels of their own
 ROWS = 3000  # enough for a few hundred nodes, from which searches use an index
+SPARSE_ROWS, SPARSE_WIDTH = 300, 600  # narrower rows would be made dense
 GAP_SHARE = 0.01
 TOO_LARGE_FOR_FLOAT32 = 1e17  # their squares would overflow
 _SIZES = "-s train.nodes=16 -s refine.nodes=[48] -s graph.max_samples=300"
@@ -28,6 +29,7 @@ _TRAINING = (
     "-d {whole} -r {run}-online -s train.algorithm=online -s train.shape=3x4 graph embed train",
     "-d {whole} -r {run}-ghsom -s train.algorithm=ghsom -s train.nodes=9 graph embed train refine",
     "-d {gaps} -r {run}-axes -s data.reduce=2 -s data.scale=whiten graph",
+    "-d {whole} -r {run}-cosine -s data.metric=cosine -s train.nodes=9 graph embed train eval",
     "-d {sparse} -r {run}-sparse -s data.reduce=2 graph",
 )
 _ASKING = (
@@ -61,7 +63,9 @@ def _write_tables(stem: Path, precision: str, width: int, stored: str) -> dict[s
     tables = {"whole": x, "gaps": np.where(rng.random(x.shape) < GAP_SHARE, np.nan, x)}
     for name, table in tables.items():
         np.save(f"{stem}-{name}.npy", table.astype(stored))
-    save_npz(f"{stem}.npz", csr_array(x.astype(stored)))
+    save_npz(
+        f"{stem}.npz", csr_array(np.tile(x[:SPARSE_ROWS], SPARSE_WIDTH // width).astype(stored))
+    )
     return {name: f"{stem}-{name}.npy" for name in tables} | {"sparse": f"{stem}.npz"}
 
 
