@@ -205,7 +205,7 @@ def fit_map(
     crowded, landmarks = len(x) < CROWDED * count, patch_landmarks(options, len(y))
     no_som = crowded and how.embedded and how.epochs == AUTO
     if no_som and len(y) <= FLAT_POINTS:
-        y = flat_isomap(sample.x, options.dim, landmarks, seed).y
+        y = flat_isomap(sample.x, options.dim, landmarks, seed)
     elif how.embedded:
         local = max(FEWEST_GRAPH_NEIGHBOURS, len(y) // GRAPH_SHARE)
         graph = neighbour_graph(sample.x, min(options.n_neighbors, local))

@@ -18,6 +18,7 @@ SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
 # even sheets give less than 1.
 HEAVY_TAIL = 2.0
+FEW_COLUMNS = 4  # in these, a row stands for its cluster well enough
 SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
 
 # Each node's accounts, in weighted squared error: what removing it would add, what a new node on
@@ -58,13 +59,21 @@ def _seeds(
     one row is too noisy to stand for its cluster.
     """
     x, (m, d) = data.x, nodes.shape
-    seeds, shift = np.empty((m, d), x.dtype), np.zeros((m, -(-d // LANES) * LANES), x.dtype)
-    mass, noise, unit = np.zeros(m), np.zeros(m), 0.0
-    nothing = np.zeros((1, shift.shape[1]), x.dtype)
+    seeds = np.empty((m, d), x.dtype)
     for j in range(m):
         row = np.uint64(seed_row[j])
         for c in range(d):
             seeds[j, c] = x[row, c] if x[row, c] == x[row, c] else nodes[j, c]
+    if d <= FEW_COLUMNS:
+        for i in range(len(x)):
+            own, nearer = np.uint32(bmu[i]), error[i]
+            for c in range(d):
+                gap = x[i, c] - seeds[own, c]
+                nearer -= gap * gap if gap == gap else x.dtype.type(0)
+            gain[own] += data.weight[i] * max(0.0, nearer)
+        return seeds
+    shift = np.zeros((m + 1, -(-d // LANES) * LANES), x.dtype)  # the last stays 0
+    mass, noise, unit = np.zeros(m), np.zeros(m), 0.0
     for i in range(len(x)):
         unit += data.weight[i]
     for i in range(len(x)):
@@ -75,7 +84,7 @@ def _seeds(
             mass[j], noise[j] = mass[j] + w, noise[j] + w * w * error[i]
             add_way(shift, j, w, x, i, nodes)
     for j in range(m):
-        squared = squared_distance(shift, j, nothing, 0)
+        squared = squared_distance(shift, j, shift, m)
         saved = unit * (squared - noise[j]) / mass[j] if mass[j] > 0 else 0.0
         if saved > gain[j]:
             gain[j] = saved
