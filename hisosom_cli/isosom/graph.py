@@ -16,6 +16,9 @@ from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
 
 FILL_NEIGHBOURS = 8
 FILL_ROUNDS = 2
+# In many columns all edges between two clusters are about as long. So in a large graph, bridges
+# are sought from only one tile of points in eight.
+MANY_POINTS, MANY_COLUMNS, SPARSE_SOURCES = 4096, 16, 8
 IRRATIONAL = 0.7548776662466927  # keeps different rows of small integers from having one hash
 
 
@@ -143,8 +146,10 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
     zero, far = splat(x, 0), splat(x, np.inf)
     for t in range(len(cells)):
         best, who, wanted = far, zero, False
+        due = t % SPARSE_SOURCES == 0 or n < MANY_POINTS or x.shape[1] < MANY_COLUMNS
         for i in range(t * LANES, min(n, (t + 1) * LANES)):
-            wanted |= component[i] != largest
+            g = int(component[i])
+            wanted |= g != largest and (due or exits[g, 0] == np.inf)
         if not wanted:
             continue
         for j in range(0, n, STEP):
