@@ -213,3 +213,10 @@ def test_gaps_neither_shrink_the_errors_nor_choose_the_examples():
     examples = found.nodes.example
     assert np.isnan(gappy[examples]).mean() < 0.05
     assert sorted(examples // 500) == list(range(6))
+
+
+def test_a_child_map_of_far_clusters_loses_no_nodes_between_them():
+    x = blobs([[0, 0, 0], [100, 0, 0]], 300)
+    nodes = hs.fit(x, RAW | {"train.nodes": 1, "refine.nodes": [20]}, jobs=1).nodes()
+    assert len(nodes.x) == 20
+    assert np.minimum(abs(nodes.x[:, 0]), abs(nodes.x[:, 0] - 100)).max() < 5

@@ -97,7 +97,9 @@ def trained(x, count, weight=None, seed=0, **settings):
     rows = points(x, np.ones(len(x)) if weight is None else weight)
     sample = distinct_sample(x, rows.weight, np.zeros(x.shape[1], np.float32))
     how = som_options(MapTraining(**settings), Embed(method="none"), thorough=True)
-    return fit.fit_root_map(sample, sample.x, fit.RootRows(rows, False), MapSize(count, AUTO), how, seed), rows
+    return fit.fit_root_map(
+        sample, sample.x, fit.RootRows(rows, False), MapSize(count, AUTO), how, seed
+    ), rows
 
 
 @pytest.mark.parametrize("algorithm", ["batch", "online"])

@@ -62,8 +62,7 @@ def test_a_map_with_room_for_every_row_gives_each_a_node_and_a_cell(cli):
     assert len(np.unique(np.column_stack([nodes["parent"], nodes["z"]]), axis=0)) == 300
 
 
-def test_a_level_written_in_pieces_is_the_models(cli, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.runs.stages.levels.WRITTEN_AT_ONCE", 64)
+def test_a_level_made_in_batches_is_the_models(cli, monkeypatch):
     monkeypatch.setattr("hisosom_cli.hierarchy.level.BATCH_ROWS", 100)
     run = Run(cli, sheet(3000), "train.nodes=30", "refine.nodes=[20]")
     level, model = run.arrays("level-2"), run.arrays("model")

@@ -18,6 +18,8 @@ SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
 # even sheets give less than 1.
 HEAVY_TAIL = 2.0
+# With this share of empty nodes the rows have gaps, into which a SOM epoch would only drag more.
+MANY_EMPTY = 0.08
 FEW_COLUMNS = 4  # in these, a row stands for its cluster well enough
 SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
 
@@ -77,12 +79,12 @@ def _seeds(
     for i in range(len(x)):
         unit += data.weight[i]
     for i in range(len(x)):
-        j, w = np.int64(np.uint32(bmu[i])), data.weight[i] / unit
-        nearer = error[i] - squared_distance(x, i, seeds, j)
-        gain[j] += data.weight[i] * max(0.0, nearer)
-        if nearer > (2 * SIDE - 1) * error[seed_row[j]]:
-            mass[j], noise[j] = mass[j] + w, noise[j] + w * w * error[i]
-            add_way(shift, j, w, x, i, nodes)
+        cell, w = np.int64(np.uint32(bmu[i])), data.weight[i] / unit
+        nearer = error[i] - squared_distance(x, i, seeds, cell)
+        gain[cell] += data.weight[i] * max(0.0, nearer)
+        if nearer > (2 * SIDE - 1) * error[seed_row[cell]]:
+            mass[cell], noise[cell] = mass[cell] + w, noise[cell] + w * w * error[i]
+            add_way(shift, cell, w, x, i, nodes)
     for j in range(m):
         squared = squared_distance(shift, j, shift, m)
         saved = unit * (squared - noise[j]) / mass[j] if mass[j] > 0 else 0.0
@@ -141,13 +143,17 @@ def _reseat(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
 @kernel
 def relocate(
     data: Points, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
-) -> tuple[float, int]:
+) -> tuple[float, int, float]:
     """One batch step, then move the least useful nodes to the worst cells, all in place.
 
-    Returns the error before the step, and the number of moves.
+    Returns the error before the step, the number of moves, and the radius that the step had.
     """
     bmu, sums, heir, seeds = _accounts(data, nodes, seed)
-    move_to_means(data, bmu, nodes, lattice, how.radius)
+    empty = 0
+    for j in range(len(nodes)):
+        empty += sums[ERROR, j] == 0 and sums[LOSS, j] == 0
+    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else how.radius
+    move_to_means(data, bmu, nodes, lattice, radius)
     taken, total, moves = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0, 0
     for j in range(len(nodes)):
         taken[lattice.cell[j]] = 1
@@ -166,7 +172,7 @@ def relocate(
         sums[need, host] = sums[need, node] = 0.0
         sums[LOSS, node] = sums[LOSS, heir[node]] = np.inf
         moves += 1
-    return total, moves
+    return total, moves, radius
 
 
 @kernel

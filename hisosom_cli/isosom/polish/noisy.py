@@ -125,7 +125,8 @@ def _rough_order(
     for step in range(effort.move_rounds):
         batch = mini_batch(data, MIDDLE_ROWS * len(nodes), turn + step)
         paying = Relocation(radius, 0, effort.least_gain)
-        if not relocate(batch, nodes, lattice, paying, mix(seed, step))[1]:
+        _, moves, radius = relocate(batch, nodes, lattice, paying, mix(seed, step))
+        if not moves:
             break
         moved = True
     for step in range(effort.nudges):
@@ -153,13 +154,11 @@ def polish_noisy(
         settle(data, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
         rivals = find_rivals(data, nodes, effort.rivals, softness)
         _seat(data, rivals, lattice, effort.sweeps, seed)
-    hits = np.zeros(len(nodes), np.int64)
+    hits, sure = np.zeros(len(nodes), np.int64), 0
     for i in range(len(data.x)):
         hits[rivals.near[i, 0]] += 1
-    fewest = len(data.x)
-    for count in hits:
-        fewest = min(fewest, count)
+        sure += hits[rivals.near[i, 0]] == SURE_HITS
     pull = max(effort.last_pull, PULL_AFTER_MOVES) if moved else effort.last_pull
     nudge(data, nodes, positions(lattice), rivals, pull * softness)
     keep_within(nodes, column_ranges(data.x))
-    return fewest >= SURE_HITS
+    return sure == len(nodes)
