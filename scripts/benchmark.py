@@ -63,7 +63,8 @@ def main():
     os.environ["PYTHONPYCACHEPREFIX"] = str(options.folder / "byte-code")
     if options.cpu_time:
         os.environ["BENCH_CPU_TIME"] = "1"
-    m.run(m.blobs(5000), "small")  # fills the kernel cache
+    for data in m.blobs(5000), m.roll(10_000):  # fills the kernel cache for wide and narrow rows
+        m.run(data, "small")
     for cases in filter(None, options.tables):
         print(f"\n{HEADER}")
         for case in cases:

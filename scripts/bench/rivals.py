@@ -116,7 +116,7 @@ def kdtree(options):
     with h5py.File("matches.h5") as file:
         gap = np.abs(file["distance"][:] - result("pykdtree", "distance")).max()
     quality = f"distances differ by at most {gap:.0e}"
-    yield Line("`query -k 10`, 1M rows on that model", "pykdtree", figures, quality)
+    yield Line("`query -k 10`, 1M rows on the roll's model", "pykdtree", figures, quality)
 
 
 def som(options):
