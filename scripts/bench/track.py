@@ -103,7 +103,7 @@ def fastest(question, choices, run):
 
 
 def at_its_best(name, *arguments):
-    """A rival, ready to run under the BLAS kernel that suits it best on the file that it is given."""
+    """A rival, ready to run under the BLAS kernel that suits it best on the given file."""
 
     def run(kernel, limit=0):
         return contestant(name, *arguments, limit=limit, OPENBLAS_CORETYPE=kernel)
