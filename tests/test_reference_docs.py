@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib import import_module
 from pathlib import Path
 
 import h5py
@@ -161,3 +162,10 @@ def test_every_output_field_is_documented(run):
     of_nodes = section("commands", "Fields of a node")
     for form in [], ["--rows"], ["--embedding"]:
         assert fields("export", *form) <= quoted(section("commands", "export") + of_nodes)
+
+
+def test_the_contributors_page_names_real_functions():
+    names = quoted(section("contributing", "From the paper to the code"))
+    assert len(names) > 15
+    for module, _, name in (dotted.rpartition(".") for dotted in names):
+        assert hasattr(import_module(f"hisosom_cli.{module}"), name)
