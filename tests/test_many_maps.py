@@ -15,7 +15,7 @@ from hisosom_cli.hierarchy.stop_rule import StopRule, choose_patches, share_budg
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.som import points
 from hisosom_cli.settings.schema import Embed, MapTraining
-from hisosom_cli.streams.rows import NumberedRows, in_blocks
+from hisosom_cli.streams.rows import NumberedRows
 
 
 def level(parent, seed=0, **given):
@@ -50,8 +50,8 @@ def test_the_tally_is_right_however_the_rows_are_cut(step):
     labels = rng.integers(-1, 4, 2500, np.int32)
     rows = NumberedRows(cloud(2500, 3), np.arange(2500) + 10, rng.random(2500), labels)
     total = Tally(9)
-    for block in in_blocks([rows.part(0, 100), rows.part(100, 2500)], step):
-        part = Tally(9)
+    for start in range(0, 2500, step):
+        part, block = Tally(9), rows.part(start, start + step)
         part.add(one_patch(block), nodes, np.array([0, 9]), np.array([3.0]))
         total.merge(part)
     found = total.columns(np.dtype(np.float32))

@@ -1,5 +1,6 @@
 """The last pass: each worker scales some blocks and hands them to a sink, such as data.h5."""
 
+import mmap
 from collections.abc import Callable
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -33,6 +34,13 @@ def _reference_picks(facts: DataFacts, seed: int) -> dict[str, np.ndarray]:
     return {"train": pick(rows.train, size - len(held), seed + 2), "holdout": held}
 
 
+def _in_small_pages(shape: tuple[int, int], dtype: str) -> np.ndarray:
+    """`np.empty` asks for huge pages. A virtual machine that hands its free ones back to the host
+    takes five times as long to fill those, which is half of a training."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+
+
 class _Done(NamedTuple, Generic[Receipt]):
     receipts: list[Receipt]
     reference: list[tuple[str, NumberedRows]]
@@ -54,9 +62,9 @@ class Scaler:
             return self.raw.count
         return trained and trained + int(np.searchsorted(self._trained_before, trained, "right"))
 
-    def _room(self, count: int) -> NumberedRows:
+    def _room(self, count: int, allocate: Callable[..., np.ndarray] = np.empty) -> NumberedRows:
         return NumberedRows(
-            np.empty((count, self.width), self.dtype),
+            allocate((count, self.width), self.dtype),
             np.empty(count, np.int64),
             np.empty(count * self.raw.weighted),
             np.empty(count * self.raw.labelled, np.int32),
@@ -102,7 +110,7 @@ class Scaler:
 
         Only threads can `hold`. The raw rows are used up.
         """
-        whole = self._room(self.count) if hold else None
+        whole = self._room(self.count, _in_small_pages) if hold else None
         raw, blocks = self.raw, range(0, self.count, self.step)
         size = max(1, BLOCKS_A_TASK * min(self.step, raw.step) // self.step)
         tasks = [blocks[at : at + size] for at in range(0, len(blocks), size)]

@@ -100,21 +100,6 @@ def stacked(parts: list[NumberedRows]) -> NumberedRows:
     return NumberedRows(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def in_blocks(parts: Iterable[NumberedRows], step: int) -> Iterator[NumberedRows]:
-    """The rows of `parts`, in blocks of `step` rows."""
-    waiting: list[NumberedRows] = []
-    count = 0
-    for part in parts:
-        while len(part.x) >= step - count:
-            yield stacked([*waiting, part.part(0, step - count)])
-            part, waiting, count = part.part(step - count, len(part.x)), [], 0
-        if len(part.x):
-            waiting.append(part)
-            count += len(part.x)
-    if waiting:
-        yield stacked(waiting)
-
-
 class RowSource(ABC):
     """Scaled rows that can be read block by block, in any order and by any worker."""
 
