@@ -15,9 +15,9 @@ import xxhash
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
 from hisosom_cli.analysis.filled_rows import FilledRows, filled_rows
+from hisosom_cli.analysis.matching.searcher import Method
 from hisosom_cli.analysis.misfit import Misfit
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
-from hisosom_cli.analysis.searcher import Method
 from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.errors import InputError, rows_from

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from hisosom_cli.analysis import complete
-from hisosom_cli.analysis.beam import beam_search
-from hisosom_cli.analysis.distinct import answers_of, distinct
+from hisosom_cli.analysis.matching import complete
+from hisosom_cli.analysis.matching.beam import beam_search
+from hisosom_cli.analysis.matching.distinct import answers_of, distinct
 from hisosom_cli.hierarchy.interpolation import densified
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.neighbors.search import Matches, NodeIndex

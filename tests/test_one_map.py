@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import blobs, cloud, lli, mqe, sheet, squared_distances, topographic_error
 
-from hisosom_cli.analysis.metrics import topographic_errors
+from hisosom_cli.analysis.evaluation.topographic import topographic_errors
 from hisosom_cli.hierarchy.sizes import som_options
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom import fit

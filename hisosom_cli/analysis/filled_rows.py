@@ -9,7 +9,7 @@ from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.streams.rows import NumberedRows
 
 if TYPE_CHECKING:
-    from hisosom_cli.analysis.retrieval import Totals
+    from hisosom_cli.analysis.evaluation.retrieval import Totals
 
 Z_90 = 1.6448536269514722  # a normal variable is within this many deviations 90% of the time
 

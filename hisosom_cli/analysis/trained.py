@@ -14,8 +14,8 @@ import xxhash
 
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
+from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
-from hisosom_cli.analysis.searcher import Method, Searcher
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Tree

@@ -14,8 +14,8 @@ import numpy as np
 from hisosom_cli import model
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
+from hisosom_cli.analysis.matching.searcher import Method
 from hisosom_cli.analysis.node_table import MatchTable
-from hisosom_cli.analysis.searcher import Method
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import creating
 from hisosom_cli.io.model_file import add_model, read_model
@@ -30,7 +30,7 @@ from hisosom_cli.runs.machine.resources import allowed_cores
 from hisosom_cli.streams.workers import Threads
 
 if TYPE_CHECKING:
-    from hisosom_cli.analysis.scores import Scores
+    from hisosom_cli.analysis.evaluation.scores import Scores
     from hisosom_cli.analysis.summary import Summary, Transitions
 
 Arguments = ParamSpec("Arguments")
@@ -97,7 +97,7 @@ class Model(model.Model):
         distinct: float | None = None,
     ) -> "Scores":
         """Each level's error and order. With `known`, also how well the other columns are found."""
-        from hisosom_cli.analysis.scores import Asked, measured, scores_of_input
+        from hisosom_cli.analysis.evaluation.scores import Asked, measured, scores_of_input
 
         asked = Asked(Method(level, beam, distinct), known, tolerance, top)
         source = self._opened(rows, self.known_mask(known))

@@ -10,7 +10,7 @@ from hisosom_cli.cli.options import COUNT, Distance, command
 from hisosom_cli.cli.printing import print_scores
 
 if TYPE_CHECKING:
-    from hisosom_cli.analysis.searcher import Method
+    from hisosom_cli.analysis.matching.searcher import Method
     from hisosom_cli.runs.session import Session
 
 TABLE = "An .h5, .csv, .tsv or .parquet file. Without it, a table is printed."
@@ -31,7 +31,7 @@ method_options = options.together(
 
 
 def _method(given: dict[str, Any]) -> "Method":
-    from hisosom_cli.analysis.searcher import Method
+    from hisosom_cli.analysis.matching.searcher import Method
 
     return Method(*map(given.pop, Method._fields))
 
@@ -50,7 +50,7 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 
     With --known, also how well the other columns are found; with --beam, what the beam misses.
     """
-    from hisosom_cli.analysis.scores import Asked
+    from hisosom_cli.analysis.evaluation.scores import Asked
     from hisosom_cli.io.outputs import check_ending, write_json
     from hisosom_cli.runs.answers import evaluate as evaluation
 

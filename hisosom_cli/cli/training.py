@@ -16,7 +16,7 @@ def run(session: "Session") -> None:
 
     This is `graph embed train refine eval report`. Stages that are current are skipped.
     """
-    from hisosom_cli.analysis.scores import Asked
+    from hisosom_cli.analysis.evaluation.scores import Asked
     from hisosom_cli.runs.answers import evaluate as evaluation
     from hisosom_cli.runs.session import TRAINING
     from hisosom_cli.runs.stages import clusters

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis import complete
+from hisosom_cli.analysis.matching import complete
 from hisosom_cli.neighbors.search import NodeIndex
 
 CLOSEST = 4  # the points whose distance and disagreement show how sure a value is

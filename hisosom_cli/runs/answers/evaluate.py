@@ -5,9 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hisosom_cli.analysis.evaluate import Line
+from hisosom_cli.analysis.evaluation.levels import Line
+from hisosom_cli.analysis.evaluation.scores import (
+    Asked,
+    Measured,
+    Scores,
+    measured,
+    scores_of_input,
+)
 from hisosom_cli.analysis.merging import merged
-from hisosom_cli.analysis.scores import Asked, Measured, Scores, measured, scores_of_input
 from hisosom_cli.errors import DamagedError
 from hisosom_cli.io.artifact import digest_of, reading
 from hisosom_cli.model import Model

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.analysis import asking
+from hisosom_cli.analysis.matching.searcher import Method
 from hisosom_cli.analysis.node_table import MatchTable
-from hisosom_cli.analysis.searcher import Method
 from hisosom_cli.io.outputs import ResultWriter, is_hdf5
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.readers.query import Keep

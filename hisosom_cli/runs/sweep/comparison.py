@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.analysis.evaluate import Line
+from hisosom_cli.analysis.evaluation.levels import Line
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import Meta, digest_of
 from hisosom_cli.io.atomic import replacing

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hisosom_cli.analysis.scores import Asked
+from hisosom_cli.analysis.evaluation.scores import Asked
 from hisosom_cli.errors import HisosomError, InputError, TryAgainError
 from hisosom_cli.io.outputs import check_ending
 from hisosom_cli.io.provenance import forget_peak_memory

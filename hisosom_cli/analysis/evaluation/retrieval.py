@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.evaluate import right_labels
-from hisosom_cli.analysis.searcher import Method, Searcher
+from hisosom_cli.analysis.evaluation.levels import right_labels
+from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.errors import InputError
 from hisosom_cli.streams.rows import NumberedRows
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.metrics import topographic_errors
-from hisosom_cli.analysis.searcher import Searcher
+from hisosom_cli.analysis.evaluation.topographic import topographic_errors
+from hisosom_cli.analysis.matching.searcher import Searcher
 from hisosom_cli.hierarchy.facts import snr_db
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.preprocess.moments import Moments

@@ -47,13 +47,13 @@ class Searcher:
         else:
             self._index = NodeIndex(self.x, self.ids)
         if method.distinct is not None:
-            from hisosom_cli.analysis.distinct import answers_of
+            from hisosom_cli.analysis.matching.distinct import answers_of
 
             x, label = transforms.invert(tree.nodes.x[:visible]), tree.nodes.label[:visible]
             self._answers = answers_of(x, label, method.distinct)
 
     def _beam(self, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
-        from hisosom_cli.analysis.beam import beam_search
+        from hisosom_cli.analysis.matching.beam import beam_search
 
         return beam_search(self.x, self.tree.maps, rows, k, width, eligible)
 
@@ -74,7 +74,7 @@ class Searcher:
         if self.method.distinct is None:
             node, distance = self._ranked(rows, k)
         else:
-            from hisosom_cli.analysis.distinct import distinct
+            from hisosom_cli.analysis.matching.distinct import distinct
 
             k, sources = min(k, len(self.ids)), self.transforms.sources
             unknown = np.zeros((len(rows), self._answers.x.shape[1]), bool)
@@ -85,7 +85,7 @@ class Searcher:
 
     def completed(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`x`, whose scaled form is `rows`, with its unknown cells filled within their ranges."""
-        from hisosom_cli.analysis import complete
+        from hisosom_cli.analysis.matching import complete
 
         out, nodes = x.astype(np.float64), self.tree.nodes
         partial = np.flatnonzero(np.isnan(x).any(axis=1))

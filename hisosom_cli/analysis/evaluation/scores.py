@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
-from hisosom_cli.analysis.evaluate import LevelMeter, Sums
+from hisosom_cli.analysis.evaluation.levels import LevelMeter, Sums
+from hisosom_cli.analysis.evaluation.retrieval import RetrievalMeter, Totals, Trial, added
 from hisosom_cli.analysis.filled_rows import ColumnMeter
-from hisosom_cli.analysis.retrieval import RetrievalMeter, Totals, Trial, added
-from hisosom_cli.analysis.searcher import Method
+from hisosom_cli.analysis.matching.searcher import Method
 from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.errors import InputError
 from hisosom_cli.streams.rows import InputBlock, NumberedRows
