@@ -156,9 +156,9 @@ def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequ
         patch[patches.parent] = first + np.arange(len(patches.parent))
     if rows.whole is None or workers.remote:
         return sorting.sorted_copies(rows, tree, patch, len(todo), workers, training.scratch)
-    routes = training.routes.take(tree) if training.routes else None
+    routes = training.routes.take(tree) if training.routes else []
     routes = routes or sorting.find_routes(rows, tree, workers, f"level-{tree.depth + 1}: routing")
-    return [sorting.sorted_ids(rows.whole, routes, patch)]
+    return [sorting.sorted_ids(rows.whole, routes, patch, workers)]
 
 
 def _fitted_batches(

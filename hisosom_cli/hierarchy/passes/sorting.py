@@ -4,7 +4,7 @@ Rows in memory stay where they are, and only their numbers are sorted. Others ar
 space in sorted shards. Both give the same rows in the same order, and so the same maps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -13,6 +13,7 @@ import numpy as np
 from hisosom_cli.hierarchy.routing import descend
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
 from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
 from hisosom_cli.streams.workers import Workers
@@ -61,19 +62,15 @@ class RouteCache:
     """The routes that one level leaves for the next, which would otherwise find them again."""
 
     tree: Tree | None = None
-    routes: Routes | None = None
+    parts: list[Routes] = field(default_factory=list)
 
     def keep(self, tree: Tree, parts: list[Routes]) -> None:
-        self.tree, self.routes = tree, _concatenated(parts)
+        self.tree, self.parts = tree, parts
 
-    def take(self, tree: Tree) -> Routes | None:
+    def take(self, tree: Tree) -> list[Routes]:
         """Those through `tree`, if they were kept. The cache is emptied."""
-        routes, self.tree, self.routes = self.routes if self.tree is tree else None, None, None
-        return routes
-
-
-def _concatenated(parts: list[Routes]) -> Routes:
-    return Routes(*map(np.concatenate, zip(*parts, strict=True)))
+        parts, self.tree, self.parts = self.parts if self.tree is tree else [], None, []
+        return parts
 
 
 class Shard(Protocol):
@@ -115,15 +112,56 @@ def _route_block(rows: RowSource, tree: Tree, index: int) -> Routes:
     return Routes(index * rows.step + np.arange(len(error)), path[-1].copy(), error)
 
 
-def find_routes(rows: RowSource, tree: Tree, workers: Workers, what: str) -> Routes:
-    task = partial(_route_block, rows, tree)
-    return _concatenated(list(workers.map(task, range(rows.n_blocks), what)))
+def find_routes(rows: RowSource, tree: Tree, workers: Workers, what: str) -> list[Routes]:
+    return list(workers.map(partial(_route_block, rows, tree), range(rows.n_blocks), what))
 
 
-def sorted_ids(rows: NumberedRows, routes: Routes, patch: np.ndarray) -> SortedIds:
-    """`patch` gives each node's patch, or -1. Its last entry is for the rows without a node."""
-    order, offsets = group(patch.take(routes.node), int(patch.max()) + 1)
-    return SortedIds(Slice(rows, routes.ids.take(order), offsets, routes.error.take(order)))
+@kernel
+def _count(routes: Routes, patch: np.ndarray, counts: np.ndarray) -> None:
+    for node in routes.node:
+        if patch[node] >= 0:
+            counts[patch[node]] += 1
+
+
+@kernel
+def _deal(
+    routes: Routes, patch: np.ndarray, places: np.ndarray, ids: np.ndarray, error: np.ndarray
+) -> None:
+    """Put each row at its patch's place in `ids` and `error`, and move that place on."""
+    for i in range(len(routes.node)):
+        p = patch[routes.node[i]]
+        if p >= 0:
+            at = np.uint64(places[p])
+            ids[at], error[at] = routes.ids[i], routes.error[i]
+            places[p] += 1
+
+
+def sorted_ids(
+    rows: NumberedRows, parts: list[Routes], patch: np.ndarray, threads: Workers
+) -> SortedIds:
+    """A counting sort, in which each thread takes consecutive `parts`.
+
+    `patch` gives each node's patch, or -1. Its last entry is for the rows without a node.
+    """
+    shares = np.array_split(np.arange(len(parts)), threads.count)
+
+    def counted(share: np.ndarray) -> np.ndarray:
+        counts = np.zeros(patch.max() + 1, np.int64)
+        for at in share:
+            _count(parts[at], patch, counts)
+        return counts
+
+    counts = np.array(list(threads.map(counted, shares)))
+    offsets = np.append(0, counts.sum(axis=0).cumsum())
+    places = offsets[:-1] + counts.cumsum(axis=0) - counts
+    ids, error = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], parts[0].error.dtype)
+
+    def deal(share: int) -> None:
+        for at in shares[share]:
+            _deal(parts[at], patch, places[share], ids, error)
+
+    list(threads.map(deal, range(len(shares))))
+    return SortedIds(Slice(rows, ids, offsets, error))
 
 
 def sort_shard(rows: RowSource, tree: Kept, scratch: Scratch, blocks: range) -> SortedCopy:
