@@ -13,6 +13,7 @@ from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.model_file import read_model
 from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.steps import Affine
 
 LABELS = ["<script>alert(1)</script>", "=1+1", r"$\frac{a$ _b", "<!-- 猫 & 'é'"]
 COLUMNS = ["</script><img src=x onerror=alert(1)>", "=1+1", "$x^$ $title", "высота"]
@@ -101,7 +102,7 @@ def made_to_order(run, lattices, x=3, *, labels=(), hexagonal=True, clusters=Non
     return replace(
         model,
         tree=tree,
-        transforms=Transforms.affine(np.zeros(len(names)), np.ones(len(names))),
+        transforms=Transforms((Affine(np.zeros(len(names)), np.ones(len(names))),)),
         anchors=None,
         clusters=None if clusters is None else np.array(clusters),
         data=replace(model.data, schema=schema, labels=list(labels)),

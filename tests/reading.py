@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from hisosom_cli.io.readers import Roles, Source, open_query, open_training
+from hisosom_cli.io.readers import Roles, Source, open_training, plan_query
 from hisosom_cli.io.readers.types import memory_source
 
 
@@ -14,6 +14,10 @@ def source_of(given, **options):
     if isinstance(given, Path | tuple):
         return Source(given if isinstance(given, tuple) else (given,), **options)
     return replace(memory_source(given, "x"), **options)
+
+
+def open_query(source, schema, **options):
+    return plan_query(source, schema, **options).rows()
 
 
 def _joined(parts):

@@ -10,12 +10,12 @@ import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from reading import query, read, source_of
+from reading import open_query, query, read, source_of
 from sklearn.datasets import load_svmlight_file
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_query, open_training
+from hisosom_cli.io.readers import Roles, open_training
 from hisosom_cli.io.readers.documents import fields, jsonfile, jsonrows
 from hisosom_cli.io.readers.plain import lines
 

@@ -223,7 +223,7 @@ import sys, pathlib
 from hisosom_cli.io.readers import *
 from hisosom_cli.io.tables import table_writer
 source = Source((pathlib.Path("t.parquet"),))
-(block,) = open_query(source, open_training(source, Roles()).schema, keep="all").blocks
+(block,) = plan_query(source, open_training(source, Roles()).schema, keep="all").rows().blocks
 for name in "out.csv", "out.parquet":
     with table_writer(pathlib.Path(name)) as write:
         write(block.kept)

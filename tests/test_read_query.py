@@ -6,11 +6,12 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from reading import open_query
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Source, open_query
+from hisosom_cli.io.readers import Source
 
 nan = np.nan
 NAMED = Schema(
@@ -126,7 +127,8 @@ def test_standard_input_without_heavy_imports():
 import sys
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.readers import *
-rows = open_query(Source((STDIN,)), Schema(["a", "b"], ["a", "b"], True), block_cells=10_000)
+schema = Schema(["a", "b"], ["a", "b"], True)
+rows = plan_query(Source((STDIN,)), schema, block_cells=10_000).rows()
 print(sum(block.x.sum(axis=0) for block in rows.blocks).tolist())
 print({"scipy", "pandas", "h5py", "pyarrow.compute"} & set(sys.modules))
 """

@@ -36,10 +36,6 @@ class Transforms:
     low: np.ndarray | None = None
     high: np.ndarray | None = None
 
-    @classmethod
-    def affine(cls, offset: np.ndarray, factor: np.ndarray) -> "Transforms":
-        return cls((Affine(offset, factor),))
-
     def every(self, kind: type[Kind]) -> list[Kind]:
         return [step for step in self.steps if isinstance(step, kind)]
 

@@ -72,7 +72,8 @@ def timing(setup: Setup) -> None:
         write_fcs(x, Path(work, "cells.fcs"))
         for run in range(3):  # the first may compile
             command = (
-                f"-q -d cells.fcs -r run{run} -s cluster.k=10 run summary --by file -o {run}.csv"
+                f"-q -j 1 -d cells.fcs -r run{run} -s cluster.k=10 "
+                f"run summary --by file -o {run}.csv"
             )
             started = time.perf_counter()
             call = [sys.executable, "-m", "hisosom_cli", *command.split()]

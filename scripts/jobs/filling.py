@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
+from threadpoolctl import threadpool_limits
 
 import hisosom_cli as hs
 from jobs.common import Setup, enlarged, labelled, print_table
@@ -72,10 +73,11 @@ def timing(setup: Setup) -> None:
     (rows, gaps), ours = _blanked(x, 0), []
     for _ in range(2):  # the first may compile
         started = time.perf_counter()
-        filled = hs.fit(rows).fill(rows)[0]
+        filled = hs.fit(rows, jobs=1).fill(rows)[0]
         ours.append(time.perf_counter() - started)
     imputer, started = KNNImputer().fit(rows), time.perf_counter()
-    rival = imputer.transform(rows[:RIVAL_ROWS])
+    with threadpool_limits(1):
+        rival = imputer.transform(rows[:RIVAL_ROWS])
     theirs = (time.perf_counter() - started) * TIMED_ROWS / RIVAL_ROWS
     errors = [
         rms((each[:RIVAL_ROWS] - x[:RIVAL_ROWS])[gaps[:RIVAL_ROWS]]) for each in (filled, rival)

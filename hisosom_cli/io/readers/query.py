@@ -134,7 +134,8 @@ def plan_query(
 
     `lenient` accepts a file that lacks some columns and has strange ones. `fallback` holds the
     training file's settings, for a file of the same format. `keep` chooses `Block.kept`.
-    A block has at most `block_cells // len(schema.names)` rows.
+    A block has at most `block_cells // len(schema.names)` rows. In the plan's schema, `aliases`
+    gives the input's name for each of the model's columns.
     """
     if not source.paths:
         raise InputError("No input file is named.")
@@ -164,31 +165,6 @@ def plan_query(
     )
     lacking = [name for name in schema.names if places[name] is None]
     return QueryPlan(found, lacking, table.where, opener, form, _outline(positions), first)
-
-
-def open_query(
-    source: Source,
-    schema: Schema,
-    *,
-    lenient: bool = False,
-    id_column: str | None = None,
-    block_cells: int = BLOCK_CELLS,
-    fallback: Source | None = None,
-    keep: Keep = None,
-) -> Rows:
-    """The blocks of `plan_query`, shard after shard.
-
-    In the returned schema, `aliases` gives the input's name for each of the model's columns.
-    """
-    return plan_query(
-        source,
-        schema,
-        lenient=lenient,
-        id_column=id_column,
-        block_cells=block_cells,
-        fallback=fallback,
-        keep=keep,
-    ).rows()
 
 
 def _outline(positions: Positions) -> list[bool]:
