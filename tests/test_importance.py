@@ -18,7 +18,7 @@ from hisosom_cli.hierarchy.root import build_graph, embed, fit_root
 from hisosom_cli.isosom.lattice import cells_of
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.settings.python import settings_of
-from hisosom_cli.streams.rows import ArrayRows, NumberedRows
+from hisosom_cli.streams.rows import ArrayRows, NumberedRows, RowSource
 from hisosom_cli.streams.scratch import MemoryScratch
 from hisosom_cli.streams.workers import Threads
 
@@ -128,6 +128,8 @@ def test_child_maps_of_noisy_rows_are_better_ordered_than_a_narrow_som():
 
 class Streamed(ArrayRows):
     """The same rows, as if they were in a file."""
+
+    gather = RowSource.gather
 
     def __init__(self, whole):
         super().__init__(whole)

@@ -17,6 +17,7 @@ from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 
 Columns = str | int | Sequence[str | int]
 FARTHEST = 1e150  # beyond this, squared distances leave float64
+LARGEST_FLOAT32 = 1e15  # larger cells are clipped, so that sums of their squares fit in float32
 HARMLESS = 1e40  # an offset or factor below this takes no float32 that far
 
 
@@ -162,6 +163,14 @@ def scaled(data: DataFacts, transforms: Transforms, x: Cells) -> np.ndarray:
             "training data to measure. Correct it, or leave the cell empty.",
         )
     return rows
+
+
+def rounded(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Scaled rows in the model's precision, for the kernels that training uses."""
+    if dtype != np.float32:
+        return np.ascontiguousarray(rows, dtype)
+    out = np.empty(rows.shape, np.float32)
+    return np.clip(rows, -LARGEST_FLOAT32, LARGEST_FLOAT32, out=out, casting="unsafe")
 
 
 def numbered(

@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from hisosom_cli.analysis.asking import rounded
 from hisosom_cli.hierarchy.facts import Anchors, LevelFacts
 from hisosom_cli.hierarchy.interpolation import NODE_NEIGHBOURS
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.coordinates import from_lattice, to_lattice
 from hisosom_cli.isosom.lli import blend
 from hisosom_cli.neighbors.search import NodeIndex
-
-LARGEST_FLOAT32 = 1e15  # larger cells are clipped, so that sums of their squares fit in float32
 
 
 class Codec:
@@ -41,18 +40,12 @@ class Codec:
     def _y_index(self) -> NodeIndex:
         return NodeIndex(self.y)
 
-    def _rounded(self, rows: np.ndarray) -> np.ndarray:
-        """In the model's precision."""
-        if self.x.dtype != np.float32:
-            return np.ascontiguousarray(rows, self.x.dtype)
-        rounded = np.empty(rows.shape, np.float32)
-        return np.clip(rows, -LARGEST_FLOAT32, LARGEST_FLOAT32, out=rounded, casting="unsafe")
-
     def _known_only(
         self, rows: np.ndarray, carry: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
         """A row with nothing known gives NaN."""
-        out, suspects = carry(self._rounded(rows)), np.flatnonzero(np.isnan(rows[:, 0]))
+        out = carry(rounded(rows, self.x.dtype))
+        suspects = np.flatnonzero(np.isnan(rows[:, 0]))
         out[suspects[np.isnan(rows[suspects]).all(axis=1)]] = np.nan
         return out
 

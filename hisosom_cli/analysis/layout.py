@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hisosom_cli.analysis.asking import rounded
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.adjacency import corners, directions, neighbours
@@ -17,7 +18,6 @@ from hisosom_cli.neighbors.jit import kernel, summing
 
 FILL = 0.88  # a child map's share of its parent's width; the margin keeps the levels apart
 ROW_REACH = 0.45  # how far a row may lie from its node, in cell widths: just inside the cell
-LARGEST_CELL_VALUE = 1e15  # squares of more would overflow in float32
 
 
 class Layout:
@@ -67,9 +67,7 @@ class Layout:
         resembles.
         """
         tree, x = self.tree, self.tree.nodes.x
-        if x.dtype == np.float32:
-            rows = np.clip(rows, -LARGEST_CELL_VALUE, LARGEST_CELL_VALUE)
-        rows = np.ascontiguousarray(rows, x.dtype)
+        rows = rounded(rows, x.dtype)
         leaf = route(rows, x, tree.maps, tree.starts).max(axis=0)
         return _in_cells(rows, leaf, x, self._all_neighbours, self.place, self.width)
 

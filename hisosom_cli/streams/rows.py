@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
+from hisosom_cli.streams.workers import Threads, Workers
 
 BLOCK_CELLS = 1 << 20
 BLOCKS_A_TASK = 8  # where a block alone is less work than sending its task to a cluster
@@ -122,11 +123,14 @@ class RowSource(ABC):
     def blocks(self) -> Iterator[NumberedRows]:
         return map(self.block, range(self.n_blocks))
 
-    def gather(self, picks: np.ndarray) -> NumberedRows:
-        """The rows at ascending positions."""
+    def _take(self, wanted: tuple[int, np.ndarray]) -> NumberedRows:
+        return self.block(wanted[0]).take(wanted[1])
+
+    def gather(self, picks: np.ndarray, workers: Workers | None = None) -> NumberedRows:
+        """The rows at ascending positions. Without `workers`, this thread reads them."""
         indices, starts = np.unique(picks // self.step, return_index=True)
-        parts = zip(indices.tolist(), np.split(picks % self.step, starts[1:]), strict=True)
-        return stacked([self.block(index).take(inside) for index, inside in parts])
+        wanted = list(zip(indices.tolist(), np.split(picks % self.step, starts[1:]), strict=True))
+        return stacked(list((workers or Threads(1)).map(self._take, wanted, "sampling rows")))
 
 
 def bytes_a_row(width: int, dtype: np.typing.DTypeLike) -> int:
@@ -146,5 +150,5 @@ class ArrayRows(RowSource):
     def block(self, index: int) -> NumberedRows:
         return self.whole.part(index * self.step, (index + 1) * self.step)
 
-    def gather(self, picks: np.ndarray) -> NumberedRows:
+    def gather(self, picks: np.ndarray, workers: Workers | None = None) -> NumberedRows:
         return self.whole.take(picks)

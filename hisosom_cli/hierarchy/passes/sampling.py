@@ -133,18 +133,9 @@ def collect(parts: Iterable[Slice], patches: Patches, by_error: bool, seed: int)
     return shuffled(x, ids, weight, offsets, patches.parent, seed)
 
 
-def _take_from_block(rows: RowSource, wanted: tuple[int, np.ndarray]) -> NumberedRows:
-    return rows.block(wanted[0]).take(wanted[1])
-
-
 def even_sample(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
     """At most `size` rows, spread evenly through the source."""
-    picks = pick(rows.count, size, seed)
-    if rows.whole is not None:
-        return rows.whole.take(picks)
-    blocks, starts = np.unique(picks // rows.step, return_index=True)
-    wanted = list(zip(blocks.tolist(), np.split(picks % rows.step, starts[1:]), strict=True))
-    return stacked(list(workers.map(partial(_take_from_block, rows), wanted, "sampling rows")))
+    return rows.gather(pick(rows.count, size, seed), workers)
 
 
 def _draw_from_block(

@@ -18,6 +18,8 @@ from hisosom_cli.io.readers import STDIN, Block, Source, plan_query
 from hisosom_cli.io.readers.files import describe
 from hisosom_cli.io.readers.query import Keep, QueryPlan
 
+FILE = "file"  # the column that names each row's file, in `--keep` and `--by`
+
 
 class Input(NamedTuple):
     source: Source

@@ -16,7 +16,7 @@ from hisosom_cli.io.readers.query import Keep
 from hisosom_cli.model import Model
 from hisosom_cli.runs.answers import common
 from hisosom_cli.runs.answers.common import Arrays
-from hisosom_cli.runs.answers.inputs import Input, row_keys
+from hisosom_cli.runs.answers.inputs import FILE, Input, row_keys
 from hisosom_cli.runs.answers.notes import Notes
 from hisosom_cli.runs.answers.streaming import written
 from hisosom_cli.runs.session import Session
@@ -24,7 +24,6 @@ from hisosom_cli.runs.session import Session
 BLOCK_VALUES = 1 << 21
 COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
 LINE_VALUES = 12  # of a match in a table, beside its vector
-FILE = "file"
 
 
 class Question(NamedTuple):

@@ -13,12 +13,10 @@ from hisosom_cli.io.outputs import check_ending, is_hdf5
 from hisosom_cli.io.readers import Block
 from hisosom_cli.model import Model
 from hisosom_cli.runs.answers import common
-from hisosom_cli.runs.answers.inputs import Input, training_source
+from hisosom_cli.runs.answers.inputs import FILE, Input, training_source
 from hisosom_cli.runs.answers.own_rows import OwnBlock, OwnRows
 from hisosom_cli.runs.answers.streaming import Shards, summed, workers_for
 from hisosom_cli.runs.session import Session
-
-FILE = "file"
 
 
 @dataclass(frozen=True)
