@@ -1,0 +1,62 @@
+"""--memory holds as peak resident memory, or the call is refused before the work.
+
+scripts/memory_limits.py measures larger cases, and every command.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from hisosom_cli.runs.machine.resources import Resources
+from support.batch import ended
+
+LIMIT = 340  # MiB. The rows below take 150, so beside the program they do not fit even once
+SIZES = "-s", "train.nodes=8", "-s", "refine.nodes=[4]", "-s", "graph.max_samples=500"
+WORK = (
+    *("graph", "embed", "train", "refine"),
+    *("export", "--rows", "-o", "rows.h5"),
+    *("query", "-i", "x.parquet", "-o", "answers.h5"),
+)
+REPORT_PEAK = """
+import sys
+from hisosom_cli.io.provenance import peak_memory
+leave = os._exit
+os._exit = lambda code: (print("peak", peak_memory() >> 20, file=sys.stderr), leave(code))
+"""
+
+
+def write_one_row_group(rows, width=256):
+    rng = np.random.default_rng(0)
+    columns = np.sin(rng.random((width, 2), np.float32) @ rng.random((2, rows), np.float32))
+    table = pa.table({f"c{n}": column for n, column in enumerate(columns)})
+    pyarrow.parquet.write_table(table, "x.parquet", rows, use_dictionary=False, compression=None)
+
+
+def test_training_exporting_and_answering_stay_within_the_limit(cli):
+    write_one_row_group(4000)
+    cli("-d", "x.parquet", "-r", "compiled", *SIZES, *WORK)
+    write_one_row_group(150_000)
+    given = "-d", "x.parquet", "-r", "a", "-j", 8, "--memory", f"{LIMIT}M", *SIZES
+    log = ended(REPORT_PEAK, *given, *WORK, code=0)
+    assert int(re.search(r"peak (\d+)", log)[1]) <= LIMIT
+
+
+def test_rows_too_wide_for_the_limit_are_refused_with_one_that_does(cli):
+    np.save("x.npy", np.random.default_rng(0).random((400, 10_000), np.float32))
+    log = cli("-d", "x.npy", "-r", "a", "--memory", "260M", "graph", code=2).err
+    assert "Training the root on 360 rows" in log and not list(Path("a").glob("*.h5"))
+    enough = re.search(r"raise --memory to (\w+)", log)[1]
+    cli("-d", "x.npy", "-r", "a", "--memory", enough, "graph")
+
+
+def test_a_limit_that_the_program_itself_exceeds_is_refused(cli):
+    assert "Give at least" in cli("--memory", "100M", "generate", "--name", "roll_a", code=2).err
+
+
+@pytest.mark.parametrize(("memory", "jobs"), [(250 << 20, 1), (500 << 20, 2), (64 << 30, 64)])
+def test_only_as_many_jobs_run_as_fit(memory, jobs):
+    assert Resources.within(64, memory).jobs == jobs
