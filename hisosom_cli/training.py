@@ -8,7 +8,7 @@ from hisosom_cli.columns.schema import Schema
 from hisosom_cli.hierarchy.fit import Hierarchy, Stages, fit_hierarchy
 from hisosom_cli.hierarchy.level import Training
 from hisosom_cli.preprocess.facts import Earlier
-from hisosom_cli.preprocess.prepare import Preparation, Prepared
+from hisosom_cli.preprocess.prepare import Preparation, PreparedData
 from hisosom_cli.preprocess.scaled_rows import Scaler
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import InputBlock, OneShard
@@ -25,7 +25,7 @@ def prepare_training(
     settings: Settings,
     workers: Workers,
     earlier: Earlier | None = None,
-) -> tuple[Prepared, Training]:
+) -> tuple[PreparedData, Training]:
     scratch, schema = MemoryScratch(), with_images(schema, settings.data.image_shape)
     preparation = Preparation(OneShard(schema, blocks), settings, WHERE, earlier)
     table = preparation.read(scratch, workers)
@@ -34,7 +34,7 @@ def prepare_training(
     _, reference, rows = scaler.run(workers, None, hold=True)
     assert rows
     training = Training(rows, facts.power, settings, workers, scratch)
-    return Prepared(facts, transforms, reference), training
+    return PreparedData(facts, transforms, reference), training
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     settings: Settings,
     workers: Workers,
     start: Trained | None = None,
-) -> tuple[Prepared, Hierarchy]:
+) -> tuple[PreparedData, Hierarchy]:
     """With `start`, the maps go on from that model's."""
     stages, earlier = Stages(), None
     if start:

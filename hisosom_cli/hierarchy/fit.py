@@ -15,7 +15,7 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph, build_graph, embed, fit_root
 from hisosom_cli.hierarchy.stop_rule import choose_patches
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.isosom.graph import Sample
+from hisosom_cli.isosom.graph import GraphSample
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import RowSource
 from hisosom_cli.streams.workers import Workers
@@ -37,7 +37,7 @@ class Stages:
     def embed(self, graph: RootGraph, settings: Settings) -> RootEmbedding:
         return embed(graph, settings)
 
-    def fit_root(self, training: Training, sample: Sample, sample_y: np.ndarray) -> Level:
+    def fit_root(self, training: Training, sample: GraphSample, sample_y: np.ndarray) -> Level:
         return fit_root(training, sample, sample_y)
 
     def start_level(

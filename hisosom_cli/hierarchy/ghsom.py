@@ -14,7 +14,7 @@ from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, full_grid, positions
 from hisosom_cli.isosom.options import AUTO, MapSize, SomOptions
-from hisosom_cli.isosom.som import Points, Schedule, batch_som, points
+from hisosom_cli.isosom.som import Schedule, WeightedRows, batch_som, points
 from hisosom_cli.neighbors.nearest import bmus
 
 # A wider neighbourhood squeezes a map's short side. Its units then always differ most along the
@@ -22,7 +22,7 @@ from hisosom_cli.neighbors.nearest import bmus
 SHARP_RADIUS, SHARP_EPOCHS = 0.5, 5
 
 
-def unit_errors(rows: Points, nodes: np.ndarray) -> np.ndarray:
+def unit_errors(rows: WeightedRows, nodes: np.ndarray) -> np.ndarray:
     """Each unit's mean distance to its rows; NaN for a unit with none."""
     bmu, error = bmus(rows.prepared, nodes)
     mass = np.bincount(bmu, rows.weight, len(nodes))
@@ -40,7 +40,7 @@ def inserted(grid: np.ndarray, row: int, column: int) -> np.ndarray:
 
 
 def grow(
-    rows: Points, centre: np.ndarray, most: int, tau1: float, how: SomOptions
+    rows: WeightedRows, centre: np.ndarray, most: int, tau1: float, how: SomOptions
 ) -> tuple[np.ndarray, Lattice]:
     """One map of at most `most` units for the rows of the unit at `centre`."""
     goal = tau1 * unit_errors(rows, centre[None])[0]

@@ -16,11 +16,11 @@ from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.axes import principal_scores
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.fit import RootRows, fit_root_map
-from hisosom_cli.isosom.graph import Graph, Sample, distinct_sample, neighbour_graph
+from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
-from hisosom_cli.isosom.som import Points, compact_points
+from hisosom_cli.isosom.som import WeightedRows, compact_points
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus
 from hisosom_cli.neighbors.random import pick
@@ -38,8 +38,8 @@ HIDDEN_TAIL = 2.0
 
 
 class RootGraph(NamedTuple):
-    sample: Sample  # its `first` holds source numbers
-    graph: Graph
+    sample: GraphSample  # its `first` holds source numbers
+    graph: NeighbourGraph
     n_neighbors: int
     copies: int  # rows that were merged into an equal one
 
@@ -60,7 +60,9 @@ def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = N
     costly = rows.width > 2 * GRAPH_AXES and len(x) ** 2 * rows.width > MOST_GRAPH_WORK
     places = principal_scores(x, GRAPH_AXES, settings.seed) if costly else x
     graph = neighbour_graph(places, neighbours)
-    return RootGraph(Sample(x, weight, drawn.row[first]), graph, neighbours, len(drawn.x) - len(x))
+    return RootGraph(
+        GraphSample(x, weight, drawn.row[first]), graph, neighbours, len(drawn.x) - len(x)
+    )
 
 
 def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
@@ -101,7 +103,7 @@ def _tallied(training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray) ->
     return tree, has_heavy_tail(rows.count, sums[SQUARED], sums[TAIL])
 
 
-def _level(training: Training, tree: Tree, rows: Points, **more: Any) -> Level:
+def _level(training: Training, tree: Tree, rows: WeightedRows, **more: Any) -> Level:
     how = sizes.som_options(training.settings.train, training.settings.embed, thorough=True)
     squared = bmus(rows.prepared, np.zeros_like(rows.x[:1]))[1]  # the origin is the rows' centre
     spread = float(np.average(np.sqrt(squared), weights=rows.weight))
@@ -109,13 +111,13 @@ def _level(training: Training, tree: Tree, rows: Points, **more: Any) -> Level:
 
 
 def root_level(
-    training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: Points, **more: Any
+    training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: WeightedRows, **more: Any
 ) -> Level:
     """Tally all rows on nodes that were fitted to the sample `rows`. `more` joins the facts."""
     return _level(training, _tallied(training, x, y, z)[0], rows, **more)
 
 
-def root_sample(training: Training, tallied: Nodes | None = None) -> Points:
+def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRows:
     """The rows that polish the root. With a `tallied` map they count by weight and error on it."""
     rows, workers, seed = training.rows, training.workers, training.settings.seed
     size = sizes.root_rows(training.settings, rows.count, rows.width)
@@ -132,7 +134,7 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> Points:
 
 
 def _fit_nodes(
-    training: Training, sample: Sample, sample_y: np.ndarray, polish: RootRows
+    training: Training, sample: GraphSample, sample_y: np.ndarray, polish: RootRows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The root's x, y and z."""
     settings, count, rows = training.settings, training.rows.count, polish.rows
@@ -150,7 +152,7 @@ def _fit_nodes(
     return x, y if how.embedded else y[:, :0], positions(lattice)
 
 
-def fit_root(training: Training, sample: Sample, sample_y: np.ndarray) -> Level:
+def fit_root(training: Training, sample: GraphSample, sample_y: np.ndarray) -> Level:
     """Steps II and III, and then each row's node.
 
     The first polish is on an even sample. If a few rows then hold most of the error, that sample

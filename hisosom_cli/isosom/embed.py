@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.eigen import dot, leading_eigenpairs
-from hisosom_cli.isosom.graph import Graph
+from hisosom_cli.isosom.graph import NeighbourGraph
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
@@ -30,7 +30,7 @@ class Embedding(NamedTuple):
 
 
 @inner
-def _breadth_first(graph: Graph) -> np.ndarray:
+def _breadth_first(graph: NeighbourGraph) -> np.ndarray:
     n = len(graph.offsets) - 1
     order, seen, count = np.zeros(n, np.int64), np.zeros(n, np.int32), 1
     seen[0] = 1
@@ -58,7 +58,7 @@ def _improve(out: np.ndarray, at: int, best: Any) -> bool:
 
 
 @leaf
-def _relax(graph: Graph, i: int, out: np.ndarray, first: int) -> bool:
+def _relax(graph: NeighbourGraph, i: int, out: np.ndarray, first: int) -> bool:
     """Shorten point i's paths through its neighbours, for four groups of landmarks from `first`.
 
     Four share the cost of the sweep's unpredictable branches. Past the end, the last is repeated.
@@ -82,7 +82,7 @@ def _relax(graph: Graph, i: int, out: np.ndarray, first: int) -> bool:
 
 
 @inner
-def _geodesics(graph: Graph, landmarks: np.ndarray) -> np.ndarray:
+def _geodesics(graph: NeighbourGraph, landmarks: np.ndarray) -> np.ndarray:
     """Bellman-Ford for many landmarks at once.
 
     Sweeping up and down a breadth-first order carries distances across the graph in a few passes.
@@ -183,7 +183,9 @@ def _landmark_mds(
 
 
 @kernel
-def isomap(x: np.ndarray, graph: Graph, dim: int, n_landmarks: int, seed: int) -> Embedding:
+def isomap(
+    x: np.ndarray, graph: NeighbourGraph, dim: int, n_landmarks: int, seed: int
+) -> Embedding:
     """Embed the points `x` of `graph` in at most `dim` axes; AUTO chooses from the spectrum."""
     landmarks = pick(len(x), n_landmarks, seed)
     return _landmark_mds(x, landmarks, _geodesics(graph, landmarks), dim, seed)

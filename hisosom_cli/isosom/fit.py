@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.embed import flat_isomap, isomap
-from hisosom_cli.isosom.graph import Sample, distinct_sample, neighbour_graph
+from hisosom_cli.isosom.graph import GraphSample, distinct_sample, neighbour_graph
 from hisosom_cli.isosom.initialise import equal_share_map, starting_map
 from hisosom_cli.isosom.lattice import Lattice
 from hisosom_cli.isosom.lli import interpolate
@@ -31,8 +31,8 @@ from hisosom_cli.isosom.polish.noisy import (
 from hisosom_cli.isosom.polish.tune import SMOOTHING, tune
 from hisosom_cli.isosom.som import (
     Map,
-    Points,
     Schedule,
+    WeightedRows,
     batch_som,
     compact_points,
     gets_sorted,
@@ -82,7 +82,9 @@ def _schedule(lattice: Lattice, how: SomOptions) -> Schedule:
 
 
 @kernel
-def place_nodes(sample: Sample, y: np.ndarray, size: MapSize, how: SomOptions, seed: int) -> Map:
+def place_nodes(
+    sample: GraphSample, y: np.ndarray, size: MapSize, how: SomOptions, seed: int
+) -> Map:
     """Steps II and III: a SOM on the sample's `y`, and its nodes' places in X."""
     lattice, nodes = starting_map(y, sample.weight, size, how.hexagonal)
     used = pick(len(y), SOM_POINTS_PER_NODE * size.nodes if how.polish else len(y), seed)
@@ -97,12 +99,12 @@ def place_nodes(sample: Sample, y: np.ndarray, size: MapSize, how: SomOptions, s
 
 @inner
 def _crowded_map(
-    sample: Sample, y: np.ndarray, rows: Points, count: int, hexagonal: bool, seed: int
+    sample: GraphSample, y: np.ndarray, rows: WeightedRows, count: int, hexagonal: bool, seed: int
 ) -> Map:
     """In place of a SOM, which would leave many nodes without a row for polish to move back."""
     lattice, bmu = equal_share_map(y, count, hexagonal)
     x = np.zeros((count, sample.x.shape[1]), y.dtype)
-    data = Points(sample.x, sample.weight, prepare(sample.x[:0]))  # nothing is searched
+    data = WeightedRows(sample.x, sample.weight, prepare(sample.x[:0]))  # nothing is searched
     move_to_means(data, bmu, x, lattice, np.float64(0))
     if count < len(y):
         settle(rows, x, lattice, np.int64(1), seed)
@@ -110,7 +112,7 @@ def _crowded_map(
 
 
 @inner
-def _node_for_each(sample: Sample, y: np.ndarray, hexagonal: bool) -> Map:
+def _node_for_each(sample: GraphSample, y: np.ndarray, hexagonal: bool) -> Map:
     """The map whose nodes are the sample's points."""
     lattice, node = equal_share_map(y, len(y), hexagonal)
     point = np.zeros(len(y), np.int64)
@@ -120,7 +122,7 @@ def _node_for_each(sample: Sample, y: np.ndarray, hexagonal: bool) -> Map:
 
 
 @kernel
-def without_empty_nodes(fitted: Map, rows: Points) -> Map:
+def without_empty_nodes(fitted: Map, rows: WeightedRows) -> Map:
     """Only the nodes that some row chose. Their `y` is left for `finish`."""
     x, y, (height, width, hexagonal, seats) = fitted
     chosen, cell, count = np.zeros(len(x), np.int64), np.empty(len(x), np.int64), 0
@@ -134,7 +136,7 @@ def without_empty_nodes(fitted: Map, rows: Points) -> Map:
 
 
 @kernel
-def finish(fitted: Map, sample: Sample, y: np.ndarray, rows: int, how: SomOptions) -> Map:
+def finish(fitted: Map, sample: GraphSample, y: np.ndarray, rows: int, how: SomOptions) -> Map:
     """Find the nodes' places in Y again, after polish on that many `rows` has moved them in X."""
     x = moved = fitted.x
     if how.embedded and rows < CROWDED * len(x):  # most nodes are rows, whose y is known
@@ -157,8 +159,8 @@ def patch_landmarks(options: MapOptions, size: int) -> int:
 
 @inner
 def _graph_sample(
-    rows: Points, count: int, centre: np.ndarray, options: MapOptions, seed: int
-) -> Sample:
+    rows: WeightedRows, count: int, centre: np.ndarray, options: MapOptions, seed: int
+) -> GraphSample:
     most = options.max_samples
     if most == AUTO:
         most = max(FEWEST_SAMPLES, SAMPLES_PER_NODE * count) if options.som.polish else len(rows.x)
@@ -172,7 +174,7 @@ def _graph_sample(
 
 @inner
 def _polish_patch(
-    rows: Points, x: np.ndarray, weight: np.ndarray, fitted: Map, crowded: bool, seed: int
+    rows: WeightedRows, x: np.ndarray, weight: np.ndarray, fitted: Map, crowded: bool, seed: int
 ) -> bool:
     """`rows` are the `compact_points` of `x`. Returns true if every node surely has rows."""
     nodes, lattice = fitted.x, fitted.lattice
@@ -224,7 +226,7 @@ def fit_map(
 
 
 class RootRows(NamedTuple):
-    rows: Points  # the `compact_points` of shuffled rows
+    rows: WeightedRows  # the `compact_points` of shuffled rows
     heavy_tail: bool  # they were drawn by error, since a few rows held most of it
 
 
@@ -243,7 +245,7 @@ def _polish_root(polish: RootRows, placed: Map, whole_grid: bool, seed: int) -> 
 
 
 def fit_root_map(
-    sample: Sample, y: np.ndarray, polish: RootRows, size: MapSize, how: SomOptions, seed: int
+    sample: GraphSample, y: np.ndarray, polish: RootRows, size: MapSize, how: SomOptions, seed: int
 ) -> Map:
     """The root's map, in the order of its cells, from its graph's `sample` and their `y`."""
     fitted, whole_grid = place_nodes(sample, y, size, how, seed), size.rows != AUTO

@@ -22,13 +22,13 @@ MANY_POINTS, MANY_COLUMNS, SPARSE_SOURCES = 4096, 16, 8
 IRRATIONAL = 0.7548776662466927  # keeps different rows of small integers from having one hash
 
 
-class Sample(NamedTuple):
+class GraphSample(NamedTuple):
     x: np.ndarray  # (n, d), distinct rows with no unknown cell
     weight: np.ndarray  # (n,), summed over a row's copies
     first: np.ndarray  # (n,), where each first stood in the input
 
 
-class Graph(NamedTuple):
+class NeighbourGraph(NamedTuple):
     """Point i has the edges `offsets[i]:offsets[i + 1]`; every edge is there both ways."""
 
     offsets: np.ndarray
@@ -106,12 +106,12 @@ def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
 
 
 @kernel
-def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> Sample:
+def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> GraphSample:
     """The graph's points. A column that no row knows takes its value in `fallback` (d,)."""
     first, total = _merge_copies(x, weight)
     points = take(x, first)
     _fill_holes(points, fallback)
-    return Sample(points, total, first)
+    return GraphSample(points, total, first)
 
 
 @leaf
@@ -169,7 +169,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
 
 
 @inner
-def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> Graph:
+def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> NeighbourGraph:
     offsets = np.zeros(n + 2, np.int64)
     for e in range(len(squared)):
         offsets[ends[e, 0] + 2] += 1
@@ -182,11 +182,11 @@ def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> G
             at = offsets[ends[e, side] + 1]
             target[at], length[at] = ends[e, 1 - side], np.sqrt(squared[e])
             offsets[ends[e, side] + 1] += 1
-    return Graph(offsets[: n + 1], target, length, bridges)
+    return NeighbourGraph(offsets[: n + 1], target, length, bridges)
 
 
 @kernel
-def neighbour_graph(x: np.ndarray, n_neighbors: int) -> Graph:
+def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
     """Join each point to its nearest, then the components by Boruvka's rounds.
 
     It is quickest for points in `compact_order`.

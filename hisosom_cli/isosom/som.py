@@ -35,7 +35,7 @@ FEWEST_STEPS_PER_NODE = 10  # in an online epoch
 GOLDEN = 0.6180339887  # the fractions of its multiples are spread evenly
 
 
-class Points(NamedTuple):
+class WeightedRows(NamedTuple):
     """Weighted rows, and the same rows ready to be searched."""
 
     x: np.ndarray
@@ -58,8 +58,8 @@ class Schedule(NamedTuple):
 
 
 @kernel
-def points(x: np.ndarray, weight: np.ndarray) -> Points:
-    return Points(x, weight, prepare(x))
+def points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
+    return WeightedRows(x, weight, prepare(x))
 
 
 @inner
@@ -78,23 +78,25 @@ def gets_sorted(x: np.ndarray) -> bool:
 
 
 @kernel
-def compact_points(x: np.ndarray, weight: np.ndarray) -> Points:
+def compact_points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
     """`points`, with narrow rows sorted as in a k-d tree, so that a search can skip nodes."""
     if not gets_sorted(x):
         return points(x, weight)
     order = compact_order(x, first_numbers(len(x)))
     moved = take(x, order)
-    return Points(moved, take_weights(weight, order), with_balls(prepare(moved)))
+    return WeightedRows(moved, take_weights(weight, order), with_balls(prepare(moved)))
 
 
 @kernel
-def mini_batch(data: Points, size: int, turn: int) -> Points:
+def mini_batch(data: WeightedRows, size: int, turn: int) -> WeightedRows:
     """About `size` consecutive rows of shuffled `data`, from another place at each `turn`."""
     size = min(size, len(data.x))
     places = (len(data.x) - size) // LANES + 1
     start = int(turn * GOLDEN % 1 * places) * LANES
     stop = start + size
-    return Points(data.x[start:stop], data.weight[start:stop], span(data.prepared, start, stop))
+    return WeightedRows(
+        data.x[start:stop], data.weight[start:stop], span(data.prepared, start, stop)
+    )
 
 
 @leaf
@@ -115,7 +117,7 @@ def add_way(
 
 
 @leaf
-def _add_rows(data: Points, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray) -> None:
+def _add_rows(data: WeightedRows, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray) -> None:
     x, weight, d, width = data.x, data.weight, data.x.shape[1], sums.shape[1]
     for i in range(len(x)):
         at, w = np.int64(cell[np.uint32(bmu[i])]), weight[i]
@@ -140,7 +142,7 @@ def _add_rows(data: Points, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray)
 
 @kernel
 def move_to_means(
-    data: Points, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
+    data: WeightedRows, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
 ) -> None:
     """One batch update, in place. A cell that no row informs keeps its value."""
     holes, d = data.prepared.holes, data.x.shape[1]
@@ -168,7 +170,7 @@ def geometric(first: float, last: float, epoch: int, epochs: int) -> float:
 
 
 @kernel
-def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule) -> None:
+def batch_som(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule: Schedule) -> None:
     """Train `nodes` in place."""
     start, end, epochs = schedule
     for epoch in range(epochs):
@@ -178,7 +180,12 @@ def batch_som(data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Sched
 
 @kernel
 def mini_batch_som(
-    data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, first: int, last: int
+    data: WeightedRows,
+    nodes: np.ndarray,
+    lattice: Lattice,
+    schedule: Schedule,
+    first: int,
+    last: int,
 ) -> None:
     """`batch_som` on growing parts of shuffled `data`, from `first` rows a node to `last`.
 
@@ -193,7 +200,7 @@ def mini_batch_som(
 
 @inner
 def online_som(
-    data: Points, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, seed: int
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, seed: int
 ) -> None:
     """The paper's training, in place: draw a sample, pull its BMU and the BMU's neighbours."""
     y, z = data.x, positions(lattice)

@@ -13,7 +13,7 @@ from hisosom_cli.preprocess.facts import DataFacts, Earlier, Reference, RowCount
 from hisosom_cli.preprocess.fitting.fit import Fitted, fit_transforms, refit
 from hisosom_cli.preprocess.fitting.groups import Recipe, recipe_for
 from hisosom_cli.preprocess.reading.census import Reading
-from hisosom_cli.preprocess.reading.read import Table, read_table
+from hisosom_cli.preprocess.reading.read import RawTable, read_table
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import Shards
@@ -21,7 +21,7 @@ from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
 
 
-class Prepared(NamedTuple):
+class PreparedData(NamedTuple):
     """What a model keeps of its training data."""
 
     facts: DataFacts
@@ -58,7 +58,7 @@ class Preparation:
         sparse = schema.sparse and earlier.transforms.keeps_sparse
         self.recipe = self.recipe._replace(sparse=sparse, cosine=earlier.transforms.cosine)
 
-    def read(self, scratch: Scratch, workers: Workers, ids: bool = False) -> Table:
+    def read(self, scratch: Scratch, workers: Workers, ids: bool = False) -> RawTable:
         """Refuses what cannot be trained on as it is."""
         recipe, earlier = self.recipe, self.earlier
         as_given = all(group.scale in ("auto", "none") for group in recipe.groups.values())
@@ -66,7 +66,7 @@ class Preparation:
         facts = earlier.facts if earlier else None
         return read_table(self.shards, how, self.settings, scratch, workers, facts)
 
-    def fit(self, table: Table, workers: Workers) -> tuple[DataFacts, Transforms]:
+    def fit(self, table: RawTable, workers: Workers) -> tuple[DataFacts, Transforms]:
         if self.earlier is None:
             fitted = fit_transforms(table, self.recipe, self.settings.seed, self.where, workers)
             return self._facts(table, fitted), fitted.transforms
@@ -80,7 +80,7 @@ class Preparation:
         )
         return facts, fitted.transforms
 
-    def _facts(self, table: Table, fitted: Fitted) -> DataFacts:
+    def _facts(self, table: RawTable, fitted: Fitted) -> DataFacts:
         raw, schema, transforms, power = (
             table.rows,
             table.rows.schema,

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hisosom_cli.isosom.polish.nudge import find_rivals, nudge
 from hisosom_cli.isosom.polish.tune import RIVALS, SOFTNESS
-from hisosom_cli.isosom.som import Points
+from hisosom_cli.isosom.som import WeightedRows
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.warm_start.cells import Cells
 
@@ -44,7 +44,7 @@ def _links(nodes: np.ndarray) -> sparse.csr_array:
     return sparse.diags_array(1 / links.sum(axis=1)) @ links
 
 
-def _drift(rows: Points, nodes: np.ndarray, settled: Settled) -> None:
+def _drift(rows: WeightedRows, nodes: np.ndarray, settled: Settled) -> None:
     """Shift each node as the centre of the rows around it has shifted, in place."""
     links, usual = _links(nodes), np.maximum(settled.noise, np.median(settled.noise))
     for steps in SMOOTHING:
@@ -61,7 +61,7 @@ def _drift(rows: Points, nodes: np.ndarray, settled: Settled) -> None:
         nodes[clear] += shift[clear]
 
 
-def _settle(rows: Points, nodes: np.ndarray, steps: int) -> float:
+def _settle(rows: WeightedRows, nodes: np.ndarray, steps: int) -> float:
     """Step until no node is clearly off, in place. Returns the error."""
     for left in range(steps, -1, -1):
         cells = Cells.of(rows.x, rows.weight, nodes, *bmus(rows.prepared, nodes))
@@ -71,7 +71,7 @@ def _settle(rows: Points, nodes: np.ndarray, steps: int) -> float:
 
 
 def _relocated(
-    rows: Points, nodes: np.ndarray, z: np.ndarray, most: int, random: np.random.Generator
+    rows: WeightedRows, nodes: np.ndarray, z: np.ndarray, most: int, random: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """A copy in which up to `most` crowded cells have each got a node, and how many have."""
     near, error = k_nearest(rows.prepared, nodes, 2)
@@ -92,7 +92,7 @@ def _relocated(
     return moved, len(hosts)
 
 
-def _relocate(rows: Points, nodes: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
+def _relocate(rows: WeightedRows, nodes: np.ndarray, z: np.ndarray, seed: int) -> np.ndarray:
     """Try moving many nodes at once, then fewer and fewer, keeping what clearly pays."""
     random, most = np.random.default_rng(seed), max(1, len(nodes) // 10)
     error = _settle(rows, nodes, MOST_STEPS)
@@ -106,7 +106,9 @@ def _relocate(rows: Points, nodes: np.ndarray, z: np.ndarray, seed: int) -> np.n
     return nodes
 
 
-def follow(rows: Points, old: np.ndarray, z: np.ndarray, settled: Settled, seed: int) -> np.ndarray:
+def follow(
+    rows: WeightedRows, old: np.ndarray, z: np.ndarray, settled: Settled, seed: int
+) -> np.ndarray:
     """The nodes `old`, which sit at `z`, after they have followed the `rows`."""
     nodes = old.copy()
     if len(nodes) < 3:

@@ -13,9 +13,9 @@ from hisosom_cli.hierarchy.passes.sampling import sample_by_weight
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.isosom.graph import Graph, Sample
+from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph
 from hisosom_cli.isosom.lli import interpolate
-from hisosom_cli.isosom.som import Points
+from hisosom_cli.isosom.som import WeightedRows
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import RowSource
@@ -62,12 +62,14 @@ class WarmStages(Stages):
             probes = sample_by_weight(rows, min(PROBES, rows.count), workers, settings.seed).x
             x = anchors.x.astype(probes.dtype, copy=False)
             if _covers(x, probes):
-                sample = Sample(x, np.ones(len(x)), np.full(len(x), -1))
-                edges = Graph(np.zeros(len(x) + 1, np.int64), np.empty(0, np.int32), x[:0, 0], 0)
+                sample = GraphSample(x, np.ones(len(x)), np.full(len(x), -1))
+                edges = NeighbourGraph(
+                    np.zeros(len(x) + 1, np.int64), np.empty(0, np.int32), x[:0, 0], 0
+                )
                 return RootGraph(sample, edges, 0, 0)
         return super().build_graph(rows, settings, workers)
 
-    def _keeps(self, sample: Sample) -> bool:
+    def _keeps(self, sample: GraphSample) -> bool:
         """Whether `build_graph` gave the old sample."""
         anchors = self.old.anchors
         return anchors is not None and np.array_equal(sample.x, anchors.x.astype(sample.x.dtype))
@@ -80,7 +82,7 @@ class WarmStages(Stages):
         embed = settings.embed.model_copy(update={"method": method})
         return super().embed(graph, settings.model_copy(update={"embed": embed}))
 
-    def fit_root(self, training: Training, sample: Sample, sample_y: np.ndarray) -> Level:
+    def fit_root(self, training: Training, sample: GraphSample, sample_y: np.ndarray) -> Level:
         """The nodes stay exactly where they are, unless the rows have changed."""
         old, facts = self.old.tree.level(1), self.old.levels[0]
         x, rows = old.x.astype(sample.x.dtype), root.root_sample(training)
@@ -110,7 +112,7 @@ class WarmStages(Stages):
         return Level(level.tree, replace(level.facts, **kept, dim=dim, start=start))
 
     def _compared(
-        self, nodes: Nodes, rows: Points, settled: Settled, same_embedding: bool
+        self, nodes: Nodes, rows: WeightedRows, settled: Settled, same_embedding: bool
     ) -> StartFacts:
         old = self.old
         x = old.tree.level(1).x.astype(nodes.x.dtype)

@@ -83,9 +83,9 @@ def test_workers_give_the_threaded_results_though_some_are_killed(cli, monkeypat
         x, y = sheet(400, n).T
         write_csv(f"shard-{n}.csv", id=[f"{n}-{i}" for i in range(400)], x=x, y=y, label=x > n)
     threaded, victims = work("threads"), ("reading", "level-2: maps", "query")
-    seen, plain_map, dask_map = [], workers.WithProgress.map, cluster.Cluster.map
+    seen, plain_map, dask_map = [], workers.WithProgress.map, cluster.DaskWorkers.map
     monkeypatch.setattr(workers.WithProgress, "map", with_accidents)
-    monkeypatch.setattr(cluster.Cluster, "map", watch)
+    monkeypatch.setattr(cluster.DaskWorkers, "map", watch)
     done = work("a", *LOCAL, "-s", "dask.workers=2")
     assert done.out == threaded.out and done.err.count("starting 2 Dask workers") == 1
     assert len({Path(what).readlink() for what in victims}) == len(victims)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
-from hisosom_cli.isosom.som import Points, add_way, move_to_means
+from hisosom_cli.isosom.som import WeightedRows, add_way, move_to_means
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import two_nearest, winners
@@ -48,7 +48,7 @@ def has_heavy_tail(count: int, total: float, squares: float) -> bool:
 
 @inner
 def _seeds(
-    data: Points,
+    data: WeightedRows,
     nodes: np.ndarray,
     bmu: np.ndarray,
     error: np.ndarray,
@@ -97,7 +97,7 @@ def _seeds(
 
 @inner
 def _accounts(
-    data: Points, nodes: np.ndarray, seed: int
+    data: WeightedRows, nodes: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each row's BMU, and each node's three sums, its heir and its seed."""
     x, weight, m = data.x, data.weight, len(nodes)
@@ -142,7 +142,7 @@ def _reseat(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
 
 @kernel
 def relocate(
-    data: Points, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
 ) -> tuple[float, int, float]:
     """One batch step, then move the least useful nodes to the worst cells, all in place.
 
@@ -176,7 +176,7 @@ def relocate(
 
 
 @kernel
-def settle(data: Points, nodes: np.ndarray, lattice: Lattice, rounds: int, seed: int) -> None:
+def settle(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, rounds: int, seed: int) -> None:
     """Lloyd's steps and the moves that clearly pay, in place, until the error stops falling."""
     before = np.inf
     for turn in range(rounds):

@@ -19,7 +19,14 @@ from hisosom_cli.isosom.polish.lloyd import (
 )
 from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
 from hisosom_cli.isosom.polish.seating import WARM, Rivals, anneal, find_ties
-from hisosom_cli.isosom.som import Points, Schedule, geometric, mini_batch, mini_batch_som, points
+from hisosom_cli.isosom.som import (
+    Schedule,
+    WeightedRows,
+    geometric,
+    mini_batch,
+    mini_batch_som,
+    points,
+)
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import two_nearest
 from hisosom_cli.neighbors.random import mix
@@ -85,7 +92,7 @@ ROOT_EFFORT = Effort(
 
 
 @kernel
-def contrast(data: Points, nodes: np.ndarray) -> float:
+def contrast(data: WeightedRows, nodes: np.ndarray) -> float:
     """The rows' squared distances to their second nearest nodes, over those to the nearest."""
     error, first, second = two_nearest(data.prepared, nodes)[1], 0.0, 0.0
     for i in range(len(data.x)):
@@ -107,7 +114,7 @@ def softness_for(effort: Effort, contrast: float) -> float:
 
 
 @inner
-def _seat(data: Points, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int) -> None:
+def _seat(data: WeightedRows, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int) -> None:
     ties = find_ties(rivals, data.weight, len(lattice.cell))
     for j, cell in enumerate(anneal(lattice, ties, np.float64(WARM), sweeps, seed).cell):
         lattice.cell[j] = cell
@@ -115,7 +122,12 @@ def _seat(data: Points, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int
 
 @inner
 def _rough_order(
-    data: Points, nodes: np.ndarray, lattice: Lattice, effort: Effort, softness: float, seed: int
+    data: WeightedRows,
+    nodes: np.ndarray,
+    lattice: Lattice,
+    effort: Effort,
+    softness: float,
+    seed: int,
 ) -> bool:
     """SOM epochs, moves that pay, and nudges, each on other rows. True if a node was moved."""
     radius, turn, moved = effort.last_radius, effort.epochs, False
@@ -141,7 +153,12 @@ def _rough_order(
 
 @kernel
 def polish_noisy(
-    data: Points, nodes: np.ndarray, lattice: Lattice, effort: Effort, contrast: float, seed: int
+    data: WeightedRows,
+    nodes: np.ndarray,
+    lattice: Lattice,
+    effort: Effort,
+    contrast: float,
+    seed: int,
 ) -> bool:
     """Polish a map in place, on shuffled rows. Returns true if every node surely has some."""
     softness = softness_for(effort, contrast)

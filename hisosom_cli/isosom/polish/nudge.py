@@ -9,7 +9,7 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import are_adjacent
 from hisosom_cli.isosom.polish.seating import Rivals, runner_up_shares
-from hisosom_cli.isosom.som import Points, add_way
+from hisosom_cli.isosom.som import WeightedRows, add_way
 from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
 from hisosom_cli.neighbors.simd import (
@@ -24,7 +24,7 @@ FAINTEST = 0.02  # a force under this share of the winner's is not worth adding 
 
 
 @kernel
-def find_rivals(data: Points, nodes: np.ndarray, count: int, softness: float) -> Rivals:
+def find_rivals(data: WeightedRows, nodes: np.ndarray, count: int, softness: float) -> Rivals:
     """There must be at least two nodes."""
     near, error = k_nearest(data.prepared, nodes, count)
     return Rivals(near, error, softness)
@@ -58,7 +58,7 @@ def keep_within(nodes: np.ndarray, ranges: np.ndarray) -> None:
 
 @inner
 def _forces(
-    data: Points, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
+    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each node, the sum of its pulls and that of their strengths."""
     (near, error, softness), weight, total, typical = rivals, data.weight, 0.0, 0.0
@@ -83,7 +83,9 @@ def _forces(
 
 
 @kernel
-def nudge(data: Points, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float) -> None:
+def nudge(
+    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
+) -> None:
     """A Lloyd step plus `pull` times the gradient of a soft topographic error, in place."""
     step, mass = _forces(data, nodes, z, rivals, pull)
     for j in range(len(nodes)):

@@ -16,8 +16,8 @@ from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_wit
 from hisosom_cli.isosom.polish.seating import HOT, WARM, anneal, find_ties
 from hisosom_cli.isosom.som import (
     Map,
-    Points,
     Schedule,
+    WeightedRows,
     batch_som,
 )
 from hisosom_cli.neighbors.nearest import bmus, prepare, winners
@@ -60,12 +60,12 @@ class Candidate(NamedTuple):
         return self.error * np.exp(ORDER_WORTH * self.topographic_error)
 
 
-def _error(data: Points, squared: np.ndarray) -> float:
+def _error(data: WeightedRows, squared: np.ndarray) -> float:
     return float(np.sqrt(squared @ data.weight / data.weight.sum()))
 
 
 def _spend(
-    data: Points, smooth: np.ndarray, lattice: Lattice, heavy_tail: bool, seed: int
+    data: WeightedRows, smooth: np.ndarray, lattice: Lattice, heavy_tail: bool, seed: int
 ) -> np.ndarray:
     """Try moving many nodes at once, then fewer and fewer, keeping what helps."""
     best, lattice = smooth.copy(), lattice._replace(cell=lattice.cell.copy())
@@ -85,7 +85,9 @@ def _spend(
     return best
 
 
-def _order(data: Points, nodes: np.ndarray, lattice: Lattice, how: Seating, seed: int) -> Candidate:
+def _order(
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Seating, seed: int
+) -> Candidate:
     """Seat and nudge in turn, ever harder, for as long as it pays."""
     nodes, ranges, (heat, sweeps, whole_grid) = nodes.copy(), column_ranges(data.x), how
     most_spent = MOST_SPENT_ON_GRID if whole_grid else MOST_SPENT
@@ -116,7 +118,7 @@ def _along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
     return nodes[np.lexsort((ahead, link))]
 
 
-def tune(data: Points, placed: Map, whole_grid: bool, heavy_tail: bool, seed: int) -> Map:
+def tune(data: WeightedRows, placed: Map, whole_grid: bool, heavy_tail: bool, seed: int) -> Map:
     """A better map with as many nodes. Its `y` is out of date.
 
     A `whole_grid` keeps its size, and a node in every cell.

@@ -26,7 +26,7 @@ from hisosom_cli.preprocess.fitting.sample import (
 )
 from hisosom_cli.preprocess.fitting.whitening import Covariance
 from hisosom_cli.preprocess.moments import Moments
-from hisosom_cli.preprocess.reading.read import Table
+from hisosom_cli.preprocess.reading.read import RawTable
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import (
     Affine,
@@ -86,7 +86,7 @@ def _centre(profile: Profile, moments: Moments, exact: np.ndarray) -> np.ndarray
 class _Fitting:
     """The steps so far, and a sample of the rows that has been through them."""
 
-    def __init__(self, table: Table, where: str, workers: Workers) -> None:
+    def __init__(self, table: RawTable, where: str, workers: Workers) -> None:
         self.table, self.raw, self.where, self.workers = table, table.rows, where, workers
         self.steps: list[Step] = []
         self.sources = np.arange(self.raw.width)  # the user's column behind each present one
@@ -162,7 +162,7 @@ class _Fitting:
         return moments.power
 
 
-def check_logarithms(steps: list[Step] | tuple[Step, ...], table: Table, where: str) -> None:
+def check_logarithms(steps: list[Step] | tuple[Step, ...], table: RawTable, where: str) -> None:
     for step in steps:
         if not isinstance(step, Log1p):
             continue
@@ -241,7 +241,9 @@ def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str
     return moments, chosen
 
 
-def fit_transforms(table: Table, recipe: Recipe, seed: int, where: str, workers: Workers) -> Fitted:
+def fit_transforms(
+    table: RawTable, recipe: Recipe, seed: int, where: str, workers: Workers
+) -> Fitted:
     fitting, before = _Fitting(table, where, workers), None
     fitting.transform(list(recipe.groups.values()))
     moments, chosen = _scale(fitting, recipe)
@@ -271,7 +273,7 @@ def fit_transforms(table: Table, recipe: Recipe, seed: int, where: str, workers:
     )
 
 
-def refit(table: Table, earlier: Transforms, dtype: str, where: str, workers: Workers) -> Fitted:
+def refit(table: RawTable, earlier: Transforms, dtype: str, where: str, workers: Workers) -> Fitted:
     """An earlier model's steps, unchanged. Only the ranges widen."""
     check_logarithms(earlier.steps, table, where)
     fitting = _Fitting(table, where, workers)

@@ -19,7 +19,7 @@ from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     """The training data, read and checked."""
 
     rows: RawRows
@@ -52,7 +52,7 @@ def read_table(
     scratch: Scratch,
     workers: Workers,
     earlier: DataFacts | None,
-) -> Table:
+) -> RawTable:
     schema, where, data = shards.schema, how.where, settings.data
     task = partial(read_shard, shards, how, scratch)
     found = list(workers.map(task, range(shards.n_shards), "reading" * (shards.n_shards > 1)))
@@ -77,7 +77,7 @@ def read_table(
     low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
     if data.missing == "auto":
         refuse_codes(raw, low, high, where, workers)
-    return Table(
+    return RawTable(
         raw,
         labels.names,
         {column: own.names for column, own in by_column.items()},

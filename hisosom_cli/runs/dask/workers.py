@@ -53,7 +53,7 @@ _OWN_CLUSTER = UNWATCHED | {
 }
 
 
-class Cluster:
+class DaskWorkers:
     remote = True
 
     def __init__(
@@ -216,7 +216,7 @@ def _silence() -> None:
 
 
 @contextmanager
-def opened(settings: Dask, places: Places, jobs: int) -> Iterator[Cluster]:
+def opened(settings: Dask, places: Places, jobs: int) -> Iterator[DaskWorkers]:
     """An existing cluster is left running; one that is started here ends with the block."""
     _silence()
     with ExitStack() as stack:
@@ -233,4 +233,4 @@ def opened(settings: Dask, places: Places, jobs: int) -> Iterator[Cluster]:
         stack.callback(client.close)
         announce = cache(lambda host: log.info("the workers on %s are %s", host, COMPILING))
         client.subscribe_topic(COMPILATION_TOPIC, lambda event: announce(event[1]))
-        yield Cluster(client, launcher, settings, places.work)
+        yield DaskWorkers(client, launcher, settings, places.work)

@@ -6,7 +6,7 @@ from hisosom_cli.hierarchy import root
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.io.facts import as_json
 from hisosom_cli.io.model_file import Packing, add_nodes
-from hisosom_cli.isosom.graph import Graph, Sample
+from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph
 from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.stages.levels import summary
@@ -42,10 +42,10 @@ def graph(run: Experiment) -> None:
 
 def _stored_graph(run: Experiment) -> root.RootGraph:
     with reading(run.folder.artifact("graph")) as reader:
-        sample = Sample(*map(reader.read, ("x", "weight", "row")))
+        sample = GraphSample(*map(reader.read, ("x", "weight", "row")))
         offsets, target, length = map(reader.read, ("offsets", "target", "length"))
     content = reader.meta["content"]
-    edges = Graph(offsets, target, length, content["bridges"])
+    edges = NeighbourGraph(offsets, target, length, content["bridges"])
     return root.RootGraph(sample, edges, content["n_neighbors"], content["copies"])
 
 
