@@ -154,6 +154,7 @@ def input_options(text: str, required: bool = True) -> Decorator:
         ),
         click.option("--key", multiple=True, help="The input's array, in HDF5, NPZ or MAT."),
         click.option("--header/--no-header", default=None, help="Whether text has column names."),
+        click.option("--skip", multiple=True, metavar="LINES", help="Pass over lines, as 1,3-10."),
         click.option("--transpose", is_flag=True, help="The input's samples are its columns."),
         click.option("--delimiter", help="The separator in text."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in text."),

@@ -55,6 +55,10 @@ def plan_source(data: Data, memory: int | None = None) -> TrainingPlan | _Surfac
         data.decimal,
         compensate=data.compensate,
         latitude_weight=data.latitude_weight,
+        skip=data.skip,
+        missing=()
+        if data.missing == "auto"
+        else tuple(m for m in data.missing if isinstance(m, str)),
         memory=memory,
     )
     return plan_training(source, roles_of(data))

@@ -41,7 +41,7 @@ class Preparation:
         self.shards, self.settings, self.where, self.earlier = shards, settings, where, earlier
         self.recipe: Recipe = recipe_for(settings.data, shards.schema)
         named = settings.data.missing
-        self.missing = sorted(set(named)) if named != "auto" else []
+        self.missing = sorted({code for code in named if isinstance(code, float)})
         if earlier:
             self._follow(earlier)
 

@@ -53,6 +53,7 @@ Seed = Annotated[int, Field(ge=0, le=LARGEST), BeforeValidator(_whole)]
 GridShape = Annotated[tuple[Count, Count], BeforeValidator(_grid)]
 Positive = Annotated[float, Field(gt=0)]
 Column = str | int
+NumberOrText = Annotated[float | str, Field(union_mode="left_to_right")]
 Scale = WordOrNone[Literal["auto", "none", "standard", "whiten"]]
 
 

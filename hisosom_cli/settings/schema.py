@@ -10,6 +10,7 @@ from hisosom_cli.settings.fields import (
     Column,
     Count,
     GridShape,
+    NumberOrText,
     Positive,
     Scale,
     Section,
@@ -42,6 +43,7 @@ class Data(Section):
     generate: Generate | None = None
     key: Several[str] = ()
     header: Auto | bool = "auto"
+    skip: Several[Column] = ()  # lines from 1, and ranges such as 3-10
     transpose: bool = False
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -50,7 +52,7 @@ class Data(Section):
     label: Column | None = "auto"
     id: Column | None = "auto"
     weight: Column | None = None
-    missing: Auto | Several[float] = "auto"
+    missing: Auto | Several[NumberOrText] = "auto"
     categorical: Several[Column] = ()
     compensate: bool = False
     latitude_weight: bool = False

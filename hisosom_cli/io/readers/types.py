@@ -25,6 +25,8 @@ class Source:
     in_memory: Any = field(default=None, compare=False)  # an array or data frame, for Python
     compensate: bool = False  # apply an FCS file's spillover matrix
     latitude_weight: bool = False  # weight a field's cells by their area
+    skip: tuple[str | int, ...] = ()  # lines to pass over, from 1, and ranges such as "3-10"
+    missing: tuple[str, ...] = ()  # texts that stand for an unknown cell, such as ***
     memory: int | None = field(default=None, compare=False)  # bytes that one reader may hold
 
 

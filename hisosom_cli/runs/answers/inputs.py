@@ -44,7 +44,7 @@ def _as_options(source: Source) -> Iterator[None]:
     except InputError as error:
         if source.in_memory is not None:
             raise
-        keys = r"data\.(key|header|transpose|delimiter|decimal)\b(?![:,] line)"
+        keys = r"data\.(key|header|skip|transpose|delimiter|decimal)\b(?![:,] line)"
         raise InputError(re.sub(rf"(?<=[ ,(]){keys}", r"--\1", str(error))) from None
 
 
@@ -97,6 +97,9 @@ def training_source(model: Trained) -> Source:
     data, paths = model.origin.settings["data"], tuple(map(Path, model.origin.files))
     header = None if data["header"] == "auto" else data["header"]
     source = Source(paths, tuple(data["key"]), header, data["transpose"], data["delimiter"])
+    texts = [text for text in data.get("missing", ()) if isinstance(text, str)]
+    missing = () if data.get("missing") == "auto" else tuple(texts)
+    source = replace(source, skip=tuple(data.get("skip", ())), missing=missing)
     return replace(source, decimal=data["decimal"], compensate=data.get("compensate", False))
 
 
