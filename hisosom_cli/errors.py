@@ -1,10 +1,11 @@
 """The failures that users see as one line, each with its exit code.
 
-Messages serve Python and the commands alike. They name an argument as Python does, like `known=`,
-and the command line shows that as `--known`.
+Messages serve Python and the commands alike. They name an argument as Python does, such as
+`known=`, and a setting as a config does, such as `data.header`. An error lists those names in
+`settings`, so that a command can show its own options in their place.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 
@@ -12,6 +13,18 @@ class HisosomError(Exception):
     """A failure that is explained to the user without a traceback."""
 
     exit_code = 1
+
+    def __init__(self, message: str, *settings: str) -> None:
+        """`settings` are the arguments and config keys that the message names."""
+        super().__init__(message)
+        self.settings = settings
+
+    def worded(self, names: Mapping[str, str]) -> str:
+        """Return the message, with each of its settings called by its name in `names`."""
+        message = str(self)
+        for setting in self.settings:
+            message = message.replace(setting, names.get(setting, setting))
+        return message
 
 
 class InputError(HisosomError):
@@ -24,11 +37,11 @@ class RowError(InputError):
     """A fault in one of the rows that were put to a model. Whoever knows their source names it."""
 
     def __init__(self, row: int, problem: str, where: str = "The rows") -> None:
-        super().__init__(row, problem, where)
+        super().__init__(f"{where}, data row {row + 1}{problem}")
         self.row, self.problem, self.where = row, problem, where  # `row` counts from 0
 
-    def __str__(self) -> str:
-        return f"{self.where}, data row {self.row + 1}{self.problem}"
+    def __reduce__(self) -> tuple[type, tuple[int, str, str]]:
+        return RowError, (self.row, self.problem, self.where)
 
 
 @contextmanager
