@@ -1,34 +1,48 @@
-"""All that a trained model can answer: arrays in the user's units, in and out.
+"""The trained model, and all that it can answer.
 
-The commands call these methods for each block of a file. NaN is an unknown cell throughout, and
-`known` names the only columns that count.
+Python users and the commands call the same methods. Each takes rows in the user's units, in which
+NaN is an unknown cell. The searchers and other tools behind them are imported and built when they
+are first used, so that a small query does not wait for them all.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import xxhash
 
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
-from hisosom_cli.analysis.filled_rows import FilledRows, filled_rows
-from hisosom_cli.analysis.matching.searcher import Method
-from hisosom_cli.analysis.misfit import Misfit
+from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
+from hisosom_cli.analysis.matching.searcher import Method, Searcher
+from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
-from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.columns.images import with_images
-from hisosom_cli.errors import InputError, rows_from
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.streams.workers import Threads
+from hisosom_cli.preprocess.cells import dense, nothing_known
+from hisosom_cli.preprocess.facts import DataFacts, Reference
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.streams.rows import InputBlock
+from hisosom_cli.streams.workers import one_blas_thread
 
 if TYPE_CHECKING:
+    from hisosom_cli.analysis.codec import Codec
+    from hisosom_cli.analysis.evaluation.evaluator import Evaluator, Scores
+    from hisosom_cli.analysis.layout import Layout
+    from hisosom_cli.analysis.summary import GroupSums, Summary, Transitions
     from hisosom_cli.settings.schema import Cluster
 
-Result = TypeVar("Result")
-ROWS = "The rows"  # as messages call them
+Tool = TypeVar("Tool")
+_building_a_tool = threading.RLock()
 
 
 class Coordinates(NamedTuple):
@@ -39,34 +53,135 @@ class Coordinates(NamedTuple):
 
 
 class RowScores(NamedTuple):
-    score: np.ndarray  # higher is stranger
-    p: np.ndarray  # the share of ordinary rows that score as high
-    why: np.ndarray  # the name of the column most to blame
+    score: np.ndarray  # (rows,); higher is stranger
+    p: np.ndarray  # (rows,): the share of ordinary rows that score as high
+    why: np.ndarray  # (rows,): the name of the column most to blame
 
 
-def _joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+class FilledRows(NamedTuple):
+    x: np.ndarray  # (rows, columns); the known cells are as they were given
+    sd: np.ndarray  # 0 for a known cell; for a category, the chance that it is another
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from."""
+
+    digest: str  # names its nodes
+    data_digest: str  # of the data.h5 that it was trained on; empty if Python trained it
+    files: list[str]
+    settings: dict[str, Any]  # as a config would have them
+    made: dict[str, Any]  # the time, the cost and the versions
+    derived: tuple[str, ...] = ()  # what has been done to it since
+    embedding_id: int | None = None  # if it is that of a model which this one came from
+
+
+class Input(ABC):
+    """Rows that a model has not read yet: files, a run's own rows, or an array or data frame."""
+
+    @abstractmethod
+    def reduce(
+        self, model: "Model", work: Work, mask: np.ndarray | None, by: str | None, hide: bool
+    ) -> Any:
+        """Merge the results of `work` on every batch, and give the user the warnings.
+
+        The rows must have the columns in `mask`, and with `hide` the others count as unknown.
+        The column `by` is kept in each block.
+        """
+
+
+class Frontend(Protocol):
+    """What Python users' calls need from the layers above the model, which know of files."""
+
+    def as_input(self, rows: Any, jobs: int) -> Input: ...
+
+    def save(self, model: "Model", path: str | os.PathLike[str]) -> None: ...
+
+
+def _short_id(*arrays: np.ndarray) -> int:
+    """Hash the arrays to ten digits, which a spreadsheet shows and saves whole."""
+    return 10**9 + xxhash.xxh3_64_intdigest(b"".join(a.tobytes() for a in arrays)) % (9 * 10**9)
+
+
+def _join(parts: Iterable[np.ndarray]) -> np.ndarray:
     first, *rest = parts
     return np.concatenate([first, *rest]) if rest else first
 
 
-def _side_by_side(results: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """Each field of the blocks' results, joined."""
-    return [_joined(parts) for parts in zip(*results, strict=True)]
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A tree of self-organizing maps, as `fit` and `load` return it.
 
+    A model never changes, and threads may share it. Its methods have these parameters in common.
 
-class Model(Trained):
+    Parameters
+    ----------
+    rows : array, sparse matrix or data frame of shape (rows, columns)
+        It is matched to the model's columns as a query file is. NaN is an unknown cell.
+    known : str, int or a list of them, optional
+        The only groups, columns or ranges that count. The others are taken as unknown.
+    level : int, optional
+        Use the model down to this level. The default is the deepest.
+    beam : int, optional
+        Follow only this many best nodes of each level, instead of searching exactly.
+    """
+
+    tree: Tree
+    transforms: Transforms
+    anchors: Anchors | None
+    data: DataFacts
+    embedding: EmbeddingFacts
+    levels: list[LevelFacts]
+    origin: Origin
+    reference: Reference | None = None
+    clusters: np.ndarray | None = None  # each root node's cluster, from 0
+    jobs: int = 1  # the threads that share out a call's rows
+    frontend: Frontend | None = None  # `fit` and `load` set it; the commands need none
+    _tools: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
     def __repr__(self) -> str:
         sizes = ", ".join(f"{level.nodes:,}" for level in self.levels)
         return f"<hisosom model {self.id}: {len(self.columns)} columns; nodes by level: {sizes}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the tools, which a copy builds again."""
+        return vars(replace(self))
+
+    @property
+    def schema(self) -> Schema:
+        return self.data.schema
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it was trained on."""
+        return self.schema.names
+
+    @cached_property
+    def id(self) -> int:
+        """A number of ten digits. Two models with the same one have the same nodes and clusters."""
+        clusters = np.empty(0) if self.clusters is None else self.clusters.astype(np.int64)
+        nodes = self.tree.nodes
+        # Every node's hits and the root's vectors tell models apart, and are quick to hash.
+        return _short_id(self.tree.level(1).x, nodes.x[:, 0], nodes.hits, clusters)
+
+    @cached_property
+    def embedding_id(self) -> int:
+        """A number of ten digits. Models with the same one can decode each other's coordinates."""
+        root, start = self.tree.level(1), self.levels[0].start
+        inherited = self.origin.embedding_id or (start["embedding"] if start else None)
+        return inherited or _short_id(root.x, root.z)
+
     def nodes(self, level: int | None = None, *, all_levels: bool = False) -> NodeTable:
-        """The model at `level`, or at the deepest; with `all_levels`, their ancestors too."""
+        """Describe the nodes of the model at `level`; with `all_levels`, their ancestors too.
+
+        Returns
+        -------
+        NodeTable
+            Its fields have the shape (nodes,), and `x` (nodes, columns).
+        """
         level = self.tree.checked_level(level)
         ids = np.arange(self.tree.starts[level]) if all_levels else self.tree.at_level(level)
-        return self.describe(ids)
-
-    def describe(self, ids: np.ndarray) -> NodeTable:
-        return NodeTable(np.asarray(ids), self)
+        return NodeTable(ids, self)
 
     def query(
         self,
@@ -78,20 +193,28 @@ class Model(Trained):
         beam: int | None = None,
         distinct: float | None = None,
     ) -> MatchTable:
-        """Each row's `k` nearest nodes over its known cells, exactly unless there is a `beam`.
+        """Find each row's `k` nearest nodes over its known cells.
 
-        `distinct` skips a match whose unknown part is that near a better one's.
+        Parameters
+        ----------
+        rows, known, level, beam : see `Model`.
+        k : int
+            The number of matches for each row.
+        distinct : float, optional
+            Skip a match whose unknown part is this near a better one's, in the user's units.
+
+        Returns
+        -------
+        MatchTable
+            `node`, `distance` and the nodes' fields have the shape (rows, k), best first.
+            `cluster` has the shape (rows,).
         """
         searcher = self.searcher(Method(level, beam, distinct).checked(k))
 
-        def answer(x: np.ndarray) -> tuple[tuple[np.ndarray, ...], Misfit]:
-            scaled = self.scaled(x)
-            root = np.empty(0, int) if self.clusters is None else self.root_nodes(scaled)
-            return (*searcher.matches(scaled, k), root), self.misfit_meter.measure(scaled)
+        def answer(batch: Batch) -> tuple[np.ndarray, ...]:
+            return *searcher.matches(batch.scaled, k), self.assign_clusters(batch.scaled)
 
-        arrays, misfits = zip(*self._each(rows, known, answer), strict=True)
-        node, distance, root = _side_by_side(arrays)
-        return MatchTable(self, node, distance, root, reduce(Misfit.merge, misfits))
+        return MatchTable(self, *self._concatenate(rows, known, answer))
 
     def complete(
         self,
@@ -101,51 +224,387 @@ class Model(Trained):
         level: int | None = None,
         beam: int | None = None,
     ) -> np.ndarray:
-        """The rows, with their unknown cells interpolated from their nearest nodes."""
-        searcher = self.searcher(Method(level, beam).checked())
-        return _joined(
-            self._each(rows, known, lambda x: searcher.completed(asking.dense(x), self.scaled(x)))
-        )
+        """Interpolate each row's unknown cells from its nearest nodes, as the paper does.
 
+        Parameters
+        ----------
+        rows, known, level, beam : see `Model`.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+        """
+        complete = self.searcher(Method(level, beam).checked()).completed
+        return self._concatenate(rows, known, lambda b: [complete(dense(b.x), b.scaled)])[0]
+
+    @one_blas_thread()
     def fill(
         self, rows: Any, *, known: Columns | None = None, level: int | None = None
     ) -> FilledRows:
-        """The rows with their unknown cells estimated, and each estimate's standard deviation."""
-        found = self._each(rows, known, lambda x: filled_rows(self, x, level))
-        return FilledRows(*_side_by_side(found))
+        """Estimate each unknown cell, and the standard deviation of that estimate.
 
+        Parameters
+        ----------
+        rows, known, level : see `Model`.
+
+        Returns
+        -------
+        FilledRows
+            `x` and `sd` have the shape (rows, columns).
+        """
+        found = self._concatenate(rows, known, lambda b: self._fill(level, b.x, b.scaled))
+        return FilledRows(*found)
+
+    def _fill(self, level: int | None, x: np.ndarray, scaled: np.ndarray) -> FilledRows:
+        from hisosom_cli.analysis.fill import Filler
+
+        level = level and self.tree.checked_level(level)
+        out = np.array(dense(x), float)
+        gaps, sd = np.isnan(out), np.zeros(out.shape)
+        if len(partial := np.flatnonzero(gaps.any(axis=1))):
+            filler = self._tool(("fill", level), lambda: Filler(self.tree, self._sample, level))
+            mean, spread = filler.fill(scaled[partial])
+            estimate = self.transforms.clip(self.transforms.invert(mean))
+            out[partial] = np.where(gaps[partial], estimate, out[partial])
+            sd[partial] = np.where(gaps[partial], self.transforms.deviation(mean, spread), 0.0)
+        return FilledRows(out, sd)
+
+    @one_blas_thread()
     def score(self, rows: Any, *, known: Columns | None = None) -> RowScores:
-        """How strange each row is."""
+        """Say how strange each row is, and which column is most to blame.
+
+        Parameters
+        ----------
+        rows, known : see `Model`.
+
+        Returns
+        -------
+        RowScores
+            `score`, `p` and `why` have the shape (rows,).
+        """
+        from hisosom_cli.analysis.anomaly import Anomalies
+
+        anomalies = self._tool("anomalies", lambda: Anomalies(self.tree, self._sample))
         names = np.array([*self.columns, ""], object)
 
-        def answer(x: np.ndarray) -> RowScores:
-            score, p, blame = self.anomalies.score(self.scaled(x))
+        def answer(batch: Batch) -> RowScores:
+            score, p, blame = anomalies.score(batch.scaled)
             column = self.transforms.by_column(blame).argmax(axis=1)
             return RowScores(score, p, names[np.where(np.isnan(score), -1, column)])
 
-        return RowScores(*_side_by_side(self._each(rows, known, answer)))
+        return RowScores(*self._concatenate(rows, known, answer))
 
     def encode(self, rows: Any, *, known: Columns | None = None) -> Coordinates:
-        found = self._each(rows, known, lambda x: self.coordinates(self.scaled(x))[:3])
-        y, z, layout = _side_by_side(found)
+        """Take rows to the root's embedding, to its lattice, and to the layout of all levels.
+
+        Parameters
+        ----------
+        rows, known : see `Model`.
+
+        Returns
+        -------
+        Coordinates
+            `y` has the shape (rows, dim), and `z` and `layout` (rows, 2).
+        """
+
+        def answer(batch: Batch) -> tuple[np.ndarray, ...]:
+            y = self.codec.embed(batch.scaled)
+            return y, self.codec.place(y), self.layout.of_rows(batch.scaled)
+
+        y, z, layout = self._concatenate(rows, known, answer)
         return Coordinates(y, z, layout, self.embedding_id)
 
-    def coordinates(self, scaled: np.ndarray) -> Coordinates:
-        y = self.codec.embed(scaled)
-        return Coordinates(y, self.codec.place(y), self.layout.of_rows(scaled), self.embedding_id)
-
     def decode(self, coordinates: Any, *, lattice: bool = False) -> np.ndarray:
-        """The rows at `encode`'s y, or with `lattice` at its z."""
+        """Take coordinates back to rows in the user's units.
+
+        Parameters
+        ----------
+        coordinates : array of shape (rows, dim), or what `encode` returned
+        lattice : bool
+            Read `z`, of the shape (rows, 2), instead of `y`.
+
+        Returns
+        -------
+        ndarray of shape (rows, columns)
+        """
         given = coordinates
         if isinstance(given, Coordinates):
             self.check_embedding(given.embedding, "The coordinates")
             given = given.z if lattice else given.y
         given, width = np.array(given, float, ndmin=2), 2 if lattice else self.codec.dim
         if given.shape[1:] != (width,) or np.isinf(given).any():
-            hint = " For positions on the lattice, add lattice=." * (not lattice)
-            raise InputError(f"Give finite coordinates of the shape (rows, {width}).{hint}")
-        y = self.codec.lift(given) if lattice else given
-        return self.transforms.invert(self.codec.restore(y))
+            hint = "" if lattice else " For positions on the lattice, add lattice=."
+            message = f"Give finite coordinates of the shape (rows, {width}).{hint}"
+            raise InputError(message, "lattice=")
+        return self.transforms.invert(
+            self.codec.restore(self.codec.lift(given) if lattice else given)
+        )
+
+    @one_blas_thread()
+    def evaluate(
+        self,
+        rows: Any,
+        *,
+        known: Columns | None = None,
+        tolerance: float | None = None,
+        top: int = 10,
+        level: int | None = None,
+        beam: int | None = None,
+        distinct: float | None = None,
+    ) -> "Scores":
+        """Measure each level's error and order, and with `known` how well other columns are found.
+
+        Parameters
+        ----------
+        rows, known, level, beam : see `Model`.
+        tolerance : float, optional
+            A match whose unknown part is this near the truth is correct.
+        top : int
+            The number of matches to judge.
+        distinct : float, optional
+            As for `query`.
+
+        Returns
+        -------
+        dict
+            The figures that `eval -o` writes as JSON.
+        """
+        trial = known, tolerance, top, level, beam, distinct
+        evaluator = self.evaluator(*trial)
+        total = self._reduce(rows, partial(self._measure, trial), known, hide=False)
+        if total is None:
+            raise InputError("Every row is empty or has weight 0. Give rows to measure.")
+        return {"model": self.id} | evaluator.report("input", total)
+
+    def _measure(self, trial: tuple[Any, ...], batch: Batch) -> Any:
+        rows = asking.rows_that_count(self.data, batch)
+        return self.evaluator(*trial).measure(rows) if len(rows.x) else None
+
+    def summary(
+        self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
+    ) -> "Summary":
+        """Count the rows of each cluster, and give their means.
+
+        Parameters
+        ----------
+        rows, known : see `Model`.
+        by : str or array of shape (rows,), optional
+            Split the rows by a column of the frame, by these values, or by `month` or `season`
+            where the ids are times.
+        per_node : bool
+            Group by the root's nodes even if there are clusters, as a model without any does.
+
+        Returns
+        -------
+        Summary
+            `by`, `group`, `rows` and `share` have the shape (lines,), and `mean` (lines, columns).
+        """
+        return self._sum_groups(rows, by, per_node, known, steps=False).summary(by is not None)
+
+    def transitions(
+        self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
+    ) -> "Transitions":
+        """Count how often each cluster follows each from one row to the next.
+
+        Parameters
+        ----------
+        rows, by, per_node, known : see `summary`. Both rows of a step have the same value of `by`.
+
+        Returns
+        -------
+        Transitions
+            `by`, `before`, `after`, `rows` and `share` have the shape (steps,).
+        """
+        return self._sum_groups(rows, by, per_node, known, steps=True).transitions(by is not None)
+
+    def _sum_groups(
+        self, rows: Any, by: Any, per_node: bool, known: Columns | None, steps: bool
+    ) -> "GroupSums":
+        by = by if by is None or isinstance(by, str) else np.asarray(by)
+        work = partial(self._sum_batch, by, per_node, steps)
+        total: GroupSums = self._reduce(rows, work, known, by if isinstance(by, str) else None)
+        if isinstance(by, np.ndarray) and by.shape != (total.rows,):
+            raise InputError(f"by= has the shape {by.shape}. Give one value for each row.", "by=")
+        return total
+
+    def _sum_batch(self, by: Any, per_node: bool, steps: bool, batch: Batch) -> "GroupSums":
+        from hisosom_cli.analysis.summary import sum_batch
+
+        if per_node or self.clusters is None:
+            group, count = self._root_nodes(batch.scaled), self.levels[0].nodes
+        else:
+            group, count = self.assign_clusters(batch.scaled), int(self.clusters.max()) + 1
+        return sum_batch(self.data, batch, group, count, by, steps)
+
+    def cluster(self, k: int | Literal["auto"] = "auto", method: str | None = None) -> Self:
+        """Return a model whose nodes are grouped into clusters.
+
+        Parameters
+        ----------
+        k : int or "auto"
+            The number of clusters, as the setting `cluster.k`.
+        method : str, optional
+            As the setting `cluster.method`.
+        """
+        from hisosom_cli.settings.python import settings_of
+
+        return self.cluster_as(
+            settings_of({"cluster": {"k": k, "method": method or "auto"}}).cluster
+        )
+
+    def cut_at(self, level: int | None) -> Self:
+        """Return a model without the levels below `level`."""
+        level = self.tree.checked_level(level)
+        if level == self.tree.depth:
+            return self
+        tree = Tree.of([self.tree.level(at) for at in range(1, level + 1)])
+        return self._derive(tree, f"cut at level {level}")
+
+    def interpolated(self, factor: int) -> Self:
+        """Return a model whose last level is `factor` times denser along each lattice axis."""
+        from hisosom_cli.hierarchy.interpolation import densified
+
+        if not (isinstance(factor, Integral) and factor >= 1):
+            raise InputError(f"The factor is {factor!r}. Give a whole number from 1 up.")
+        last, codec = self.levels[-1], self.codec
+        anchors = (codec.x, codec.y) if self.tree.depth == 1 and self.anchors else None
+        k = last.lli_neighbors if last.embedded else 0
+        tree = densified(self.tree, factor, last.hexagonal, anchors, k)
+        denser = self._derive(tree, f"interpolated {factor} times")
+        if tree.depth > 1 or self.clusters is None:
+            return denser
+        return replace(denser, clusters=self.assign_clusters(tree.nodes.x))
+
+    def without_rows(self) -> Self:
+        """Return a model without its samples of the training rows, or the folders of its files."""
+        files = [path.rpartition("/")[2] for path in self.origin.files]
+        settings = self.origin.settings
+        settings = settings | {"data": settings["data"] | {"path": files}}
+        settings |= {"train": settings["train"] | {"start": None}}
+        origin = replace(self.origin, files=files, settings=settings)
+        return replace(self, anchors=None, reference=None, origin=origin)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `load` and the commands read."""
+        assert self.frontend
+        self.frontend.save(self, path)
+
+    def by_name(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Split `x` (rows, columns), in the user's units, into columns with categories as text."""
+        columns = dict(zip(self.columns, x.T, strict=True))
+        for name in self.data.categories:
+            columns[name] = asking.category_names(self.data, name, columns[name])
+        return columns
+
+    # The rest serves the commands and the views, and is no part of the Python API.
+
+    def describe(self, ids: np.ndarray) -> NodeTable:
+        return NodeTable(np.asarray(ids), self)
+
+    def known_mask(self, known: Columns | None) -> np.ndarray | None:
+        return asking.known_mask(self.data, self.transforms, known)
+
+    def prepare(self, block: InputBlock, start: int, mask: np.ndarray | None) -> Batch:
+        """Mask and scale a block that begins at row `start`, and take notes on its rows."""
+        given, unseen = asking.in_units(self.data, block)
+        x = asking.masked(given, mask)
+        scaled = asking.scaled(self.data, self.transforms, x)
+        blank = np.flatnonzero(nothing_known(scaled))
+        misfit = self._tool("misfit", lambda: MisfitMeter(self.tree.level(1))).measure(scaled)
+        notes = Notes(len(scaled), len(blank), int(blank[:1].sum()), unseen, misfit)
+        return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes)
+
+    def _reduce(
+        self, rows: Any, work: Work, known: Columns | None, by: str | None = None, hide: bool = True
+    ) -> Any:
+        if not isinstance(rows, Input):
+            assert self.frontend
+            rows = self.frontend.as_input(rows, self.jobs)
+        return rows.reduce(self, work, self.known_mask(known), by, hide)
+
+    def _concatenate(self, rows: Any, known: Columns | None, answer: Work) -> Sequence[np.ndarray]:
+        """Join each of the arrays that `answer` gives for every batch of the rows."""
+        if isinstance(rows, Batch):
+            return answer(rows)
+        results = self._reduce(rows, lambda batch: Collected([answer(batch)]), known)
+        return [_join(parts) for parts in zip(*results, strict=True)]
+
+    def _tool(self, key: Hashable, build: Callable[[], Tool]) -> Tool:
+        """Return what `build` gives, which is called once for each `key`."""
+        with _building_a_tool:
+            if key not in self._tools:
+                self._tools[key] = build()
+            return self._tools[key]
+
+    def searcher(self, method: Method) -> Searcher:
+        method = method._replace(level=self.tree.checked_level(method.level))
+        return self._tool(method, lambda: Searcher(self.tree, self.transforms, method))
+
+    def evaluator(
+        self,
+        known: Columns | None = None,
+        tolerance: float | None = None,
+        top: int = 10,
+        level: int | None = None,
+        beam: int | None = None,
+        distinct: float | None = None,
+    ) -> "Evaluator":
+        """Return what measures scaled rows, for the options of `evaluate`."""
+        from hisosom_cli.analysis.evaluation.evaluator import Evaluator
+        from hisosom_cli.analysis.evaluation.retrieval import Trial
+
+        def build() -> Evaluator:
+            method = Method(level, beam, distinct).checked(top)
+            trial = Trial(self.known_mask(known), tolerance, top)
+            return Evaluator(self.searcher, method, trial, self.data, partial(self._fill, level))
+
+        return self._tool(repr((known, tolerance, top, level, beam, distinct)), build)
+
+    @property
+    def codec(self) -> "Codec":
+        from hisosom_cli.analysis.codec import Codec
+
+        parts = self.tree, self.anchors, self.embedding.dim, self.levels[0]
+        return self._tool("codec", lambda: Codec(*parts))
+
+    @property
+    def layout(self) -> "Layout":
+        from hisosom_cli.analysis.layout import Layout
+
+        return self._tool("layout", lambda: Layout(self.tree, [f.hexagonal for f in self.levels]))
+
+    @cached_property
+    def _sample(self) -> Reference | None:
+        """The reference rows, or the anchors of a file of format version 1, which has none."""
+        if self.reference or not self.anchors:
+            return self.reference
+        count = len(self.anchors.x)
+        return Reference(self.anchors.x, np.ones(count), np.zeros(count, bool))
+
+    def _root_nodes(self, scaled: np.ndarray) -> np.ndarray:
+        """Find each row's nearest node in the root map; -1 for a row with nothing known."""
+        return self.searcher(Method(1)).nearest(scaled, 1).node[:, 0]
+
+    def assign_clusters(self, scaled: np.ndarray) -> np.ndarray:
+        """Find each row's cluster; -1 for a row with nothing known, or if there are no clusters."""
+        if self.clusters is None:
+            return np.full(len(scaled), -1)
+        return np.append(self.clusters, -1)[self._root_nodes(scaled)]
+
+    @one_blas_thread()
+    def cluster_as(self, settings: "Cluster") -> Self:
+        from hisosom_cli.analysis.clusters import cluster_root
+
+        found = cluster_root(self.tree, self._sample, settings.k or "auto", settings.method)
+        return self.with_clusters(found, settings.model_dump(mode="json"))
+
+    def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:
+        """Return a model with these clusters, which the section `cluster` of `settings` gave."""
+        origin = replace(self.origin, settings=self.origin.settings | {"cluster": settings})
+        return replace(self, clusters=clusters, origin=origin)
+
+    def with_images(self, shape: Sequence[int]) -> Self:
+        return replace(self, data=replace(self.data, schema=with_images(self.schema, shape)))
 
     def check_embedding(self, embedding_id: object, where: str) -> None:
         if str(embedding_id) != str(self.embedding_id):
@@ -155,73 +614,7 @@ class Model(Trained):
                 "rows again. train.start keeps the embedding from one training to the next."
             )
 
-    def cluster(self, k: int | Literal["auto"] = "auto", method: str | None = None) -> Self:
-        """A model whose root nodes are grouped into `k` clusters, as the `cluster` settings do."""
-        from hisosom_cli.settings.python import settings_of
-
-        given = {"k": k} | ({"method": method} if method else {})
-        return self.clustered(settings_of({"cluster": given}).cluster)
-
-    def clustered(self, settings: "Cluster") -> Self:
-        from hisosom_cli.analysis.clusters import cluster_root
-
-        found = cluster_root(self.tree, self.known_rows, settings.k or "auto", settings.method)
-        return self.with_clusters(found, settings.model_dump(mode="json"))
-
-    def with_clusters_for(self, settings: "Cluster") -> Self:
-        """Clusters that it has, or that train.start brought, keep their numbers.
-
-        They are made anew only if the settings ask for others.
-        """
-        model, start = self, self.levels[0].start
-        if self.clusters is None and start and start["clusters"]:
-            model = self.with_clusters(np.array(start["clusters"]), start["cluster_settings"] or {})
-        had = None if model.clusters is None else model.origin.settings["cluster"]
-        return (
-            self.clustered(settings)
-            if settings.k and had != settings.model_dump(mode="json")
-            else model
-        )
-
-    def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:
-        """`settings` are those of the section `cluster` that gave them."""
-        origin = replace(self.origin, settings=self.origin.settings | {"cluster": settings})
-        return replace(self, clusters=clusters, origin=origin)
-
-    def cut_at(self, level: int | None) -> Self:
-        """A model without the levels below `level`."""
-        level = self.tree.checked_level(level)
-        if level == self.tree.depth:
-            return self
-        tree = Tree.of([self.tree.level(at) for at in range(1, level + 1)])
-        return self._derived(tree, f"cut at level {level}")
-
-    def interpolated(self, factor: int) -> Self:
-        """A model whose last level is `factor` times denser along each axis of its lattices."""
-        from hisosom_cli.hierarchy.interpolation import densified
-
-        last, codec = self.levels[-1], self.codec
-        anchors = (codec.x, codec.y) if self.tree.depth == 1 and self.anchors else None
-        k = last.lli_neighbors if last.embedded else 0
-        tree = densified(self.tree, factor, last.hexagonal, anchors, k)
-        dense = self._derived(tree, f"interpolated {factor} times")
-        if tree.depth > 1 or self.clusters is None:
-            return dense
-        return replace(dense, clusters=self.clusters[self.root_nodes(tree.nodes.x)])
-
-    def without_rows(self) -> Self:
-        """A model without its samples of the training rows, or the folders of their files."""
-        files = [path.rpartition("/")[2] for path in self.origin.files]
-        settings = self.origin.settings
-        settings = settings | {"data": settings["data"] | {"path": files}}
-        settings |= {"train": settings["train"] | {"start": None}}
-        origin = replace(self.origin, files=files, settings=settings)
-        return replace(self, anchors=None, reference=None, origin=origin)
-
-    def with_images(self, shape: Sequence[int]) -> Self:
-        return replace(self, data=replace(self.data, schema=with_images(self.schema, shape)))
-
-    def _derived(self, tree: Tree, how: str) -> Self:
+    def _derive(self, tree: Tree, how: str) -> Self:
         origin = replace(
             self.origin,
             digest=xxhash.xxh3_128_hexdigest(f'"{self.origin.digest}""{how}"'.encode()),
@@ -229,25 +622,3 @@ class Model(Trained):
             embedding_id=self.embedding_id,
         )
         return replace(self, tree=tree, levels=self.levels[: tree.depth], origin=origin)
-
-    def _arrays(self, rows: Any, mask: np.ndarray | None) -> Iterator[np.ndarray]:
-        """The rows block by block. Here they are one block, as `asking.in_units` gives it."""
-        yield rows
-
-    def _each(
-        self, rows: Any, known: Columns | None, answer: Callable[[np.ndarray], Result]
-    ) -> list[Result]:
-        """The `answer` to each block of the rows, of which only the `known` columns count."""
-        mask = self.known_mask(known)
-
-        def numbered() -> Iterator[tuple[int, np.ndarray]]:
-            start = 0
-            for x in self._arrays(rows, mask):
-                yield start, x
-                start += x.shape[0]
-
-        def work(block: tuple[int, np.ndarray]) -> Result:
-            with rows_from(block[0], ROWS):
-                return answer(asking.masked(block[1], mask))
-
-        return list(Threads(self.jobs).map(work, numbered()))

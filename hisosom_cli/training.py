@@ -1,55 +1,212 @@
-"""Train a model from start to end, in memory. The commands run the same stages one at a time."""
+"""The one driver of training (Algorithm 3), for Python and the commands alike.
 
-from collections.abc import Iterable
+It decides what to compute, and a `Store` holds the results. The plain store keeps them in memory.
+A run folder is a store that also skips what is current and checkpoints what is unfinished.
+"""
 
-from hisosom_cli.analysis.trained import Trained
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.hierarchy.fit import Hierarchy, Stages, fit_hierarchy
-from hisosom_cli.hierarchy.level import Training
-from hisosom_cli.preprocess.facts import Earlier
-from hisosom_cli.preprocess.prepare import Preparation, PreparedData
+from hisosom_cli.errors import InputError, listed, shown
+from hisosom_cli.hierarchy.facts import Anchors, LevelFacts
+from hisosom_cli.hierarchy.fit import Stages, plan_level
+from hisosom_cli.hierarchy.level import Checkpoints, Level, Training, fit_level
+from hisosom_cli.hierarchy.passes.sorting import RouteCache
+from hisosom_cli.hierarchy.patches import Patches
+from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
+from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.model import Model, Origin
+from hisosom_cli.preprocess.facts import DataFacts, Earlier
+from hisosom_cli.preprocess.prepare import Preparation
+from hisosom_cli.preprocess.reading.read import RawTable
 from hisosom_cli.preprocess.scaled_rows import Scaler
-from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import InputBlock, OneShard
-from hisosom_cli.streams.scratch import MemoryScratch
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.settings.schema import Cluster, Settings
+from hisosom_cli.streams.rows import RowSource, Shards
+from hisosom_cli.streams.scratch import MemoryScratch, Scratch
 from hisosom_cli.streams.workers import Workers
-from hisosom_cli.warm_start.checks import check_settings
 
-WHERE = "The data"
+STAGES = ("graph", "embed", "train", "refine")  # each is also a command
+# A warm start's model decides these settings. One that is given must agree with it.
+_INHERITED = {
+    "data": ("scale", "transform", "cofactor", "metric", "reduce", "groups"),
+    "embed": ("method", "dim"),
+    "train": ("nodes", "shape", "lattice"),
+}
+_ASKED_FOR = ("not in data.columns", "in data.exclude", "id")  # reasons to leave a column out
 
 
-def prepare_training(
-    schema: Schema,
-    blocks: Iterable[InputBlock],
-    settings: Settings,
-    workers: Workers,
-    earlier: Earlier | None = None,
-) -> tuple[PreparedData, Training]:
-    scratch, schema = MemoryScratch(), with_images(schema, settings.data.image_shape)
-    preparation = Preparation(OneShard(schema, blocks), settings, WHERE, earlier)
-    table = preparation.read(scratch, workers)
-    facts, transforms = preparation.fit(table, workers)
-    scaler = Scaler(table.rows, facts, transforms, settings.seed)
-    _, reference, rows = scaler.run(workers, None, hold=True)
-    assert rows
-    training = Training(rows, facts.power, settings, workers, scratch)
-    return PreparedData(facts, transforms, reference), training
+class Store:
+    """The results of one training, in memory."""
+
+    where = "The data"  # names the rows in messages
+    keeps_ids = False
+    data: DataFacts
+    transforms: Transforms
+    graph: RootGraph
+    embedding: RootEmbedding
+    tree: Tree
+
+    def __init__(
+        self,
+        settings: Settings,
+        workers: Workers,
+        warn: Callable[[str], None],
+        start: Callable[[], Model | None],
+    ) -> None:
+        """`start` gives the model of a warm start. It is called only if something must be made."""
+        self.settings, self.workers, self.warn, self._start = settings, workers, warn, start
+        self.levels: list[LevelFacts] = []
+        self.routes = RouteCache()
+
+    @cached_property
+    def start(self) -> Model | None:
+        if model := self._start():
+            _check_warm_start(model, self.settings)
+        return model
+
+    def needs(self, name: str, patches: Patches | None = None) -> bool:
+        """Say whether a result must be made. A level below the root comes with its `patches`."""
+        return True
+
+    def check_memory(self, preparation: Preparation, table: RawTable | None = None) -> None:
+        """Refuse rows that cannot be prepared, before they are read and again after."""
+
+    def scratch(self) -> Scratch:
+        return MemoryScratch()
+
+    def rows(self) -> RowSource:
+        return self._rows
+
+    def training(self, patches: Patches | None = None) -> Training:
+        """Return what the root, or the level of these `patches`, is trained with."""
+        parts = self.rows(), self.data.power, self.settings, self.workers, self.scratch()
+        return Training(*parts, self.routes)
+
+    def checkpoints(self) -> Checkpoints | None:
+        return None
+
+    def save_data(self, table: RawTable, facts: DataFacts, transforms: Transforms) -> None:
+        scaler = Scaler(table.rows, facts, transforms, self.settings.seed)
+        _, self.reference, rows = scaler.run(self.workers, None, hold=True)
+        assert rows
+        self.data, self.transforms, self._rows = facts, transforms, rows
+
+    def save_graph(self, graph: RootGraph) -> None:
+        self.graph = graph
+
+    def save_embedding(self, embedding: RootEmbedding) -> None:
+        self.embedding = embedding
+
+    def save_level(self, level: Level, nodes: Nodes) -> None:
+        """`nodes` are the level's own, whose `y` has no more axes than they need."""
+        self.tree = level.tree
+        self.levels.append(level.facts)
+
+    def next_patches(self) -> Patches | None:
+        """Return the patches that the next level refines, or None where the hierarchy ends."""
+        return plan_level(self.tree, self.levels, self.settings, self.data.power)
+
+    def assemble(self) -> Model:
+        """Return the model of the levels so far."""
+        sample, (y, facts) = self.graph.sample, self.embedding
+        anchors = Anchors(sample.x, y, sample.first) if self.levels[0].embedded else None
+        origin = Origin("", "", [], self.settings.recorded(), {})
+        parts = self.tree, self.transforms, anchors, self.data, facts
+        model = Model(*parts, self.levels[: self.tree.depth], origin, self.reference)
+        return model.with_images(self.settings.data.image_shape)
 
 
 def train(
-    schema: Schema,
-    blocks: Iterable[InputBlock],
-    settings: Settings,
-    workers: Workers,
-    start: Trained | None = None,
-) -> tuple[PreparedData, Hierarchy]:
-    """With `start`, the maps go on from that model's."""
-    stages, earlier = Stages(), None
-    if start:
-        from hisosom_cli.warm_start.stages import WarmStages
+    rows: Callable[[], Shards], settings: Settings, store: Store, stages: Collection[str] = STAGES
+) -> None:
+    """Run these stages. `rows` opens the training data, and is called only if that must be read."""
+    if "graph" in stages and store.needs("data"):
+        prepare_data(rows(), settings, store)
+    if "graph" in stages and store.needs("graph"):
+        store.save_graph(_stages(store).build_graph(store.rows(), settings, store.workers))
+    if "embed" in stages and store.needs("embedding"):
+        store.save_embedding(_stages(store).embed(store.graph, settings))
+    if "train" in stages and store.needs("level-1"):
+        root = _stages(store).fit_root(store.training(), store.graph.sample, store.embedding.y)
+        store.save_level(root, root.tree.nodes)
+    while "refine" in stages and (patches := store.next_patches()):
+        if store.needs(f"level-{len(store.levels) + 1}", patches):
+            patches, start = _stages(store).start_level(store.tree, patches, settings)
+            grown: list[Nodes] = []
+            parts = store.training(patches), store.tree, patches, store.checkpoints()
+            store.save_level(fit_level(*parts, grown.append, start), grown[-1])
 
-        check_settings(start, settings)
-        stages, earlier = WarmStages(start), Earlier(start.data, start.transforms)
-    prepared, training = prepare_training(schema, blocks, settings, workers, earlier)
-    return prepared, fit_hierarchy(training, stages)
+
+def prepare_data(shards: Shards, settings: Settings, store: Store) -> None:
+    """Read the rows, fit the transforms, and have the store keep the scaled rows."""
+    with_images(shards.schema, settings.data.image_shape)  # refuse a wrong shape before the work
+    earlier = Earlier(store.start.data, store.start.transforms) if store.start else None
+    preparation = Preparation(shards, settings, store.where, earlier)
+    store.check_memory(preparation)
+    table = preparation.read(store.scratch(), store.workers, ids=store.keeps_ids)
+    store.check_memory(preparation, table)
+    store.save_data(table, *preparation.fit(table, store.workers))
+    for warning in _warnings(shards.schema, table):
+        store.warn(warning)
+
+
+def _warnings(schema: Schema, table: RawTable) -> Iterator[str]:
+    for reason in dict.fromkeys(schema.left_out.values()):
+        if reason not in _ASKED_FOR:
+            names = [name for name, why in schema.left_out.items() if why == reason]
+            yield f"left out ({reason}): {listed(names, 24)}"
+    for column, names in table.unseen.items():
+        yield (
+            f"{shown(column)} has categories that the model in train.start lacks, which count as "
+            f"unknown: {listed(names)}"
+        )
+
+
+def _stages(store: Store) -> Stages:
+    """Choose a warm start only if the rows are scaled as that model's own were."""
+    old = store.start
+    if old is None or not store.transforms.same_as(old.transforms):
+        return Stages()
+    from hisosom_cli.hierarchy.warm_start.stages import WarmStart
+
+    ids, clusters = (old.id, old.embedding_id), (old.clusters, old.origin.settings.get("cluster"))
+    return WarmStart(old.tree, old.anchors, old.embedding, old.levels, *ids, *clusters)
+
+
+def _check_warm_start(old: Model, settings: Settings) -> None:
+    if any(how.startswith("interpolated") for how in old.origin.derived):
+        raise InputError("train.start names an interpolated model. Name the one that it came from.")
+    given, defaults = settings.recorded(), Settings().recorded()
+    found: dict[str, Any] = {"scale": old.data.scale, "nodes": old.levels[0].nodes}
+    for section, keys in _INHERITED.items():
+        for key in keys:
+            value, default = given[section][key], defaults[section][key]
+            earlier = old.origin.settings[section].get(key, default)
+            if key == "groups":  # a file of format version 1 has fewer keys of each
+                earlier = {name: value.get(name, {}) | group for name, group in earlier.items()}
+            if value not in (default, earlier, found.get(key, default)):
+                raise InputError(
+                    f"{section}.{key} is {value}, but the model in train.start was made with "
+                    f"{earlier}. Leave {section}.{key} out to go on from that model, or set "
+                    "train.start to null to start afresh."
+                )
+
+
+def add_clusters(model: Model, settings: Cluster) -> Model:
+    """Give a model the clusters that the settings ask for.
+
+    Those that it has, or that a warm start brought, keep their numbers unless others are asked for.
+    """
+    start = model.levels[0].start
+    if model.clusters is None and start and start["clusters"]:
+        model = model.with_clusters(np.array(start["clusters"]), start["cluster_settings"] or {})
+    had = None if model.clusters is None else model.origin.settings["cluster"]
+    if settings.k and had != settings.model_dump(mode="json"):
+        return model.cluster_as(settings)
+    return model

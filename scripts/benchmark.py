@@ -8,10 +8,10 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import datasets, release, rivals, scaling
+from bench import datasets, rivals, scaling
 from bench import material as m
 
-TABLES = {"rivals": rivals, "release": release, "scaling": scaling}
+TABLES = {"rivals": rivals, "scaling": scaling}
 CASES = {case.__name__: case for table in TABLES.values() for case in table.CASES}
 HEADER = "| Work | Against | Speed ratio | Seconds | Peak MiB | Quality |\n" + "|---" * 6 + "|"
 
@@ -30,7 +30,6 @@ def parse():
     add("--rounds", type=int, default=3)
     add("--folder", type=absolute, default="runs/benchmark", help="for the models and results")
     add("--data", type=absolute, help="for the four data sets; default: the folder")
-    add("--released", type=absolute, help="a checkout of release 0.1.0, for the release table")
     add("--cpu-time", action="store_true", help="take CPU time, on a machine that is not quiet")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES) - set(TABLES):
@@ -40,8 +39,6 @@ def parse():
         [case for case in table.CASES if {name, case.__name__} & set(options.cases)]
         for name, table in TABLES.items()
     ]
-    if not options.released and set(release.CASES) & set().union(*options.tables):
-        parser.error("the release table needs --released")
     return options
 
 

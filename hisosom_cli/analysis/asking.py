@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.columns.labels import match_spellings
 from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError, RowError, listed, shown
@@ -15,6 +16,7 @@ from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import Affine, Log1p
 from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 
+CALENDAR = ("month", "season")  # what rows can be split by where their ids are times
 Columns = str | int | Sequence[str | int]
 FARTHEST = 1e150  # beyond this, squared distances leave float64
 LARGEST_FLOAT32 = 1e15  # larger cells are clipped, so that sums of their squares fit in float32
@@ -22,7 +24,7 @@ HARMLESS = 1e40  # an offset or factor below this takes no float32 that far
 
 
 def chosen_columns(data: DataFacts, given: Columns, argument: str) -> list[int]:
-    """The trained columns that `given` names, in its order.
+    """Return the trained columns that `given` names, in its order.
 
     An item is a group, a column, a range, or several of those with commas between them.
     """
@@ -33,20 +35,19 @@ def chosen_columns(data: DataFacts, given: Columns, argument: str) -> list[int]:
             try:
                 chosen += data.groups.get(str(name)) or select_columns([name], data.schema)
             except InputError as error:
-                groups = f" The groups are {listed(list(data.groups))}." * bool(data.groups)
-                raise InputError(f"{argument}: {str(error).partition(': ')[2]}{groups}") from None
+                groups = f" The groups are {listed(list(data.groups))}." if data.groups else ""
+                problem = str(error).partition(": ")[2]
+                raise InputError(f"{argument}: {problem}{groups}", argument) from None
     return list(dict.fromkeys(chosen))
 
 
 def rows_at_a_time(data: DataFacts) -> int:
-    """How many rows a block may have, in the user's units and once scaled."""
+    """Say how many rows a block may have, in the user's units and once scaled."""
     return block_rows(max(data.row_cells or len(data.schema.names), data.width))
 
 
-def in_units(
-    data: DataFacts, transforms: Transforms, block: InputBlock
-) -> tuple[Cells, Counter[str]]:
-    """A block in the user's units, and how many cells of each column have an unseen category.
+def in_units(data: DataFacts, block: InputBlock) -> tuple[Cells, Counter[str]]:
+    """Return a block in the user's units, and count each column's cells of unseen categories.
 
     Those cells are unknown, as are codes for missing values. Other categories become indices.
     Sparse rows stay sparse if the model reduces them.
@@ -64,7 +65,7 @@ def in_units(
 
 
 def _indices(texts: np.ndarray, names: list[str], missing: Sequence[float] = ()) -> np.ndarray:
-    """Into `names`. No value is -1, and a new one `len(names)`."""
+    """Look the texts up in `names`. No value is -1, and a new one `len(names)`."""
     known, written = {name: at for at, name in enumerate(names)} | {"": -1}, list(set(texts))
     found = {
         text: -1 if is_code(name, missing) else known.get(name, len(names))
@@ -74,13 +75,13 @@ def _indices(texts: np.ndarray, names: list[str], missing: Sequence[float] = ())
 
 
 def category_names(data: DataFacts, name: str, indices: np.ndarray) -> np.ndarray:
-    """The cells of the categorical column `name` as text, which is empty where they are unknown."""
+    """Return the cells of the categorical column `name` as text, empty where they are unknown."""
     names = np.array([*data.categories[name], ""], object)
     return names[np.nan_to_num(indices, nan=-1).astype(np.int64)]
 
 
 def known_mask(data: DataFacts, transforms: Transforms, known: Columns | None) -> np.ndarray | None:
-    """True for each column that `known` names. None means that every cell given counts."""
+    """Mark each column that `known` names. None means that every cell given counts."""
     if known is None or not (chosen := chosen_columns(data, known, "known=")):
         return None
     mask = np.zeros(len(data.schema.names), bool)
@@ -88,7 +89,7 @@ def known_mask(data: DataFacts, transforms: Transforms, known: Columns | None) -
     try:
         _check_partial(data, transforms, np.where(mask, 0.0, np.nan)[None])
     except RowError as error:
-        raise InputError(f"known={error.problem}") from None
+        raise InputError(f"known={error.problem}", "known=") from None
     return mask
 
 
@@ -114,13 +115,13 @@ def _check_partial(data: DataFacts, transforms: Transforms, x: Cells) -> None:
                 "known. Train with the known and the unknown in separate data.groups, or with "
                 "scale: standard."
             )
-        new = " (a category that training did not see is unknown)"
-        new *= any(name in data.categories for name in lacking)
+        categorical = any(name in data.categories for name in lacking)
+        new = " (a category that training did not see is unknown)" if categorical else ""
         raise RowError(row, f" lacks {listed(list(lacking))}{new}, but {why}")
 
 
 def _first(x: Cells, wrong: np.ndarray) -> tuple[int, int]:
-    """The row and column of the first cell that `wrong` marks among those that `x` stores."""
+    """Find the row and column of the first cell that `wrong` marks among those that `x` stores."""
     at = int(wrong.argmax())
     if is_sparse(x):
         return int(np.searchsorted(x.indptr, at, "right")) - 1, int(x.indices[at])
@@ -141,7 +142,7 @@ def _check_logarithms(data: DataFacts, transforms: Transforms, x: Cells) -> None
 
 
 def scaled(data: DataFacts, transforms: Transforms, x: Cells) -> np.ndarray:
-    """Rows in the user's units, in the model's scaled space and in float64."""
+    """Check rows in the user's units, and take them to the scaled space in float64."""
     _check_partial(data, transforms, x)
     _check_logarithms(data, transforms, x)
     with np.errstate(all="ignore"):
@@ -166,23 +167,21 @@ def scaled(data: DataFacts, transforms: Transforms, x: Cells) -> np.ndarray:
 
 
 def rounded(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Scaled rows in the model's precision, for the kernels that training uses."""
+    """Return scaled rows in the model's precision, for the kernels that training uses."""
     if dtype != np.float32:
         return np.ascontiguousarray(rows, dtype)
     out = np.empty(rows.shape, np.float32)
     return np.clip(rows, -LARGEST_FLOAT32, LARGEST_FLOAT32, out=out, casting="unsafe")
 
 
-def numbered(
-    data: DataFacts, transforms: Transforms, block: InputBlock, start: int
-) -> NumberedRows:
-    """Scaled, and without the empty and weightless. A new label gets a code that no node has."""
-    x = scaled(data, transforms, in_units(data, transforms, block)[0])
+def rows_that_count(data: DataFacts, batch: Batch) -> NumberedRows:
+    """Drop the empty and the weightless rows. A new label gets a code that no node has."""
+    block = batch.block
     rows = NumberedRows(
-        x,
-        start + np.arange(len(x)),
+        batch.scaled,
+        batch.row,
         np.empty(0) if block.weight is None else block.weight,
         np.empty(0, np.int32) if block.label is None else _indices(block.label, data.labels),
     )
-    counted = ~nothing_known(x) & (rows.weights() > 0)
+    counted = ~nothing_known(rows.x) & (rows.weights() > 0)
     return rows if counted.all() else rows.take(np.flatnonzero(counted))

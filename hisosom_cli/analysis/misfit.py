@@ -46,7 +46,7 @@ class MisfitMeter:
         self._usual = np.fmax(root.mqe, overall)  # for an ordinary new row, at each node
 
     def measure(self, rows: np.ndarray) -> Misfit:
-        """Of a block of scaled rows."""
+        """Judge a few of a block of scaled rows."""
         found = self._index.nearest(rows[:: -(-len(rows) // ROWS_JUDGED)], 1)
         node, distance = found.node[:, 0], found.distance[:, 0]
         judged = (node >= 0) & (self._usual[node] > 0)

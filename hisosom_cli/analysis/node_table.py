@@ -1,12 +1,35 @@
 """Facts about chosen nodes, as users see them: the fields of `export` and of a query's matches."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from hisosom_cli.analysis.misfit import Misfit
-from hisosom_cli.analysis.trained import Trained
 from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.facts import LevelFacts
+from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.preprocess.scaling import Transforms
+
+if TYPE_CHECKING:
+    from hisosom_cli.analysis.layout import Layout
+
+
+class NodeSource(Protocol):
+    """The parts of a model that describe its nodes."""
+
+    @property
+    def tree(self) -> Tree: ...
+    @property
+    def data(self) -> DataFacts: ...
+    @property
+    def transforms(self) -> Transforms: ...
+    @property
+    def levels(self) -> list[LevelFacts]: ...
+    @property
+    def clusters(self) -> np.ndarray | None: ...
+    @property
+    def layout(self) -> "Layout": ...
 
 
 class NodeTable:
@@ -15,7 +38,7 @@ class NodeTable:
     Where `node` is -1, which means no node, whole numbers are -1 and others NaN.
     """
 
-    def __init__(self, node: np.ndarray, model: Trained) -> None:
+    def __init__(self, node: np.ndarray, model: NodeSource) -> None:
         self.node, self._model, self._tree, self._data = node, model, model.tree, model.data
 
     def __len__(self) -> int:
@@ -45,7 +68,7 @@ class NodeTable:
 
     @cached_property
     def path(self) -> np.ndarray:
-        """(..., levels): the ancestor at each level, then the node itself, then -1."""
+        """Of the shape (..., levels): the ancestor at each level, then the node itself, then -1."""
         return self._tree.paths(self.node)
 
     @cached_property
@@ -80,7 +103,7 @@ class NodeTable:
 
     @cached_property
     def z(self) -> np.ndarray:
-        """(..., 2): the place on its own map's lattice."""
+        """The place on its own map's lattice, of the shape (..., 2)."""
         return self._column(self._tree.nodes.z)
 
     @cached_property
@@ -102,50 +125,44 @@ class NodeTable:
 
     @cached_property
     def layout(self) -> np.ndarray:
-        """(..., 2): the place in one picture of all the levels."""
+        """The place in one picture of all the levels, of the shape (..., 2)."""
         return self._column(self._model.layout.place)
 
     @cached_property
     def cluster(self) -> np.ndarray:
-        """That of its ancestor in the root."""
-        return self._where_found(_clusters(self._model)[self.path[..., 0]])
+        """The cluster of its ancestor in the root."""
+        return self._where_found(self._require_clusters()[self.path[..., 0]])
 
     @cached_property
     def x(self) -> np.ndarray:
-        """(..., columns), in the user's units. A category is its index; see `Model.by_name`."""
+        """The vector in the user's units, (..., columns). A category is its index."""
         x = self._model.transforms.invert(self._tree.nodes.x.take(self.node.ravel(), axis=0))
         return self._where_found(x.reshape(*self.node.shape, -1))
 
     def fields(self, *names: str) -> dict[str, np.ndarray]:
-        """For a file. Those that the model lacks, labels or clusters, are left out."""
-        lacking = ["label", "share"] * (not self._data.labels)
-        lacking += ["cluster"] * (self._model.clusters is None)
-        wanted = (name for name in names if name not in lacking)
+        """Return these fields for a file, but for labels or clusters that the model lacks."""
+        labelled, clustered = bool(self._data.labels), self._model.clusters is not None
+        has = {"label": labelled, "share": labelled, "cluster": clustered}
+        wanted = (name for name in names if has.get(name, True))
         return {name: getattr(self, "label_text" if name == "label" else name) for name in wanted}
 
-
-def _clusters(model: Trained) -> np.ndarray:
-    if model.clusters is None:
-        raise InputError("This model has no clusters. `cluster` makes them.")
-    return model.clusters
+    def _require_clusters(self) -> np.ndarray:
+        if self._model.clusters is None:
+            raise InputError("This model has no clusters. `cluster` makes them.")
+        return self._model.clusters
 
 
 class MatchTable(NodeTable):
     """Each row's best nodes, (rows, k) and best first, and their `distance` in scaled space."""
 
     def __init__(
-        self,
-        model: Trained,
-        node: np.ndarray,
-        distance: np.ndarray,
-        root: np.ndarray,
-        misfit: Misfit,
+        self, model: NodeSource, node: np.ndarray, distance: np.ndarray, cluster: np.ndarray
     ) -> None:
-        """`root` is each row's nearest node of the root map, if the model has clusters."""
         super().__init__(node, model)
-        self.distance, self._root, self.misfit = distance, root, misfit
+        self.distance, self._cluster = distance, cluster
 
     @cached_property
     def cluster(self) -> np.ndarray:
-        """(rows,): a row has one cluster, which is that of its nearest node in the root map."""
-        return np.where(self._root >= 0, _clusters(self._model)[self._root], -1)
+        """Each row's one cluster, of the shape (rows,)."""
+        self._require_clusters()
+        return self._cluster

@@ -1,5 +1,6 @@
 """The commands that put rows to a model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,15 +9,16 @@ import click
 from hisosom_cli.cli import options
 from hisosom_cli.cli.options import COUNT, Distance, command
 from hisosom_cli.cli.printing import print_scores
+from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from hisosom_cli.analysis.matching.searcher import Method
     from hisosom_cli.runs.session import Session
 
 TABLE = "An .h5, .csv, .tsv or .parquet file. Without it, a table is printed."
 result_option = options.output_option(
     "An .h5, .csv, .tsv or .parquet file, or FOLDER/ for Parquet parts. Without it, a table is "
     "printed.",
+    None,
     parts=True,
 )
 method_options = options.together(
@@ -30,15 +32,9 @@ method_options = options.together(
 )
 
 
-def _method(given: dict[str, Any]) -> "Method":
-    from hisosom_cli.analysis.matching.searcher import Method
-
-    return Method(*map(given.pop, Method._fields))
-
-
 @command("eval")
 @options.input_options("Measure these rows, not the run's own.", required=False)
-@options.output_option("Also write the figures to this .json file.")
+@options.output_option("Also write the figures to this .json file.", [".json"])
 @options.model_option
 @options.known_option
 @click.option("--tolerance", type=Distance(), help="A match this near the truth is correct.")
@@ -50,21 +46,19 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 
     With --known, also how well the other columns are found; with --beam, what the beam misses.
     """
-    from hisosom_cli.analysis.evaluation.scores import Asked
-    from hisosom_cli.io.outputs import check_ending, write_json
-    from hisosom_cli.runs.answers import evaluate as evaluation
+    from hisosom_cli.io.outputs import write_json
 
-    check_ending(output, [".json"])
-    asked = Asked(_method(given), *map(given.pop, Asked._fields[1:]))
-    all_rows = given.pop("all_rows")
-    if given["paths"]:
-        loaded, rows = session.model(model, output), options.input_from(**given)
-        found = evaluation.of_file(session, loaded, rows, asked)
+    rows, all_rows = options.take_input(session, given, "eval"), given.pop("all_rows")
+    if rows.source.paths:
+        found = session.model(model, output).evaluate(rows, **given)
     elif model:
         raise click.UsageError("A model file holds no rows to measure. Give some with -i FILE.")
     else:
-        now = session.guarded(session.stages_now(), output)
-        found = evaluation.of_run(session.run, now, asked, all_rows)
+        from hisosom_cli.runs.commands.evaluate import evaluate_run
+        from hisosom_cli.runs.commands.train import current_model
+
+        session.check_output(output, current := current_model(session.store))
+        found = evaluate_run(session.store, current, all_rows, **given)
     if output:
         write_json(output, found)
     print_scores(found)
@@ -92,11 +86,10 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 @method_options
 def query(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Find each row's best nodes, and its unknown cells."""
-    from hisosom_cli.runs.answers.query import Question, query
+    from hisosom_cli.runs.commands.query import Question, query
 
-    question, method = Question(*map(given.pop, Question._fields)), _method(given)
-    rows = options.input_from(**given)
-    query(session, session.model(model, output), rows, question, method, output)
+    rows = options.take_input(session, given, "query", bool(output))
+    query(session.model(model, output), rows, Question(**given), output)
 
 
 @command("fill")
@@ -108,15 +101,15 @@ def query(session: "Session", output: Path | None, model: Path | None, **given: 
 @click.option("--sd", is_flag=True, help="Add NAME_sd: each estimate's standard deviation.")
 def fill(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Return your own table with its gaps filled."""
-    from hisosom_cli.runs.answers.fill import Filling, fill
+    from hisosom_cli.runs.commands.fill import fill
 
-    filling = Filling(*map(given.pop, Filling._fields))
-    fill(session, session.model(model, output), options.input_from(**given), filling, output)
+    rows = options.take_input(session, given, "fill", bool(output))
+    fill(session.model(model, output), rows, output, **given)
 
 
 @command("summary")
 @options.input_options("Summarise these rows, not the run's own.", required=False)
-@options.output_option(TABLE)
+@options.output_option(TABLE, None)
 @options.model_option
 @options.known_option
 @click.option("--by", metavar="COLUMN", help="A column of the input, or file, month or season.")
@@ -124,30 +117,26 @@ def fill(session: "Session", output: Path | None, model: Path | None, **given: A
 @click.option("--transitions", is_flag=True, help="Count the steps from each row to the next.")
 def summary(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Count the rows of each cluster or root node, and give their means."""
-    from hisosom_cli.analysis.summary import Grouping
-    from hisosom_cli.runs.answers.summary import summary
+    from hisosom_cli.io.inputs import training_source
+    from hisosom_cli.runs.commands.summary import data_has_column, data_has_values, summary
+    from hisosom_cli.runs.own_rows import OwnInput
 
-    grouping, by = Grouping(*map(given.pop, Grouping._fields)), given.pop("by")
-    if model and not given["paths"]:
+    table, by = options.take_input(session, given, "summary"), given["by"]
+    if model and not table.source.paths:
         raise click.UsageError("A model file holds no rows to summarise. Give some with -i FILE.")
-    rows = options.input_from(**given) if given["paths"] else None
-    summary(session, session.model(model, output), rows, by, grouping, output)
-
-
-@command("cluster")
-@click.option("-k", metavar="K|auto", help="How many clusters. [default: cluster.k, or auto]")
-@options.model_option
-@options.output_option("With --model: the .h5 model file to write.")
-def cluster(session: "Session", k: str | None, model: Path | None, output: Path | None) -> None:
-    """Group the root's nodes into clusters, and keep those in the model."""
-    from hisosom_cli.runs.stages import clusters
-
-    if bool(model) != bool(output):
-        raise click.UsageError("--model and -o go together; a run's own model takes neither.")
-    if model and output:
-        clusters.cluster_file(session, model, output, k)
-    else:
-        clusters.cluster_run(session, k)
+    loaded = session.model(model, output)
+    in_data = data_has_column(loaded, by) and not given["known"]
+    if not table.source.paths and not (in_data and data_has_values(loaded)):
+        source = training_source(loaded)
+        source = replace(source, paths=tuple(session.data_files() or source.paths))
+        if source.paths and all(path.exists() for path in source.paths):
+            table = session.table_input(source, None, "summary")
+        elif not in_data:
+            raise InputError(
+                "This summary needs the training files, which are not at hand. Give them with -i."
+            )
+    rows = table if table.source.paths else OwnInput(session.folder, session.workers())
+    summary(loaded, rows, output, **given)
 
 
 @command("encode")
@@ -155,18 +144,12 @@ def cluster(session: "Session", k: str | None, model: Path | None, output: Path 
 @result_option
 @options.model_option
 @options.known_option
-def encode(
-    session: "Session",
-    output: Path | None,
-    model: Path | None,
-    known: tuple[str, ...],
-    **given: Any,
-) -> None:
+def encode(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Take rows to the root's embedding (y), its lattice (z) and the layout of all levels."""
-    from hisosom_cli.runs.answers.codec import encode
+    from hisosom_cli.runs.commands.coordinates import encode
 
-    rows = options.input_from(**given)
-    encode(session, session.model(model, output), rows, known, output)
+    rows = options.take_input(session, given, "encode", bool(output))
+    encode(session.model(model, output), rows, output, **given)
 
 
 @command("decode")
@@ -185,10 +168,10 @@ def decode(
     session: "Session", output: Path | None, model: Path | None, space: str, **given: Any
 ) -> None:
     """Take embedding or lattice coordinates back to rows."""
-    from hisosom_cli.runs.answers.codec import decode
+    from hisosom_cli.runs.commands.coordinates import decode
 
-    rows = options.input_from(**given)
-    decode(session, session.model(model, output), rows, space == "lattice", output)
+    rows = options.take_input(session, given, "decode", bool(output))
+    decode(session.model(model, output), rows, output, space == "lattice")
 
 
-COMMANDS = (cluster, evaluate, query, fill, summary, encode, decode)
+COMMANDS = (evaluate, query, fill, summary, encode, decode)

@@ -11,7 +11,7 @@ import click
 
 from hisosom_cli.cli import logs
 from hisosom_cli.cli.options import command
-from hisosom_cli.errors import HisosomError, InputError
+from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
     from hisosom_cli.runs.session import Session
@@ -53,7 +53,7 @@ _HANDS = "generate --name hands --views random -n 1 --shaded -o"
 
 
 def _write_tables(stem: Path, precision: str, width: int, stored: str) -> dict[str, str]:
-    """A whole one, one with gaps and a sparse one, in the type `stored`, for `precision`."""
+    """Write a whole table, one with gaps and a sparse one, which train in this `precision`."""
     import numpy as np
     from scipy.sparse import csr_array, save_npz
 
@@ -79,12 +79,9 @@ def _calls(folder: Path, precision: str) -> Iterator[list[str]]:
 
 
 def _call(arguments: list[str]) -> None:
-    from hisosom_cli.cli.main import run_command_line
-
-    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as said, logs.set_aside():
-        if run_command_line(["-q", "-j", "1", *arguments]):
-            reason = said.getvalue().splitlines()[-1].removeprefix("error: ")
-            raise HisosomError(f"Compiling stopped: {reason}")
+    program = click.get_current_context().find_root().command
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), logs.set_aside():
+        program.main(["-q", "-j", "1", *arguments], standalone_mode=False)
 
 
 @command("compile")

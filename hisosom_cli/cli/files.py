@@ -25,10 +25,14 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
     """Show each stage's state and cost, and the settings."""
     import yaml
 
-    from hisosom_cli.runs import inspection
+    from hisosom_cli.runs.commands.inspection import inspect_file, inspect_run
     from hisosom_cli.runs.machine.resources import shown_size
 
-    found = inspection.of_file(path) if path else inspection.of_run(session.viewed())
+    found = (
+        inspect_file(path)
+        if path
+        else inspect_run(session.open_store(session.pool.workers(None), True))
+    )
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
@@ -69,7 +73,8 @@ def inspect(session: "Session", path: Path | None, as_json: bool) -> None:
 def export(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Write the nodes, a derived model, or where the rows went."""
     from hisosom_cli.io.outputs import HDF5_ENDINGS, check_ending
-    from hisosom_cli.runs.answers import export
+    from hisosom_cli.io.parts import PartsFolder
+    from hisosom_cli.runs.commands import export
 
     derived = given["interpolate"] or given["without_rows"]
     if given["rows"] + given["embedding"] + bool(derived or given["all_levels"]) > 1:
@@ -80,10 +85,12 @@ def export(session: "Session", output: Path, model: Path | None, **given: Any) -
         given["level"] = 1
     loaded = session.model(model, output).cut_at(given["level"])
     if given["rows"] or given["embedding"]:
-        export.export_rows(session, loaded, output, given["embedding"])
+        if not isinstance(output, PartsFolder):
+            check_ending(output)
+        export.export_rows(loaded, session.folder, session.workers(), output, given["embedding"])
         return
     if given["interpolate"]:
-        loaded = export.interpolated(loaded, given["interpolate"], session.resources)
+        loaded = export.interpolate(loaded, given["interpolate"], session.resources)
     if given["without_rows"]:
         check_ending(output, HDF5_ENDINGS)
         loaded = loaded.without_rows()
@@ -117,7 +124,7 @@ def generate(
     session: "Session", name: str, output: Path | None, n_samples: int, seed: int, **hands: Any
 ) -> None:
     """Sample one of the paper's five surfaces, or render its hands."""
-    from hisosom_cli.runs import generate
+    from hisosom_cli.runs.commands import generate
 
     if name == "hands":
         generate.write_hands(generate.Hands(**hands), n_samples, seed, output)

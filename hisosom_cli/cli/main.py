@@ -12,6 +12,7 @@ import click
 from hisosom_cli.cli import answers, compiling, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
 from hisosom_cli.cli.options import SHARED, Call, shared_options
+from hisosom_cli.cli.training import STAGE_HELP
 from hisosom_cli.runs.failures import EXPLAINED, explained
 from hisosom_cli.version import __version__
 
@@ -52,14 +53,14 @@ def hisosom() -> None:
 def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
     from hisosom_cli.runs.machine import allocator
     from hisosom_cli.runs.machine.compilation import announcing_compilation
-    from hisosom_cli.runs.session import TRAINING, Session
+    from hisosom_cli.runs.session import Session
 
     shared = ctx.meta[SHARED]
     logs.configure(quiet=shared.pop("quiet", False), as_json=shared.pop("log_json", False))
-    names = [name for call in calls for name in (TRAINING if call.name == "run" else [call.name])]
+    names = [name for call in calls for name in (STAGE_HELP if call.name == "run" else [call.name])]
     read = [path for call in calls for path in call.options.get("paths", ())]
     read += filter(None, (call.options.get("model") for call in calls))
-    stages = [name for name in names if name in TRAINING]
+    stages = [name for name in names if name in STAGE_HELP]
     written = [path for call in calls if (path := call.options.get("output"))]
     with Session(**shared, stages=stages, inputs=read, outputs=written) as session:
         if ctx.obj == OWN_PROCESS:

@@ -1,14 +1,15 @@
 """The options that all commands share, and the way a command waits for its turn in a chain."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 if TYPE_CHECKING:
-    from hisosom_cli.runs.answers.inputs import Input
+    from hisosom_cli.io.inputs import TableInput
+    from hisosom_cli.runs.session import Session
 
 Decorator = Callable[[Any], Any]
 SHARED = "hisosom.shared"
@@ -32,12 +33,21 @@ class Count(click.ParamType):
 
 
 class Output(File):
+    def __init__(self, endings: Sequence[str] | None, parts: bool) -> None:
+        super().__init__(path_type=Path)
+        self._endings, self._parts = endings, parts
+
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        """A slash at the end asks for a folder of Parquet parts."""
+        """Check the ending before any work. A slash asks for a folder of Parquet parts."""
+        from hisosom_cli.io.outputs import ENDINGS, check_ending
         from hisosom_cli.io.parts import PartsFolder
 
         path = super().convert(value, param, ctx)
-        return PartsFolder(path) if str(value).endswith("/") else path
+        if self._parts and str(value).endswith("/"):
+            return PartsFolder(path)
+        if self._endings != () and not path.is_dir():  # a folder gets its own message
+            check_ending(path, self._endings or ENDINGS)
+        return path
 
 
 FILE = File(path_type=Path)
@@ -108,11 +118,12 @@ class Call(NamedTuple):
     options: dict[str, Any]
 
 
-def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of `work(session, **options)`."""
+def command(name: str, text: str | None = None) -> Callable[[Callable[..., None]], click.Command]:
+    """Make a command of `work(session, **options)`, whose help is `text` or its docstring."""
 
     def decorate(work: Callable[..., None]) -> click.Command:
-        made = click.command(name, epilog="The options in `hisosom --help` work here too.")(work)
+        epilog = "The options in `hisosom --help` work here too."
+        made = click.command(name, help=text, epilog=epilog)(work)
         made.callback = lambda **options: Call(name, work, options)
         made.params += shared_options(hidden=True)
         return made
@@ -139,9 +150,11 @@ known_option = click.option(
 )
 
 
-def output_option(text: str, required: bool = False, parts: bool = False) -> Decorator:
-    kind = Output(path_type=Path) if parts else FILE
-    return click.option("-o", "--output", type=kind, required=required, help=text)
+def output_option(
+    text: str, endings: Sequence[str] | None = (), required: bool = False, parts: bool = False
+) -> Decorator:
+    """`endings` is None for those of any result, and empty if the command checks them itself."""
+    return click.option("-o", "--output", type=Output(endings, parts), required=required, help=text)
 
 
 def input_options(text: str, required: bool = True) -> Decorator:
@@ -161,9 +174,12 @@ def input_options(text: str, required: bool = True) -> Decorator:
     )
 
 
-def input_from(id_column: str | None, **reading: Any) -> "Input":
-    """From the values of `input_options`."""
+def take_input(
+    session: "Session", given: dict[str, Any], what: str, shared: bool = True
+) -> "TableInput":
+    """Remove the values of `input_options` from `given`, and return the input that they name."""
     from hisosom_cli.io.readers import Source
-    from hisosom_cli.runs.answers.inputs import Input
 
-    return Input(Source(**reading), id_column)
+    names = "paths", "key", "header", "skip", "transpose", "delimiter", "decimal"
+    source = Source(**{name: given.pop(name) for name in names})
+    return session.table_input(source, given.pop("id_column"), what, shared)

@@ -26,7 +26,7 @@ PICTURE_ENDINGS = (".png", ".svg", ".pdf")
 
 
 def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
-    """Where the model's rows and metrics may be. Their digests tell whether they are its own."""
+    """Find where the model's rows and metrics may be. Digests tell whether they are its own."""
     from hisosom_cli.runs.folder import RunFolder
 
     folder = session.folder if session.run_dir or not model else RunFolder(model.parent)
@@ -34,10 +34,9 @@ def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
 
 
 def _metrics(folder: "RunFolder | None", model: "Model") -> "Metrics":
-    from hisosom_cli.runs.answers.evaluate import saved_lines
     from hisosom_cli.views.metrics import Metrics
 
-    return Metrics.of(model, saved_lines(folder, model) if folder else None)
+    return Metrics.of(model, folder.saved_evaluation(model) if folder else None)
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
@@ -48,7 +47,7 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
 
 
 @command("plot")
-@options.output_option("A .png, .svg or .pdf file.", required=True)
+@options.output_option("A .png, .svg or .pdf file.", PICTURE_ENDINGS, required=True)
 @click.option(
     "--kind",
     type=click.Choice(KINDS, case_sensitive=False),
@@ -77,12 +76,10 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, layout, clusters and more."""
     from hisosom_cli.analysis.asking import chosen_columns
-    from hisosom_cli.io.outputs import check_ending
     from hisosom_cli.views.plots.request import Request, grid_below
     from hisosom_cli.views.plots.style import drawing
     from hisosom_cli.views.text import clipped, users_texts
 
-    check_ending(output, PICTURE_ENDINGS)
     loaded, folder = session.model(model, output), _run_of(session, model)
     request = Request(
         grid_below(loaded, given["node"]),

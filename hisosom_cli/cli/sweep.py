@@ -31,18 +31,25 @@ def sweep(
     if count:
         click.echo(len(session.entries))
         return
-    from hisosom_cli.io.tables import table_writer
-    from hisosom_cli.runs.sweep.sweep import Sweep, verdict
+    from hisosom_cli.io.outputs import check_ending
+    from hisosom_cli.io.source import source_files
+    from hisosom_cli.io.tables import TABLE_ENDINGS, table_writer
+    from hisosom_cli.runs.sweep.sweep import Sweep, final_error
 
-    work = Sweep(session, output)
+    entries, folder = session.entries, session.folder.path
+    check_ending(output := output or folder / "sweep.csv", TABLE_ENDINGS)
+    sources = {entry.settings.data.path: entry.settings.data for entry in entries}
+    session.inputs += [path for data in sources.values() for path in source_files(data)]
+    session.check_output(output)
+    work = Sweep(folder, entries, session.resources, session.pool, session.permissions)
     if not listing:
         work.run(index)
-    columns = work.table() if listing else work.write_table()
+    columns = work.table() if listing else work.write_table(output)
     rows = slice(None) if index is None else slice(index, index + 1)
     with table_writer(None) as write:
         write({name: cells[rows] for name, cells in columns.items() if name not in ONLY_IN_FILE})
     if work.failures:
-        raise verdict(work.failures, alone=index is not None)
+        raise final_error(work.failures, alone=index is not None)
 
 
 COMMANDS = (sweep,)

@@ -20,7 +20,7 @@ from hisosom_cli.io.slabs import ALIGNMENT, Receipt, Slab
 from hisosom_cli.streams.rows import rows_within
 from hisosom_cli.streams.workers import Threads, Workers
 
-VERSION = 2  # the latest that we read. A file gets the lowest that describes it
+VERSION = 2  # that we write, and the latest that we read
 CHECKSUMS = "checksums"  # the group that holds those of each slab, under the slab's own name
 CHUNK_BYTES = 1 << 20
 VERIFIED_CELLS = 1 << 20  # at a time; a whole number of chunks
@@ -92,7 +92,6 @@ def _slab(path: Path, name: str, dataset: h5py.Dataset) -> Slab:
 class Writer:
     def __init__(self, file: h5py.File) -> None:
         self.file = file
-        self.version = 1  # raise it on writing what a reader of version 1 would get wrong
         self._hashers: dict[str, xxhash.xxh3_128] = {}
         self._slabs: dict[str, tuple[Slab, list[Receipt]]] = {}
 
@@ -133,7 +132,7 @@ class Writer:
         for receipt in receipts:
             self._slabs[receipt.name][1].append(receipt)
 
-    def seal(self, kind: str, meta: Meta, version: int = 1) -> Meta:
+    def seal(self, kind: str, meta: Meta) -> Meta:
         """Finish with the description. Its digest covers the arrays, `input` and `content`."""
         for name, (slab, receipts) in self._slabs.items():
             self.add(f"{CHECKSUMS}/{name}", slab.checksums(receipts))
@@ -145,7 +144,7 @@ class Writer:
         self.file.attrs["made"] = np.bytes_(json.dumps(made))
         self.file.create_dataset("meta", data=np.array([text.encode()]), fletcher32=True)
         self.file.attrs.update(format=np.bytes_("hisosom"), kind=np.bytes_(kind))
-        self.file.attrs["version"] = max(version, self.version)
+        self.file.attrs["version"] = VERSION
         return json.loads(text) | {"made": made}
 
 

@@ -1,18 +1,41 @@
 """The model file, and the arrays of nodes and transforms that other artifacts share with it."""
 
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.trained import Origin
-from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts
+from hisosom_cli.columns.schema import Schema
+from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.io.artifact import Meta, Reader, Writer, reading
-from hisosom_cli.io.facts import as_json, data_facts, level_facts
+from hisosom_cli.io.artifact import Meta, Reader, Writer, creating, reading
 from hisosom_cli.io.transforms import add_reference, add_transforms, read_reference, read_transforms
-from hisosom_cli.model import Model
-from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.model import Model, Origin
+from hisosom_cli.preprocess.facts import DataFacts, RowCounts
+
+
+def as_json(facts: Any) -> Meta:
+    """Return typed facts as JSON holds them. Optional ones are left out at their defaults."""
+    written = {}
+    for field in fields(facts):
+        value = getattr(facts, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if value != default:
+            written[field.name] = as_json(value) if is_dataclass(value) else value
+    return written
+
+
+def data_facts(content: Meta) -> DataFacts:
+    known = {
+        field.name: content[field.name] for field in fields(DataFacts) if field.name in content
+    }
+    typed: Meta = {
+        "schema": Schema(**content["schema"]),
+        "rows": RowCounts(**content["rows"]),
+        "dominant": tuple(content["dominant"]),
+    }
+    return DataFacts(**known | typed)
 
 
 class Packing(NamedTuple):
@@ -27,11 +50,15 @@ class Packing(NamedTuple):
         return cls(data.schema.weight is not None, bool(data.labels), data.rows.source < 1 << 31)
 
     def packed(self, nodes: Nodes) -> dict[str, np.ndarray]:
-        skipped = ["mass"] * (not self.weighted) + ["label", "share"] * (not self.labelled)
+        skipped = {
+            "mass": not self.weighted,
+            "label": not self.labelled,
+            "share": not self.labelled,
+        }
         return {
             name: column.astype(np.int32) if self.narrow and column.dtype == np.int64 else column
             for name, column in nodes._asdict().items()
-            if name not in skipped
+            if not skipped.get(name)
         }
 
 
@@ -43,10 +70,6 @@ def unpacked(columns: dict[str, np.ndarray]) -> Nodes:
         size = len(columns["x"])
         columns |= {"label": np.full(size, -1, np.int32), "share": np.zeros(size, np.float32)}
     return Nodes(**columns)
-
-
-def add_nodes(writer: Writer, nodes: Nodes, packing: Packing) -> None:
-    writer.add_all(packing.packed(nodes), "nodes/")
 
 
 def read_nodes(reader: Reader) -> Nodes:
@@ -70,7 +93,7 @@ def _description(model: Model) -> Meta:
 
 
 def described_model(tree: Tree, data: Reader, anchors: Anchors | None, meta: Meta) -> Model:
-    """`data` is data.h5 or a model file, and `meta` a description as a model file has it."""
+    """Build a model from data.h5 or a model file, and a description as a model file has it."""
     origin = Origin(
         digest=meta["input"],
         data_digest=meta["data_digest"],
@@ -86,7 +109,7 @@ def described_model(tree: Tree, data: Reader, anchors: Anchors | None, meta: Met
         anchors,
         data_facts(meta["data"]),
         EmbeddingFacts(**meta["embedding"]),
-        [level_facts(level) for level in meta["levels"]],
+        [LevelFacts(**level) for level in meta["levels"]],
         origin,
         read_reference(data),
         _clusters(data),
@@ -94,7 +117,7 @@ def described_model(tree: Tree, data: Reader, anchors: Anchors | None, meta: Met
 
 
 def add_model(writer: Writer, model: Model) -> None:
-    add_nodes(writer, model.tree.nodes, Packing.of(model.data))
+    writer.add_all(Packing.of(model.data).packed(model.tree.nodes), "nodes/")
     writer.add("starts", model.tree.starts)
     add_transforms(writer, model.transforms)
     if model.anchors:
@@ -103,7 +126,12 @@ def add_model(writer: Writer, model: Model) -> None:
         add_reference(writer, model.reference)
     if model.clusters is not None:
         writer.add("clusters", model.clusters)
-    writer.seal("model", _description(model), version=model.data.format_version)
+    writer.seal("model", _description(model))
+
+
+def write_model(path: Path, model: Model) -> None:
+    with creating(path) as writer:
+        add_model(writer, model)
 
 
 def _clusters(reader: Reader) -> np.ndarray | None:
@@ -111,7 +139,7 @@ def _clusters(reader: Reader) -> np.ndarray | None:
 
 
 def read_model(path: Path) -> Model:
-    """All of it at once: on NFS, a file that is replaced goes stale under its reader."""
+    """Read all of it at once: on NFS, a file that is replaced goes stale under its reader."""
     with reading(path, "model") as reader:
         tree = Tree(read_nodes(reader), reader.read("starts"))
         anchors = Anchors(**reader.group("anchors")) if reader.has("anchors") else None
@@ -119,7 +147,7 @@ def read_model(path: Path) -> Model:
 
 
 def read_clusters(path: Path) -> tuple[np.ndarray, np.ndarray | None, Meta]:
-    """The root's vectors, their clusters and the settings that gave those, but no more."""
+    """Read the root's vectors, their clusters and the settings that gave those, but no more."""
     with reading(path, "model") as reader:
         root = reader.read("nodes/x", 0, reader.meta["levels"][0]["nodes"])
         return root, _clusters(reader), reader.meta["settings"].get("cluster", {})

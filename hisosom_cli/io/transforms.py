@@ -9,12 +9,8 @@ from hisosom_cli.preprocess.steps import STEPS, Affine, Step, Whiten
 
 
 def add_transforms(writer: Writer, transforms: Transforms) -> None:
-    if transforms.plain:
-        groups = ["scaling", *(f"scaling/whiten-{n}" for n in range(len(transforms.steps) - 1))]
-    else:
-        groups = [f"transforms/{n}/{kind}" for n, kind in enumerate(transforms.kinds)]
-    for group, step in zip(groups, transforms.steps, strict=True):
-        writer.add_all(step._asdict(), f"{group}/")
+    for n, (kind, step) in enumerate(zip(transforms.kinds, transforms.steps, strict=True)):
+        writer.add_all(step._asdict(), f"transforms/{n}/{kind}/")
     if transforms.low is not None and transforms.high is not None:
         writer.add_all({"low": transforms.low, "high": transforms.high}, "ranges/")
 
@@ -25,7 +21,7 @@ def read_transforms(reader: Reader) -> Transforms:
         for group in takewhile(reader.has, (f"transforms/{n}" for n in count())):
             kinds = (kind for kind in STEPS if reader.has(f"{group}/{kind}"))
             steps += (STEPS[kind](**reader.group(f"{group}/{kind}")) for kind in kinds)
-    else:
+    else:  # files of releases 0.1.0 and 0.2.0 with no other steps than these
         steps.append(Affine(reader.read("scaling/offset"), reader.read("scaling/factor")))
         groups = takewhile(reader.has, (f"scaling/whiten-{n}" for n in count()))
         steps += (Whiten(**reader.group(group)) for group in groups)
@@ -37,5 +33,5 @@ def add_reference(writer: Writer, reference: Reference) -> None:
 
 
 def read_reference(reader: Reader) -> Reference | None:
-    """None where the file has none, as in those of release 0.1.0."""
+    """Return None where the file has none, as in format version 1."""
     return Reference(**reader.group("reference")) if reader.has("reference") else None

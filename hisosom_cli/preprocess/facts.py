@@ -29,24 +29,16 @@ class DataFacts:
     label_type: str | None = None  # NumPy's name, where Python gave labels that were not text
     scale: str | None = None  # what `data.scale: auto` chose
     scale_reason: str | None = None
-
-    # Version 1 of the file format has none of these.
     missing: list[float] = field(default_factory=list)  # codes that mean unknown
     categories: dict[str, list[str]] = field(default_factory=dict)  # by column; a cell is an index
-    steps: list[str] = field(default_factory=list)  # the transforms, if more than scaling
     scaled_width: int | None = None  # if it is not the number of columns
     variance_kept: float | None = None  # the share that `data.reduce` leaves
     row_cells: int | None = None  # stored in a mean row, where rows stay sparse until reduced
 
     @property
     def width(self) -> int:
-        """Of the scaled rows."""
+        """The number of scaled columns."""
         return self.scaled_width or len(self.schema.names)
-
-    @property
-    def format_version(self) -> int:
-        """1 if release 0.1.0 would answer rightly from a file with these facts, else 2."""
-        return 2 if self.missing or self.steps or self.schema.extensions() else 1
 
 
 class Reference(NamedTuple):

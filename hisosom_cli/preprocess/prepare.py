@@ -4,12 +4,11 @@ Each pass runs on the workers. The caller sees only sums and bounded samples.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from hisosom_cli.errors import InputError, listed
-from hisosom_cli.preprocess.facts import DataFacts, Earlier, Reference, RowCounts
+from hisosom_cli.preprocess.facts import DataFacts, Earlier, RowCounts
 from hisosom_cli.preprocess.fitting.fit import Fitted, fit_transforms, refit
 from hisosom_cli.preprocess.fitting.groups import Recipe, recipe_for
 from hisosom_cli.preprocess.reading.census import Reading
@@ -19,14 +18,6 @@ from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import Shards
 from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
-
-
-class PreparedData(NamedTuple):
-    """What a model keeps of its training data."""
-
-    facts: DataFacts
-    transforms: Transforms
-    reference: Reference
 
 
 class Preparation:
@@ -106,7 +97,6 @@ class Preparation:
             scale_reason=fitted.scale_reason,
             missing=self.missing,
             categories=table.categories,
-            steps=[] if transforms.plain else transforms.kinds,
             scaled_width=None if len(power) == raw.width else len(power),
             variance_kept=fitted.variance_kept,
             row_cells=raw.row_cells if raw.sparse else None,

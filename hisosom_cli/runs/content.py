@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +51,6 @@ class Content:
     def digest(self) -> str:
         return digest_of([self.digests[path] for path, _ in self.stamps])
 
-    @property
-    def known_as(self) -> tuple[str, str]:
-        """With that of release 0.1.0, which left out the files that the named ones refer to."""
-        return self.digest, digest_of([self.digests.get(path) for path in source_files(self.data)])
-
     def check_unchanged(self) -> None:
         now: list[tuple[Path, Stamp]] = []
         with suppress(InputError):
@@ -66,15 +61,6 @@ class Content:
                 f"{changed[0][0]} changed while it was read. Repeat the command once it is whole."
             )
 
-    @contextmanager
-    def being_read(self) -> Iterator[None]:
-        """A fault in a file that was being written is no fault of the finished one."""
-        try:
-            yield
-        except InputError:
-            self.check_unchanged()
-            raise
-
 
 class Contents:
     """Hashes each version of a file once, however many runs of a sweep read it."""
@@ -83,11 +69,14 @@ class Contents:
         self._digests: dict[tuple[Path, Stamp], str] = {}
 
     def of(self, data: Data, workers_for: Callable[[int], Workers]) -> Content:
-        """`workers_for` chooses who hashes that many bytes."""
+        """Hash the files. `workers_for` chooses who hashes that many bytes."""
         stamps = _stamps(data)
         if new := [file for file in dict.fromkeys(stamps) if file not in self._digests]:
             workers = workers_for(sum(stamp[1] for _, stamp in new))
             digests = workers.map(file_digest, [path for path, _ in new], "hashing")
-            with Content(data, stamps, {}).being_read():
+            try:
                 self._digests.update(zip(new, digests, strict=True))
+            except InputError:
+                Content(data, stamps, {}).check_unchanged()  # a file that is being replaced
+                raise
         return Content(data, stamps, {file[0]: self._digests[file] for file in stamps})

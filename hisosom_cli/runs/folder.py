@@ -11,13 +11,14 @@ from pathlib import Path
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.hierarchy.facts import Anchors
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.io.artifact import Meta, Pinned, Reader, creating, pinned, reading
+from hisosom_cli.io.artifact import Meta, Reader, creating, pinned, reading
 from hisosom_cli.io.atomic import PARTIAL, even_if_stopped, remove_abandoned, replacing
 from hisosom_cli.io.model_file import add_model, described_model, read_model, read_nodes
 from hisosom_cli.io.rows import StoredRows
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.runs.lock import holding, other_holder
+from hisosom_cli.runs.progress import log
 
 _OURS = re.compile(
     r"(data|graph|embedding|level-\d+|eval|model|model\.previous)\.h5|hisosom-run\.yaml|\.hisosom-.*"
@@ -37,18 +38,32 @@ class RunFolder:
         return self.path / f"{name}.h5"
 
     def owns(self, path: Path) -> bool:
-        """Whether `path` has one of the names that training writes to."""
+        """Say whether `path` has one of the names that training writes to."""
         return any(
             form.parent.resolve() == self.path.resolve() and _OURS.fullmatch(form.name)
             for form in (path, path.resolve())
         )
+
+    @classmethod
+    def check_not_an_artifact(cls, output: Path) -> None:
+        beside = cls(output.resolve().parent)
+        if beside.owns(output) and beside.settings.exists():
+            raise InputError(f"{output} is a name that the run there uses. Name another output.")
+
+    def remember(self, settings: Meta) -> None:
+        import yaml
+
+        text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode()
+        if not self.settings.exists() or self.settings.read_bytes() != text:
+            with replacing(self.settings, follow_link=False) as partial:
+                partial.write_bytes(text)
 
     def levels_on_disk(self) -> list[int]:
         found = (re.fullmatch(r"level-([1-9]\d*)\.h5", p.name) for p in self.path.glob("level-*"))
         return sorted(int(match[1]) for match in found if match)
 
     def meta(self, name: str) -> Meta | None:
-        """An artifact's description, or None if there is no such file."""
+        """Return an artifact's description, or None if there is no such file."""
         if not self.artifact(name).exists():
             return None
         try:
@@ -83,7 +98,7 @@ class RunFolder:
             yield
 
     def check_idle(self) -> None:
-        """For a reader whose files do not go together, which is no fault during a retraining."""
+        """Exit with 75 during a retraining, when the files may well not go together."""
         if holder := other_holder(self._lock):
             raise TryAgainError(f"{self.path} is being retrained by {holder}. Try again later.")
 
@@ -99,26 +114,32 @@ class RunFolder:
         with suppress(OSError):
             self.scratch.rmdir()
 
-    def pinned(self, name: str, digest: str) -> Pinned:
-        """The artifact with this digest, for as long as it is there; after that, exit 75."""
-        return pinned(self.artifact(name), digest)
+    def saved_evaluation(self, model: Model) -> list[Meta] | None:
+        """Return the lines in eval.h5, if it is sound and is about this model."""
+        try:
+            meta = self.meta("eval")  # it has no arrays, so this checks all of it
+        except DamagedError:
+            log.warning("%s is damaged, and is not used", self.artifact("eval"))
+            return None
+        return meta["content"]["levels"] if meta and meta["input"] == model.origin.digest else None
 
     def stored_rows(self, digest: str, facts: DataFacts, split: str) -> StoredRows:
-        return StoredRows(self.pinned("data", digest), facts, split)
+        """Open the rows of this version of data.h5. Once it is replaced, reading them exits 75."""
+        return StoredRows(pinned(self.artifact("data"), digest), facts, split)
 
     def model_rows(self, model: Model) -> list[StoredRows] | None:
-        """The training and held-out rows, if the folder still has those of `model`."""
+        """Return the training and held-out rows, if the folder still has those of `model`."""
         meta, digest = self.meta("data"), model.origin.data_digest
         if meta is None or meta["digest"] != digest:
             return None
         return [self.stored_rows(digest, model.data, split) for split in ("train", "holdout")]
 
     def work_folder(self) -> Path:
-        """A new name for files of no use to a later call. Stray workers cannot write into it."""
+        """Name a new folder for files of no use to a later call. Stray workers do not know it."""
         return self.scratch / "work" / os.urandom(4).hex()
 
     def assemble(self, tree: Tree, levels: Sequence[Meta], settings: Meta) -> Model:
-        """The model of `tree`, whose levels' descriptions are `levels`."""
+        """Return the model of `tree`, whose levels' descriptions are `levels`."""
         with reading(self.artifact("data")) as data:
             model = self._assembled(data, tree, levels, settings)
         return model.with_images(settings["data"]["image_shape"])
@@ -154,7 +175,7 @@ class RunFolder:
                     link_or_copy(self.model, partial)
 
     def load_model(self) -> Model:
-        """The published model, or before there is one, the finished levels."""
+        """Load the published model, or before there is one, the finished levels."""
         if self.model.exists():
             return read_model(self.model)
         digest, nodes, levels = None, [], []

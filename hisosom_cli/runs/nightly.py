@@ -1,22 +1,16 @@
-"""From night to night: the model that a run goes on from, and a guard against files cut short."""
+"""From night to night: the model of a warm start, and a guard against files that were cut short."""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hisosom_cli.errors import DamagedError, InputError
-from hisosom_cli.hierarchy.fit import Stages
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.io.model_file import read_model
-from hisosom_cli.io.transforms import read_transforms
 from hisosom_cli.model import Model
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.settings.schema import PREVIOUS, Settings
 
-if TYPE_CHECKING:
-    from hisosom_cli.runs.experiment import Experiment
-
-FEWEST_ROWS = 0.5  # as a share of the published model's
+FEWEST_ROWS = 0.5  # as a share of the published model's; real data seldom halves in a night
 
 
 def _start_file(folder: RunFolder, settings: Settings) -> Path | None:
@@ -26,23 +20,30 @@ def _start_file(folder: RunFolder, settings: Settings) -> Path | None:
     return RunFolder(Path(start)).model if Path(start).is_dir() else Path(start)
 
 
-def start_key(run: "Experiment") -> str | None:
-    """What stands for train.start among the settings that the root's artifacts depend on.
+def load_start(folder: RunFolder, settings: Settings) -> Model | None:
+    path = _start_file(folder, settings)
+    return read_model(path) if path else None
+
+
+def start_key(folder: RunFolder, settings: Settings, check: bool) -> str | None:
+    """Return what stands for train.start among the settings that the root's artifacts depend on.
 
     A folder's own model is replaced by what is trained from it. So its key begins with `previous`,
-    and `steps.changes` lets that match whatever an artifact was made from.
+    which matches whatever an artifact was made from. Without `check`, another model that has served
+    once is trusted not to have changed.
     """
-    if (path := _start_file(run.folder, run.settings)) is None:
+    if (path := _start_file(folder, settings)) is None:
         return None
-    own = path.resolve() == run.folder.model.resolve()
-    if not own and not (run.check_source and path.exists()):
+    own = path.resolve() == folder.model.resolve()
+    if not own and not (check and path.exists()):
         with suppress(DamagedError):  # once it has served, the start may be out of reach
-            known = run.folder.meta("level-1")
-            if known and known["settings"]["train"].get("start") == run.settings.train.start:
+            known = folder.meta("level-1")
+            if known and known["settings"]["train"].get("start") == settings.train.start:
                 return known["own"]["train.start"]
     try:
         with reading(path, "model") as reader:
-            return f"{PREVIOUS} " * own + str(reader.meta.get("id") or reader.meta["input"])
+            name = str(reader.meta.get("id") or reader.meta["input"])
+            return f"{PREVIOUS} {name}" if own else name
     except DamagedError:
         if not own:
             raise
@@ -51,37 +52,14 @@ def start_key(run: "Experiment") -> str | None:
         raise InputError(f"train.start: {error}") from None
 
 
-def start_model(run: "Experiment") -> Model | None:
-    if (path := _start_file(run.folder, run.settings)) is None:
-        return None
-    from hisosom_cli.warm_start.checks import check_settings
-
-    model = read_model(path)
-    check_settings(model, run.settings)
-    return model
-
-
-def stages_for(run: "Experiment") -> Stages:
-    """The start's nodes mean something only among rows that are scaled as its own were."""
-    if run.start is not None:
-        from hisosom_cli.warm_start.stages import WarmStages
-
-        with reading(run.folder.artifact("data")) as reader:
-            if read_transforms(reader).same_as(run.start.transforms):
-                return WarmStages(run.start)
-    return Stages()
-
-
-def check_rows(run: "Experiment", rows: int) -> None:
-    """Call with the usable rows of the source, before anything is replaced."""
-    if run.allow_fewer_rows or run.settings.data.generate:
-        return
+def check_rows(folder: RunFolder, rows: int) -> None:
+    """Refuse a source with far fewer usable rows than the published model had."""
     with suppress(DamagedError):
-        published = run.folder.meta("model")
+        published = folder.meta("model")
         counts = published["data"]["rows"] if published else {"train": 0, "holdout": 0}
         if rows < FEWEST_ROWS * (before := counts["train"] + counts["holdout"]):
             raise InputError(
-                f"The data has {rows:,} rows, but {run.folder.model} was trained on {before:,}. A "
+                f"The data has {rows:,} rows, but {folder.model} was trained on {before:,}. A "
                 "file may have been cut short, so nothing is replaced. If the data is right, "
                 "repeat the command with --allow-fewer-rows."
             )

@@ -52,8 +52,13 @@ class Dask(Section):
         self.job_options()
         return self
 
+    @property
+    def is_queued(self) -> bool:
+        """Whether the workers are jobs of a batch system."""
+        return self.scheduler in BATCH_SYSTEMS
+
     def job_options(self) -> dict[str, Any]:
-        """`jobqueue`, as dask-jobqueue's keyword arguments."""
+        """Return `jobqueue` as dask-jobqueue's keyword arguments."""
         options = {}
         for written, value in self.jobqueue.items():
             name = written.lower().replace("-", "_")

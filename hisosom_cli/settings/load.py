@@ -19,8 +19,6 @@ RIVALS: dict[Key, str] = {("data", "path"): "generate", ("data", "generate"): "p
 
 # Pydantic's phrases, in the words of someone who writes YAML.
 PLAINER = {
-    r"^\w+ should be |, unable.*|, got a number.*": "",
-    r"^\w+ should have at least 1 item.*": "at least one item",
     "a valid integer": "a whole number",
     "a valid boolean": "true or false",
     "a valid string": "text",
@@ -43,7 +41,7 @@ def from_file(path: Path) -> list[Change]:
 
 
 def from_option(option: str) -> list[Change]:
-    """From `KEY=VALUE`."""
+    """Read the changes in `KEY=VALUE`."""
     key, equals, text = option.partition("=")
     place = f"-s {option}"
     if not (equals and key.strip()):
@@ -82,7 +80,7 @@ def _anchored(value: Any, base: Path) -> Any:
 
 
 def _section_in(annotation: Any) -> Any:
-    """The section, or dict of sections, that a field holds; None for a plain value."""
+    """Return the section, or dict of sections, that a field holds; None for a plain value."""
     if get_origin(annotation) is dict:
         return annotation
     kinds = (annotation, *get_args(annotation))
@@ -90,7 +88,7 @@ def _section_in(annotation: Any) -> Any:
 
 
 def keys_of(section: Any = Settings, prefix: str = "") -> Iterator[str]:
-    """Every dotted key; NAME stands for a name of the user's."""
+    """Yield every dotted key; NAME stands for a name of the user's."""
     if get_origin(section) is dict:
         section, prefix = _section_in(get_args(section)[1]), f"{prefix}NAME."
         if section is None:
@@ -169,8 +167,14 @@ def settings_from(changes: Sequence[Change]) -> Settings:
 
 
 def _plainer(complaint: str) -> str:
-    for pattern, words in PLAINER.items():
-        complaint = re.sub(pattern, words, complaint)
+    """Return what one of pydantic's complaints says that a value should be."""
+    if "should have at least 1 item" in complaint:
+        return "at least one item"
+    complaint = (
+        complaint.split(" should be ", 1)[-1].split(", unable")[0].split(", got a number")[0]
+    )
+    for phrase, words in PLAINER.items():
+        complaint = complaint.replace(phrase, words)
     return complaint
 
 

@@ -152,7 +152,7 @@ class Settings(Section):
     dask: Dask = Field(default_factory=Dask)
 
     def below_root(self) -> tuple[Graph, Embed, MapTraining]:
-        """The sections as child maps see them."""
+        """Return the sections as child maps see them."""
         graph, embed, train = (
             getattr(self, name).model_copy(update=self._overrides(name)) for name in INHERITED
         )
@@ -162,13 +162,17 @@ class Settings(Section):
         return getattr(self.refine, name).model_dump(exclude_unset=True)
 
     def plain(self) -> dict[str, Any]:
-        """As a config that gives these settings again, wherever it is kept."""
+        """Return a complete config that gives these settings again, wherever it is kept."""
         tree = self.model_dump(mode="json", exclude={"run_dir"})
         tree["refine"] |= {name: self._overrides(name) for name in INHERITED}
         return tree
 
+    def given(self) -> dict[str, Any]:
+        """Return a config of only the keys that the user gave."""
+        return self.model_dump(mode="json", exclude={"run_dir"}, exclude_unset=True)
+
     def recorded(self) -> dict[str, Any]:
-        """As artifacts keep them. Where the tasks ran is no part of a result."""
+        """Return the settings as artifacts keep them. Where tasks ran is no part of a result."""
         return {key: value for key, value in self.plain().items() if key != "dask"}
 
 

@@ -44,6 +44,10 @@ class InputBlock(Protocol):
         """Like `label`, for each categorical column. Those columns of `x` are NaN."""
 
     @property
+    def kept(self) -> dict[str, np.ndarray] | None:
+        """Those of the input's own columns that were asked for."""
+
+    @property
     def plain_text(self) -> bool:
         """Whether labels and categories had no type, so that 8 and 8.0 may be the same."""
 

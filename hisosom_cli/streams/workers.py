@@ -1,8 +1,11 @@
 """Where tasks run. A task is a pure function, so that where it runs cannot change a result."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -19,7 +22,7 @@ class Workers(Protocol):
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
     ) -> Generator[Result, None, None]:
-        """The results, in the order of `items`. `what` names the work to whoever watches it.
+        """Yield the results, in the order of `items`. `what` names the work to whoever watches it.
 
         A remote worker gets `task` once, so bind large arguments to it with `functools.partial`.
         """
@@ -35,8 +38,11 @@ class Threads:
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], what: str = ""
     ) -> Generator[Result, None, None]:
-        """Runs only a few items ahead of its reader, so that streams stay streams."""
-        if self.count == 1:
+        """Run only a few items ahead of the reader, so that streams stay streams."""
+        waiting = iter(items)
+        first = deque(islice(waiting, min(2, self.count)))
+        items = chain((first.popleft() for _ in range(len(first))), waiting)
+        if len(first) < 2:  # a pool would only cost time
             yield from map(task, items)
             return
         pool = ThreadPoolExecutor(self.count)
@@ -50,3 +56,29 @@ class Threads:
                 yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+_blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), set[object]()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread. Its own would compete with ours, and sum in another order.
+
+    The limit is the whole process's, so it lasts until the last of several threads has left.
+    """
+    import scipy.linalg  # noqa: F401  (a limit reaches only what has been loaded)
+    from threadpoolctl import threadpool_limits
+
+    user = object()
+    try:
+        with _blas_lock:
+            if not _blas_users:
+                _blas_limit.enter_context(threadpool_limits(1))
+            _blas_users.add(user)
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users.discard(user)
+            if not _blas_users:
+                _blas_limit.close()

@@ -98,7 +98,7 @@ def test_what_cannot_be_written_is_refused(run, arguments, said):
 
 
 def test_every_row_has_its_route_in_the_order_of_the_source(run):
-    every, factor = run.export("--all-levels"), run.arrays("data")["scaling/factor"]
+    every, factor = run.export("--all-levels"), run.arrays("data")["transforms/0/affine/factor"]
     run("export", "--rows", "-o", "rows.parquet")
     rows = pq.read_table("rows.parquet").to_pydict()
     assert rows["row"] == list(range(500))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from matplotlib.image import imread
 from sklearn.metrics import adjusted_rand_score
 
 import hisosom_cli as hs
@@ -39,7 +40,25 @@ def test_the_readmes_commands_run(cli):
     assert len(calls) >= 5
     printed = [cli(*call).out for call in calls]
     assert Path(printed[0].splitlines()[-1].split()[-1]).read_text().startswith("<!")
-    assert len(column("matches.csv", "node")) == 5 * 1797
+    digits, outputs = (
+        pd.read_csv("data/digits.csv"),
+        [c[c.index("-o") + 1] for c in calls if "-o" in c],
+    )
+    assert outputs == ["clustered.csv", "shares.csv", "matches.csv", "filled.csv", "overview.png"]
+    clustered, matches, filled = map(pd.read_csv, ("clustered.csv", "matches.csv", "filled.csv"))
+    pd.testing.assert_frame_equal(
+        clustered.iloc[:, 1:66], digits.rename(columns={"label": "input_label"})
+    )
+    assert adjusted_rand_score(digits.label, clustered.cluster) > 0.65
+    assert column("shares.csv", "rows").tolist() == np.bincount(clustered.cluster).tolist()
+    assert len(matches) == 5 * len(digits) and matches.p.between(0, 1).all()
+    known, hidden = digits.loc[:, "p00":"p37"], digits.loc[:, "p40":"p77"]
+    pd.testing.assert_frame_equal(filled[list(known)], known, check_dtype=False)
+    error = (filled[list(hidden)] - hidden).to_numpy()
+    assert 0 < error.std() < 0.7 * (hidden - hidden.mean()).to_numpy().std()
+    assert filled.p44_sd.mean() > 0 and not filled.p33_sd.any()
+    assert imread("overview.png").std() > 0.1
+    assert "level-3" in {path.stem for path in Path("runs/roll_1m").iterdir()}
 
 
 def test_every_link_in_the_docs_leads_somewhere():

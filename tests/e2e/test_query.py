@@ -10,7 +10,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from hisosom_cli.cli.main import run_command_line
-from hisosom_cli.runs.answers import query
+from hisosom_cli.runs.commands import query
 from support.calls import arrays
 
 NAMES = ["u", "v", "p", "q"]
@@ -123,7 +123,7 @@ def test_completion_is_in_the_users_units_and_keeps_known_cells(ask, method):
 def test_a_row_with_nothing_known_is_reported(ask, method):
     write("rows.csv", id=["007", "=b", "c"], u=[101, "", 99], v=[0, "", 1])
     said = ask("query", "-i", "rows.csv", "--complete", "-k", 2, *method, "-o", "out.csv").err
-    assert "in 1 of the rows, which get no answer; the first is data row 2" in said
+    assert "in 1 of the rows, which match no node; the first is data row 2" in said
     lines = read("out.csv")
     assert [(line["row"], line["rank"]) for line in lines] == [
         *(("0", "1"), ("0", "2"), ("1", ""), ("2", "1"), ("2", "2"))

@@ -21,7 +21,7 @@ from support.runs import STAGES, Run, meta, write_csv
 
 PAGES = {path.stem: path.read_text() for path in (PROJECT / "docs").glob("*.md")}
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "eval", "model")
-IN_MODEL = ("scaling/", "ranges/", "reference/")
+IN_MODEL = ("ranges/", "reference/")
 TYPES = {"real": ("float32", "float64"), "int": ("int32", "int64")}
 
 
@@ -108,7 +108,10 @@ def test_the_format_page_lists_each_files_arrays_and_facts(run):
             wanted |= {
                 k: v for k, v in documented_arrays("data.h5").items() if k.startswith(IN_MODEL)
             }
-        found = {key: array for key, array in found.items() if not key.startswith("checksums/")}
+        for key in [key for key in found if key.startswith("transforms/")]:
+            kind, array = key.split("/")[2:]
+            assert re.search(rf"^\| {kind} \| [\w, ]*{array}", PAGES["formats"], re.M), key
+        found = {k: v for k, v in found.items() if not k.startswith(("checksums/", "transforms/"))}
         assert found.keys() == wanted.keys(), name
         for key, (shape, kind) in wanted.items():
             assert found[key].dtype.name in TYPES.get(kind, [kind]), key
@@ -120,9 +123,9 @@ def test_the_format_page_lists_each_files_arrays_and_facts(run):
         assert set(meta(path).get("content", ())) <= own
         with h5py.File(path) as file:
             assert set(file.attrs) <= common
-            assert file.attrs["version"] == 1
+            assert file.attrs["version"] == VERSION
             assert all(file[k].fletcher32 or f"checksums/{k}" in file for k in (*found, "meta"))
-    assert f"the format's version, now {VERSION} at most." in PAGES["formats"]
+    assert f"the format's version, now {VERSION}." in PAGES["formats"]
 
 
 def test_digests_and_fingerprints_follow_the_page(run):

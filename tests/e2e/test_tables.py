@@ -53,7 +53,7 @@ def test_clusters_change_without_training_and_are_remembered(run):
     before, first = stamps("run"), hs.load("run").id
     assert "clusters: 2" in run("cluster", "-k", 2).err
     changed = {name for name, stamp in stamps("run").items() if before.get(name) != stamp}
-    assert changed == {"model.h5", "hisosom-run.yaml"}
+    assert changed == {"model.h5", "model.previous.h5", "hisosom-run.yaml"}
     before = stamps("run")
     run(*STAGES, "cluster")
     assert stamps("run") == before
@@ -168,7 +168,7 @@ def test_eval_gives_each_hidden_columns_error_and_coverage(run):
 
 
 def test_eval_samples_very_many_training_rows_and_says_so(run, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.runs.answers.evaluate.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("hisosom_cli.runs.commands.evaluate.SAMPLE_ROWS", 200)
     assert "a fixed sample of 200 of the 720" in run("eval").err
     sampled, whole = run.scores()[0], run.scores("--all-rows")[0]
     assert sampled.pop("sample") == 200 and sampled.keys() == whole.keys()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
-from hisosom_cli.io.artifact import creating, pinned, reading
+from hisosom_cli.io.artifact import VERSION, creating, pinned, reading
 from support.batch import flip
 
 META = {"made": {}}
@@ -64,12 +64,12 @@ def test_a_reader_gets_its_own_version_or_none(tmp_path, plain):
     np.testing.assert_array_equal(first.read("a/x"), x)
 
 
-def test_versions(tmp_path):
-    for version in 1, 2, 3:
-        with creating(tmp_path / f"{version}.h5") as writer:
-            writer.seal("data", META, version)
-    for version in 1, 2:
-        with reading(tmp_path / f"{version}.h5") as reader:
-            assert reader.version == version
-    with pytest.raises(InputError, match="reads up to 2"), reading(tmp_path / "3.h5"):
+def test_a_later_version_is_refused(tmp_path):
+    with creating(tmp_path / "a.h5") as writer:
+        writer.seal("data", META)
+    with reading(tmp_path / "a.h5") as reader:
+        assert reader.version == VERSION
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        file.attrs["version"] += 1
+    with pytest.raises(InputError, match=f"reads up to {VERSION}"), reading(tmp_path / "a.h5"):
         pass

@@ -71,7 +71,6 @@ def test_the_log_and_the_model_say_what_auto_chose(cli):
     run = Run(cli, MIXED["wine"], "train.nodes=4", "refine.nodes=[]")
     assert "auto chose standard: the units differ" in run.log
     assert hs.load(run.folder).data.scale == "standard"
-    assert hs.load(run.folder).data.format_version == 1
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

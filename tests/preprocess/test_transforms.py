@@ -17,9 +17,7 @@ from hisosom_cli.io.artifact import creating, reading
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.transforms import add_transforms, read_transforms
 from hisosom_cli.settings.python import settings_of
-from hisosom_cli.streams.workers import Threads
-from hisosom_cli.training import prepare_training
-from support.preparing import ready
+from support.preparing import prepared, ready
 from support.references import cloud
 from support.runs import Run
 
@@ -61,7 +59,6 @@ def test_log1p_and_arcsinh(data, before, scale):
     plain = {"groups": {"g": {"columns": "4-5"}}} if "groups" in data else {}
     assert_array_equal(found.x, ready(before, scale=scale, **plain).x)
     assert_allclose(found.transforms.invert(found.x), AMOUNTS, 1e-5, 1e-5)
-    assert found.facts.format_version == 2
 
 
 def test_log1p_refuses_what_it_cannot_take():
@@ -136,9 +133,7 @@ def test_a_categorical_column_weighs_as_one_of_numbers(scale):
 def test_an_unseen_category_is_unknown_and_counted():
     facts, transforms, *_ = ready(people(), categorical=["town", "member"])
     towns, members = np.array(["Rye", "Bath", ""], object), np.array(["TRUE", "", "false"], object)
-    x, unseen = asking.in_units(
-        facts, transforms, Block(np.ones((3, 4)), categories=(towns, members))
-    )
+    x, unseen = asking.in_units(facts, Block(np.ones((3, 4)), categories=(towns, members)))
     assert_array_equal(x[:, [1, 3]], [[1, 1], [np.nan, np.nan], [np.nan, 0]])
     assert unseen == {"town": 1}
 
@@ -173,7 +168,7 @@ def test_sparse_rows_are_reduced_without_becoming_dense(topics, monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", None)
     facts, transforms, _, rows = ready(x)
     assert facts.width == 50 and 0.99 * wanted < facts.variance_kept <= wanted + 1e-9
-    asked = asking.in_units(facts, transforms, Block(x))[0]
+    asked = asking.in_units(facts, Block(x))[0]
     assert_allclose(asking.scaled(facts, transforms, asked), rows.x, atol=1e-5)
 
 
@@ -202,8 +197,10 @@ def test_wide_rows_of_few_dimensions_get_sound_axes(rank):
 
 def test_column_weights_are_factors():
     x, schema = cloud(100, 2), Schema(["a", "b"], ["a", "b"], True, column_weights=[1, 0.5])
-    prepared, _ = prepare_training(schema, [Block(x)], settings_of({}), Threads(1))
-    assert prepared.transforms.column_factors.tolist() == [1, 0.5]
+    assert prepared(schema, [Block(x)], settings_of({})).transforms.column_factors.tolist() == [
+        1,
+        0.5,
+    ]
 
 
 def test_every_step_is_stored(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hisosom_cli.io import rows
-from hisosom_cli.runs.stages import root
+from hisosom_cli.runs.store import RunStore
 from support.references import cloud, sheet
 from support.runs import STAGES, Run, stamps
 
@@ -19,20 +19,19 @@ SIZES = ("train.nodes=6", "refine.nodes=[]")
 @pytest.mark.parametrize("whole_lines", [True, False])
 def test_data_that_is_cut_and_restored_while_it_is_read(cli, monkeypatch, whole_lines):
     np.savetxt(data := Path("x.csv"), sheet(200), delimiter=",")
-    text, before, store_data = data.read_text(), data.stat(), root.store_data
+    text, before, open_source = data.read_text(), data.stat(), RunStore.open_source
 
     def restore():
         data.write_text(text)
         os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    def while_cut(run):
-        run.step("data")  # the hashing is over
+    def while_cut(store):  # the hashing is over
         data.write_text("".join(text.splitlines(True)[:100]) + "1,2,3,4,5,6" * (not whole_lines))
-        accept, run.accept = run.accept, lambda: (restore(), accept())
-        store_data(run)
+        save, store.save_data = store.save_data, lambda *parts: (restore(), save(*parts))
+        return open_source(store)
 
     with monkeypatch.context() as patch:
-        patch.setattr(root, "store_data", while_cut)
+        patch.setattr(RunStore, "open_source", while_cut)
         assert "x.csv changed while" in cli("-d", data, "-r", "a", "graph", code=75).err
     assert not Path("a/data.h5").exists()
 

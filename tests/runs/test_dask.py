@@ -128,7 +128,7 @@ def test_an_existing_cluster(cli, call, unbroken, scheduler, tmp_path):
         try:
             cli("-s", f"dask.scheduler={file}", *call)
             assert_same_run(A, unbroken)
-            with cluster.opened(settings, workers.Places(A, A), 1) as theirs:
+            with cluster.open_cluster(settings, A, A, 1) as theirs:
                 assert list(theirs.map(abs, range(-30, 0))) == list(range(30, 0, -1))
                 large = partial(operator.getitem, bytes(range(256)) * 4096)
                 assert list(theirs.map(large, range(200))) == list(range(200))

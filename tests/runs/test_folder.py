@@ -92,8 +92,13 @@ def test_set_overrides_the_remembered_settings_and_a_config_replaces_them(run):
     Path("c.yaml").write_text("data: {path: other.npy}\ntrain: {nodes: 4}\nseed: 1")
     run("-c", "c.yaml", "-d", run.data, "-s", "seed=2", "--overwrite", "graph")
     kept = remembered(run)
-    assert (kept["seed"], kept["train"]["nodes"], kept["refine"]["min_samples"]) == (2, 4, "auto")
+    assert (kept["seed"], kept["train"]) == (2, {"nodes": 4}) and "refine" not in kept
     assert kept["data"]["path"] == [str(Path(run.data).resolve())]
+
+
+def test_a_setting_that_is_taken_out_of_the_config_counts_as_a_change(run):
+    Path("c.yaml").write_text(f"data: {{path: {run.data}, holdout: 0}}\nrefine: {{nodes: [4]}}")
+    assert "train.nodes was 9, now auto" in run("-c", "c.yaml", *STAGES, code=2).err
 
 
 def test_only_an_accepted_training_call_is_remembered(run):

@@ -79,7 +79,7 @@ def disk_full_at(name, room):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(atomic, "partial_name", begin)
-        patch.setattr("hisosom_cli.runs.stages.checkpoints.save_arrays", checkpoint)
+        patch.setattr("hisosom_cli.runs.checkpoints.save_arrays", checkpoint)
         try:
             yield
         finally:

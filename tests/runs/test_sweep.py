@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hisosom_cli.hierarchy import root
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.stages import root
 from hisosom_cli.runs.sweep import sharing
 from support.batch import (
     CONFIG,
@@ -74,8 +74,8 @@ def test_a_grid_can_grow(sweep):
 
 
 def test_a_failed_run_does_not_stop_the_rest(sweep, monkeypatch):
-    def faulty(run):
-        return 1 / 0 if run.settings.seed == 1 else embed(run)
+    def faulty(graph, settings):
+        return 1 / 0 if settings.seed == 1 else embed(graph, settings)
 
     embed, grid = root.embed, "{cases: {huge: {data.image_shape: 9}, fault: {seed: 1}, plain: }}"
     with pytest.MonkeyPatch.context() as patch:

@@ -1,6 +1,7 @@
 """The preparation alone, without a map."""
 
 import pickle
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from hisosom_cli.io.readers import plan_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.io.source import roles_of
 from hisosom_cli.settings.python import settings_of
+from hisosom_cli.streams.rows import OneShard
 from hisosom_cli.streams.workers import Threads
-from hisosom_cli.training import prepare_training
+from hisosom_cli.training import Store, prepare_data
 
 
 class Ready(NamedTuple):
@@ -27,8 +29,14 @@ class Ready(NamedTuple):
 def ready(x, earlier=None, block_cells=1 << 20, jobs=1, seed=0, **data):
     settings = settings_of({"data": {"holdout": 0} | data, "seed": seed})
     plan = plan_training(memory_source(x, "x"), roles_of(settings.data), block_cells)
-    prepared, training = prepare_training(*plan.rows(), settings, Threads(jobs), earlier)
-    return Ready(*prepared, training.rows.whole)
+    return prepared(*plan.rows(), settings, jobs, earlier)
+
+
+def prepared(schema, blocks, settings, jobs=1, earlier=None):
+    store = Store(settings, Threads(jobs), print, lambda: None)
+    store.start = earlier and SimpleNamespace(data=earlier.facts, transforms=earlier.transforms)
+    prepare_data(OneShard(schema, blocks), settings, store)
+    return Ready(store.data, store.transforms, store.reference, store.rows().whole)
 
 
 class Elsewhere:

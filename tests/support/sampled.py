@@ -1,15 +1,18 @@
 """A trained tree with its reference, for tests of the methods that work on scaled rows."""
 
+from functools import partial
+
 import numpy as np
 
 import hisosom_cli as hs
+from hisosom_cli.analysis.asking import scaled
 
 
 def trained(x, **settings):
     """The tree, the reference, and the function that scales rows."""
     settings = {key.replace("__", "."): value for key, value in settings.items()}
     model = hs.fit(x, {"data.scale": "none"} | settings, jobs=1)
-    return model.tree, model.reference, model.scaled
+    return model.tree, model.reference, partial(scaled, model.data, model.transforms)
 
 
 def blanked(x, share, seed=0):

@@ -15,17 +15,17 @@ from hisosom_cli.streams.rows import NumberedRows
 Line = dict[str, Any]
 
 
-class Sums(NamedTuple):
+class LevelSums(NamedTuple):
     signal: Moments
     levels: list[Moments]  # of the distance, its Euclidean square, disorder and the right label
 
-    def merge(self, other: "Sums") -> "Sums":
+    def merge(self, other: "LevelSums") -> "LevelSums":
         merged = [a.merge(b) for a, b in zip(self.levels, other.levels, strict=True)]
-        return Sums(self.signal.merge(other.signal), merged)
+        return LevelSums(self.signal.merge(other.signal), merged)
 
 
 def right_labels(tree: Tree, rows: NumberedRows, node: np.ndarray) -> np.ndarray:
-    """1 where the node has the row's label, 0 where not, and NaN for a row without one."""
+    """Return 1 where the node has the row's label, 0 where not, and NaN for a row without one."""
     if not len(rows.label):
         return np.full(len(node), np.nan)
     return np.where(rows.label >= 0, tree.nodes.label[node] == rows.label, np.nan)
@@ -33,10 +33,10 @@ def right_labels(tree: Tree, rows: NumberedRows, node: np.ndarray) -> np.ndarray
 
 class LevelMeter:
     def __init__(self, searchers: Sequence[Searcher]) -> None:
-        """One exact searcher for each level that is to be measured."""
+        """There is one exact searcher for each level that is to be measured."""
         self.searchers = searchers
 
-    def sums(self, rows: NumberedRows) -> Sums:
+    def sums(self, rows: NumberedRows) -> LevelSums:
         weight, levels, width = rows.weights(), [], rows.x.shape[1]
         # A row with gaps counts as if its unknown cells were as far off as its known ones.
         widened = np.sqrt(width / (width - np.count_nonzero(np.isnan(rows.x), axis=1)))
@@ -52,14 +52,13 @@ class LevelMeter:
                 right_labels(searcher.tree, rows, node),
             )
             levels.append(Moments(np.column_stack(columns), weight, np.zeros(len(columns))))
-        return Sums(Moments(rows.x, weight, np.zeros(width)), levels)
+        return LevelSums(Moments(rows.x, weight, np.zeros(width)), levels)
 
-    def lines(self, name: str, total: Sums) -> list[Line]:
-        """One for each level. `name` says which rows these were."""
+    def lines(self, name: str, total: LevelSums) -> list[Line]:
+        """Return a line for each level. `name` says which rows these were."""
         lines, signal = [], total.signal
-        power = float(
-            signal.squares.sum() / signal.known.mean()
-        )  # Eq. 5, widened as the errors are
+        # Eq. 5, widened as the errors are.
+        power = float(signal.squares.sum() / signal.known.mean())
         for searcher, moments in zip(self.searchers, total.levels, strict=True):
             mqe, squared, broken, accuracy = moments.mean.tolist()
             spread = float(moments.variance[0])

@@ -23,8 +23,8 @@ class Trial(NamedTuple):
     top: int = 10
 
 
-def _total(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """NaN does not count."""
+def weighted_total(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the weighted sums and the weights behind them. NaN does not count."""
     return np.stack([weight @ np.nan_to_num(values), weight @ ~np.isnan(values)])
 
 
@@ -36,7 +36,9 @@ class RetrievalMeter:
         self.searcher, self.tree, self.transforms = searcher, tree, transforms
         self.trial, self.known, self.beam = trial, trial.known, method.beam
         if self.known is not None and self.known.all():
-            raise InputError("known= names every column, so nothing is left to find. Name fewer.")
+            raise InputError(
+                "known= names every column, so nothing is left to find. Name fewer.", "known="
+            )
         self.top = min(trial.top, len(self.searcher.ids))
         if self.beam:
             self.exact = Searcher(tree, transforms, Method(method.level))
@@ -51,12 +53,14 @@ class RetrievalMeter:
             self.labelled = KDTree(self._beside(self.answers[ids], label))
 
     def _beside(self, x: np.ndarray, label: np.ndarray) -> np.ndarray:
-        """The label as one more column, in which different labels are out of tolerance."""
+        """Add the label as one more column, in which different labels are out of tolerance."""
         return np.column_stack([x, label * (2.0 * (self.trial.tolerance or 1.0))])
 
     def totals(self, rows: NumberedRows) -> Totals:
         step = max(1, BLOCK_VALUES // ((self.top + 32) * rows.x.shape[1]))
-        return added(self._totals(rows.part(at, at + step)) for at in range(0, len(rows.x), step))
+        return add_totals(
+            self._totals(rows.part(at, at + step)) for at in range(0, len(rows.x), step)
+        )
 
     def _totals(self, rows: NumberedRows) -> Totals:
         asked = rows.x.astype(np.float64)
@@ -84,12 +88,12 @@ class RetrievalMeter:
             values["accuracy"] = right_labels(self.tree, rows, node[:, 0])
             if self.trial.tolerance is not None:
                 values |= self._marks(rows, truth[:, ~self.known], node)
-        return {name: _total(value, rows.weights()) for name, value in values.items()}
+        return {name: weighted_total(value, rows.weights()) for name, value in values.items()}
 
     def _marks(
         self, rows: NumberedRows, truth: np.ndarray, node: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """(rows, top) for each of the three curves. A row that lacks its own answer is NaN."""
+        """Mark each match for the three curves, as (rows, top). A row without truth gets NaN."""
         tolerance, whole = self.trial.tolerance, ~np.isnan(truth).any(axis=1)
         label = rows.label if len(rows.label) else np.full(len(truth), -1)
         error = np.linalg.norm(self.answers[node] - truth[:, None], axis=2)
@@ -109,7 +113,7 @@ class RetrievalMeter:
         }
 
     def report(self, name: str, totals: Totals) -> dict[str, Any]:
-        """The sections of `eval`'s JSON."""
+        """Return the sections of `eval`'s JSON."""
 
         def mean(key: str) -> Any:
             return (totals[key][0] / totals[key][1]).tolist()
@@ -141,7 +145,7 @@ class RetrievalMeter:
         return out
 
 
-def added(parts: Iterable[Totals]) -> Totals:
+def add_totals(parts: Iterable[Totals]) -> Totals:
     total: Totals = {}
     for part in parts:
         total = {name: total.get(name, 0) + value for name, value in part.items()}

@@ -38,7 +38,7 @@ def most_rows(width: int) -> int:
     return int(max(10 * width, WORK / (STEPS[0] * cost)))
 
 
-def first_clusters(points: linkage.WeightedRows, rows: int) -> np.ndarray:
+def first_clusters(points: linkage.Points, rows: int) -> np.ndarray:
     """(points, mixtures): each point's cluster, at every size that so many `rows` can support."""
     ward = linkage.Ward(linkage.squared_distances(points.x), points.weight)
     merges = linkage.merge_order(ward, len(points.x))

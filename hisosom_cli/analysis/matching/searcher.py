@@ -28,9 +28,11 @@ class Method(NamedTuple):
             ("beam=", self.beam),
         ):
             if count is not None and not (isinstance(count, Integral) and count >= 1):
-                raise InputError(f"{name} is {count!r}. Give a whole number from 1 up.")
+                raise InputError(f"{name} is {count!r}. Give a whole number from 1 up.", name)
         if self.distinct is not None and not self.distinct >= 0:
-            raise InputError(f"distinct= is {self.distinct}. Give a distance of 0 or more.")
+            raise InputError(
+                f"distinct= is {self.distinct}. Give a distance of 0 or more.", "distinct="
+            )
         return self
 
 
@@ -58,7 +60,7 @@ class Searcher:
         return beam_search(self.x, self.tree.maps, rows, k, width, eligible)
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
-        """Among the nodes of the model at this level, by Euclidean distance in the scaled space."""
+        """Search the model at this level, by Euclidean distance in the scaled space."""
         if self.method.beam:
             return self._beam(rows, k, self.method.beam, self._last)
         return self._index.nearest(rows, k)
@@ -70,7 +72,7 @@ class Searcher:
         return self.nearest(rows, k)
 
     def matches(self, rows: np.ndarray, k: int) -> Matches:
-        """As `query` gives them, with distances in the model's metric."""
+        """Find the matches that `query` gives, with distances in the model's metric."""
         if self.method.distinct is None:
             node, distance = self._ranked(rows, k)
         else:
@@ -84,7 +86,7 @@ class Searcher:
         return Matches(node, self.transforms.distances(distance, rows))
 
     def completed(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`x`, whose scaled form is `rows`, with its unknown cells filled within their ranges."""
+        """Fill the unknown cells of `x`, whose scaled form is `rows`, within their ranges."""
         from hisosom_cli.analysis.matching import complete
 
         out, nodes = x.astype(np.float64), self.tree.nodes

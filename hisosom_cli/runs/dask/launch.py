@@ -22,7 +22,6 @@ from distributed.deploy.subprocess import SubprocessWorker
 
 from hisosom_cli.errors import HisosomError, InputError
 from hisosom_cli.runs.dask.remote import LocalWorker, OwnWorker
-from hisosom_cli.runs.workers import Places
 from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
 
 LOOPBACK = "127.0.0.1"
@@ -86,14 +85,14 @@ def _class_name(kind: type) -> str:
 class Launcher:
     """Keeps `wanted` workers or jobs going. There are no nannies: a lost one is started anew."""
 
-    def __init__(self, settings: Dask, places: Places, jobs: int) -> None:
-        self._settings, self.logs = settings, places.logs.absolute()
-        self._queued = settings.scheduler in BATCH_SYSTEMS
+    def __init__(self, settings: Dask, work: Path, logs: Path, jobs: int) -> None:
+        self._settings, self.logs = settings, logs.absolute()
+        self._queued = settings.is_queued
         self._started: list[Any] = []
         auto = 1 if self._queued else jobs
         self.wanted = auto if settings.workers == "auto" else settings.workers
         self.threads = self.wanted * (sample_job(settings).worker_cores if self._queued else 1)
-        self._private = places.work / f"dask-{os.urandom(4).hex()}"
+        self._private = work / f"dask-{os.urandom(4).hex()}"
         self._private.mkdir(0o700, parents=True)
         self._tls = _new_key(self._private)
         security = Security(require_encryption=True, **self._tls)

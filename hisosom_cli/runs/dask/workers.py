@@ -30,8 +30,7 @@ from hisosom_cli.runs.dask.remote import (
 )
 from hisosom_cli.runs.machine.compilation import COMPILING
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.workers import Places
-from hisosom_cli.settings.dask import BATCH_SYSTEMS, Dask
+from hisosom_cli.settings.dask import Dask
 from hisosom_cli.streams.workers import Item, Result
 from hisosom_cli.version import __version__
 
@@ -89,7 +88,7 @@ class DaskWorkers:
     def _no_workers(self) -> TryAgainError:
         remedy = f"Start some for {self._settings.scheduler}"
         if self._launcher:
-            queue = "the queue and " * (self._settings.scheduler in BATCH_SYSTEMS)
+            queue = "the queue and " if self._settings.is_queued else ""
             remedy = f"Look at {queue}the workers' logs in {self._launcher.logs}"
         return TryAgainError(
             f"There was no Dask worker for {self._settings.wait:g} s. {remedy}, or raise "
@@ -216,14 +215,14 @@ def _silence() -> None:
 
 
 @contextmanager
-def opened(settings: Dask, places: Places, jobs: int) -> Iterator[DaskWorkers]:
+def open_cluster(settings: Dask, work: Path, logs: Path, jobs: int) -> Iterator[DaskWorkers]:
     """An existing cluster is left running; one that is started here ends with the block."""
     _silence()
     with ExitStack() as stack:
         launcher = None
-        if settings.scheduler in ("local", *BATCH_SYSTEMS):
+        if settings.scheduler == "local" or settings.is_queued:
             stack.enter_context(dask.config.set(_OWN_CLUSTER))
-            launcher = Launcher(settings, places, jobs)
+            launcher = Launcher(settings, work, logs, jobs)
             stack.enter_context(even_if_stopped(launcher.cancel))
             stack.callback(launcher.close)
             log.info("starting %d Dask workers (%s)", launcher.wanted, settings.scheduler)
@@ -233,4 +232,4 @@ def opened(settings: Dask, places: Places, jobs: int) -> Iterator[DaskWorkers]:
         stack.callback(client.close)
         announce = cache(lambda host: log.info("the workers on %s are %s", host, COMPILING))
         client.subscribe_topic(COMPILATION_TOPIC, lambda event: announce(event[1]))
-        yield DaskWorkers(client, launcher, settings, places.work)
+        yield DaskWorkers(client, launcher, settings, work)

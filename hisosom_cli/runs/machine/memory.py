@@ -11,6 +11,8 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.embed import MAX_AUTO_DIM
 from hisosom_cli.isosom.options import AUTO, MapOptions
 from hisosom_cli.preprocess.facts import DataFacts
+from hisosom_cli.preprocess.fitting.axes import search_bytes
+from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import bytes_a_row
@@ -61,6 +63,22 @@ def check_root(
     needs = [need for name, need in _root_needs(settings, data) if name not in done]
     if needs:
         resources.require_later(*max(needs))
+
+
+def check_preparation(preparation: Preparation, resources: Resources) -> None:
+    """Refuse transforms whose sums do not fit. Each task in flight has a sum of its own."""
+    recipe, width = preparation.recipe, len(preparation.shards.schema.names)
+    resources.require(
+        8.0 * (3 + 3 * resources.jobs) * recipe.most_whitened**2,
+        f"Whitening {recipe.most_whitened:,} columns",
+        "Use scale: standard",
+    )
+    if recipe.axes and recipe.axes < width:
+        resources.require(
+            search_bytes(width, recipe.axes, resources.jobs),
+            f"Finding {recipe.axes:,} principal axes of {width:,} columns",
+            "Lower data.reduce or -j",
+        )
 
 
 def held_bytes(data: DataFacts) -> int:

@@ -1,7 +1,7 @@
 """Each entry's outcome, kept in its folder, and the table that compares them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 
 from hisosom_cli.analysis.evaluation.levels import Line
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.artifact import Meta, digest_of
+from hisosom_cli.io.artifact import Meta
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.io.tables import Columns
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.steps import CONTENT
+from hisosom_cli.runs.staleness import CONTENT, describe_changes
 from hisosom_cli.settings import load
 from hisosom_cli.settings.grid import Entry
+from hisosom_cli.settings.python import dotted
 
 OUTCOME = ".hisosom-outcome.json"
 Outcome = dict[str, Any]
@@ -28,56 +29,42 @@ _FIGURES = (
 )
 
 
-def _digest(entry: Entry) -> str:
-    return digest_of(entry.settings.plain() | {"dask": None})
-
-
 def finished(lines: Sequence[Line], stages: Sequence[Meta]) -> Outcome:
-    """The deepest level's figures. A shared stage counts with the time that its maker took."""
+    """Return the deepest level's figures. A shared stage counts with its maker's time."""
     last = lines[-1]
     outcome = {"status": "done", "levels": last["level"], "nodes": last["nodes"]}
     for line in lines:
         if line["level"] == last["level"]:
             outcome |= {f"{line['rows']}_{key}": line[key] for key in _METRICS if key in line}
-    outcome["content"] = stages[0]["own"][CONTENT]
     return outcome | {"seconds": round(sum(meta["made"]["seconds"] for meta in stages), 3)}
 
 
 def record(folder: Path, entry: Entry, outcome: Outcome) -> None:
     with replacing(folder / entry.name / OUTCOME) as partial:
-        partial.write_text(json.dumps(outcome | {"settings": _digest(entry)}))
+        partial.write_text(json.dumps(outcome | {"given": list(dotted(entry.settings.given()))}))
 
 
-def _released_digest(folder: Path, entry: Entry, outcome: Outcome) -> list[str]:
-    """Release 0.1.0 had fewer keys. The entry's folder shows whether they had these values."""
-    if outcome["status"] == "done" and "content" not in outcome:
-        with suppress(InputError):
-            remembered = load.settings_from(load.from_file(RunFolder(folder / entry.name).settings))
-            if remembered.recorded() == entry.settings.recorded():
-                return [outcome["settings"]]
-    return []
-
-
-def content_of(folder: Path, entry: Entry, outcome: Outcome) -> str | None:
-    """The digest of the data behind a finished entry's figures."""
-    if "content" in outcome:
-        return str(outcome["content"])
-    data = RunFolder(folder / entry.name).meta("data")
-    return data["own"][CONTENT] if data else None
-
-
-def recorded(folder: Path, entry: Entry) -> Outcome:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        outcome = json.loads((folder / entry.name / OUTCOME).read_bytes())
-        if outcome["settings"] in (_digest(entry), *_released_digest(folder, entry, outcome)):
+def recorded(folder: Path, entry: Entry, content: Callable[[], str | None]) -> Outcome:
+    """Read an entry's outcome. `content` gives its data's digest, or None if that is not known."""
+    run = RunFolder(folder / entry.name)
+    with suppress(OSError, ValueError, LookupError, TypeError, InputError):
+        outcome = json.loads((run.path / OUTCOME).read_bytes())
+        if outcome["status"] != "done":
             return outcome
-        if outcome["status"] == "done":
-            return {"status": "stale"}
+        then = load.settings_from(load.from_file(run.settings)).recorded()
+        now, data, model = entry.settings, run.meta("data") or {}, run.meta("model") or {}
+        given = {*outcome.get("given", ()), *dotted(now.given())}
+        same_settings = not describe_changes(then, now.recorded(), given)
+        same_data = model["data_digest"] == data["digest"] and content() in (
+            None,
+            data["own"][CONTENT],
+        )
+        return outcome if same_settings and same_data else {"status": "stale"}
     return {"status": "waiting"}
 
 
 def table(entries: Sequence[Entry], outcomes: Sequence[Outcome]) -> Columns:
-    """One row for each entry."""
+    """Return a table with one row for each entry."""
     columns = {"index": np.arange(len(entries))}
     for axis in entries[0].values:
         columns[axis] = np.array([entry.values[axis] for entry in entries], object)

@@ -6,26 +6,26 @@ artifact. It holds no data, so any run, or the register itself, can be deleted b
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import Meta, Writer, reading
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.runs import steps
-from hisosom_cli.runs.experiment import Experiment
 from hisosom_cli.runs.folder import RunFolder, link_or_copy
 from hisosom_cli.runs.lock import holding
 from hisosom_cli.runs.progress import log
-from hisosom_cli.runs.steps import Step
+from hisosom_cli.runs.staleness import Step, state_of
+from hisosom_cli.runs.store import RunStore
 
 REGISTER = ".hisosom-stages"
 
 
-@dataclass
-class SharingExperiment(Experiment):
-    # The lock on the stage that is being made. It is one at most, so there can be no deadlock.
-    claim: ExitStack = field(default_factory=ExitStack)
+class SharingStore(RunStore):
+    @cached_property
+    def claim(self) -> ExitStack:
+        """The lock on the stage that is being made. There is one at most, and so no deadlock."""
+        return ExitStack()
 
     def _page(self, step: Step) -> Path:
         page = self.folder.path.parent / REGISTER / f"{step.name}-{step.fingerprint}"
@@ -36,8 +36,8 @@ class SharingExperiment(Experiment):
         (self._page(step) / self.folder.path.name).touch()
         self.claim.close()
 
-    def is_done(self, step: Step) -> bool:
-        if super().is_done(step):
+    def is_current(self, step: Step) -> bool:
+        if super().is_current(step):
             self._offer(step)
             return True
 
@@ -46,29 +46,28 @@ class SharingExperiment(Experiment):
 
         self.claim.enter_context(holding(self._page(step) / ".lock", wait))
         for other in sorted(self._page(step).glob("[!.]*")):
-            if self._borrowed(step, RunFolder(self.folder.path.parent / other.name)):
+            if self._borrow(step, RunFolder(self.folder.path.parent / other.name)):
                 log.info("%s.h5 is shared with %s", step.name, other.name)
                 self._offer(step)
                 self.accept()
                 return True
         return False
 
-    def _borrowed(self, step: Step, other: RunFolder) -> bool:
+    def _borrow(self, step: Step, other: RunFolder) -> bool:
         # The other run may have been deleted, damaged or redone, even this moment.
         with suppress(InputError, FileNotFoundError, LookupError):
-            if (found := steps.state_of(step, other, verify=True)).kind != "current":
+            if (found := state_of(step, other, verify=True)).kind != "current":
                 return False
             with replacing(self.folder.artifact(step.name), follow_link=False) as partial:
                 link_or_copy(other.artifact(step.name), partial)
                 with reading(partial) as reader:
-                    meta = reader.meta
-                if meta["digest"] != (found.meta or {})["digest"]:
-                    raise LookupError(step.fingerprint)
-            self.current[step.name] = meta
+                    if reader.meta["digest"] != (found.meta or {})["digest"]:
+                        raise LookupError(step.fingerprint)
+            self.look_up(step, verify=False)
         return step.name in self.current
 
     @contextmanager
-    def making(self, step: Step) -> Iterator[tuple[Writer, Meta]]:
-        with super().making(step) as made:
+    def saving(self, summary: str = "") -> Iterator[tuple[Writer, Meta]]:
+        with super().saving(summary) as made:
             yield made
-        self._offer(step)
+        self._offer(self._making)

@@ -1,0 +1,154 @@
+"""The door of the Python API: `fit` and `load` check their arguments and return a `Model`."""
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hisosom_cli.errors import InputError
+from hisosom_cli.io.artifact import digest_of
+from hisosom_cli.io.inputs import TableInput
+from hisosom_cli.io.model_file import read_model, write_model
+from hisosom_cli.io.readers import Block, open_training
+from hisosom_cli.io.readers.types import memory_source
+from hisosom_cli.model import Model
+from hisosom_cli.runs.folder import RunFolder
+from hisosom_cli.runs.machine.resources import allowed_cores
+from hisosom_cli.streams.rows import OneShard
+from hisosom_cli.streams.workers import Threads, one_blas_thread
+
+__all__ = ["Model", "fit", "load"]
+
+BLOCK_CELLS = 1 << 24  # the blocks of an array are views of it, so large ones cost nothing
+
+
+def _warn(text: str) -> None:
+    """Raise a warning in the name of the first caller outside this package."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals["__name__"].startswith(("hisosom_cli", "contextlib")):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(text, stacklevel=depth)
+
+
+class PythonFrontend:
+    """Rows come in through the readers, as a file's do, and warnings are raised."""
+
+    def as_input(self, rows: Any, jobs: int) -> TableInput:
+        return TableInput(memory_source(rows, "The rows"), None, Threads(jobs), _warn)
+
+    def save(self, model: Model, path: str | os.PathLike[str]) -> None:
+        RunFolder.check_not_an_artifact(Path(path))
+        write_model(Path(path), model)
+
+
+def _count_threads(jobs: int | None) -> int:
+    if jobs is not None and not (isinstance(jobs, int | np.integer) and jobs >= 1):
+        raise InputError(f"jobs is {jobs!r}. Give a number of threads, or None for every core.")
+    return jobs or allowed_cores()
+
+
+def load(path: str | os.PathLike[str], *, jobs: int | None = None) -> Model:
+    """Read a trained model.
+
+    Parameters
+    ----------
+    path : str or path
+        A model file, or a run folder.
+    jobs : int, optional
+        The threads that the model's methods use; by default every core.
+    """
+    model = RunFolder(Path(path)).load_model() if Path(path).is_dir() else read_model(Path(path))
+    return replace(model, jobs=_count_threads(jobs), frontend=PythonFrontend())
+
+
+def fit(
+    x: Any,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    labels: Any = None,
+    weights: Any = None,
+    start: Model | None = None,
+    jobs: int | None = None,
+) -> Model:
+    """Train H-ISOSOM.
+
+    Parameters
+    ----------
+    x : array, sparse matrix or data frame of shape (rows, columns)
+        NaN is an unknown cell. A frame's columns get their roles as a file's do.
+    settings : mapping, optional
+        The keys of a config, dotted or nested. No rows are held out unless it asks for that.
+    labels, weights : array of shape (rows,), optional
+        Each row's label, and its weight of 0 or more. A frame's own columns can serve instead.
+    start : Model, optional
+        A model to go on from, as the setting `train.start` names one.
+    jobs : int, optional
+        The threads for the training and the model's methods; by default every core. It never
+        changes a result.
+    """
+    from hisosom_cli.io.provenance import provenance
+    from hisosom_cli.io.source import roles_of
+    from hisosom_cli.settings.python import settings_of
+    from hisosom_cli.settings.schema import PREVIOUS
+    from hisosom_cli.training import Store, add_clusters, train
+
+    started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), _count_threads(jobs)
+    if chosen.train.start == PREVIOUS:
+        raise InputError("train.start is previous, but there is no run folder. Give start=model.")
+    start = start or (load(chosen.train.start) if chosen.train.start else None)
+    source = replace(memory_source(x, Store.where), transpose=chosen.data.transpose)
+    schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS)
+    if labels is not None or weights is not None:
+        blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
+        schema = replace(schema, weight=schema.weight if weights is None else "weight")
+    store = Store(chosen, Threads(jobs), _warn, lambda: start)
+    with one_blas_thread():
+        train(lambda: OneShard(schema, blocks), chosen, store)
+    model = add_clusters(store.assemble(), chosen.cluster)
+    if labels is None and schema.label and schema.named and hasattr(x, "columns"):
+        labels = x[schema.label]
+    kind = np.asarray(labels).dtype
+    data = replace(model.data, label_type=kind.name if kind.kind in "biuf" else None)
+    made = provenance(time.perf_counter() - started, jobs)
+    origin = replace(model.origin, digest=digest_of(*model.tree.nodes), made=made)
+    return replace(model, data=data, origin=origin, jobs=jobs, frontend=PythonFrontend())
+
+
+def _label_texts(labels: Any) -> np.ndarray | None:
+    from hisosom_cli.io.readers.cells import as_text
+
+    if labels is None:
+        return None
+    if (given := np.asarray(labels)).ndim != 1:
+        raise InputError(f"labels has the shape {given.shape}. Give one label for each row.")
+    return np.array([as_text(value) for value in given.tolist()], object)
+
+
+def _check_weights(weights: Any) -> np.ndarray | None:
+    if weights is None:
+        return None
+    given = np.array(weights, float)
+    if given.ndim != 1 or not (np.isfinite(given) & (given >= 0)).all():
+        raise InputError("weights must hold one finite number of 0 or more for each row.")
+    return given
+
+
+def _add_columns(
+    blocks: Iterable[Block], labels: np.ndarray | None, weights: np.ndarray | None
+) -> Iterator[Block]:
+    given = {"label": labels, "weight": weights}
+    columns: dict[str, Any] = {name: column for name, column in given.items() if column is not None}
+    stop = 0
+    for block in blocks:
+        start, stop = stop, stop + block.x.shape[0]
+        if all(len(column) >= stop for column in columns.values()):
+            yield replace(block, **{name: column[start:stop] for name, column in columns.items()})
+    for name, column in columns.items():
+        if len(column) != stop:
+            raise InputError(f"There are {len(column):,} {name}s for {stop:,} rows. Give one each.")

@@ -1,1 +1,0 @@
-"""The commands that stream a file through a model."""

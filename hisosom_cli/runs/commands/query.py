@@ -1,0 +1,105 @@
+"""`query`: each row's best nodes, its cluster and score, and its unknown cells."""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.analysis.batches import Batch
+from hisosom_cli.analysis.node_table import MatchTable
+from hisosom_cli.io.inputs import FILE, TableInput
+from hisosom_cli.io.outputs import is_hdf5
+from hisosom_cli.io.readers.query import Keep
+from hisosom_cli.model import Model
+from hisosom_cli.preprocess.cells import dense
+from hisosom_cli.runs.answer import Arrays, Job, as_written, model_writer, row_keys, write_results
+
+BLOCK_VALUES = 1 << 21  # of the results for one block of rows
+COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
+LINE_VALUES = 12  # of a match in a table, beside its vector
+
+
+class Question(NamedTuple):
+    k: int
+    known: tuple[str, ...]
+    level: int | None
+    beam: int | None
+    distinct: float | None
+    complete: bool
+    details: bool  # a table always has them, but for the vectors
+    score: bool
+    keep: tuple[str, ...]
+
+
+def _answer(
+    model: Model, asked: Question, hdf5: bool, vectors: bool, id_is_kept: bool, batch: Batch
+) -> tuple[Arrays, Arrays]:
+    found = model.query(batch, asked.k, level=asked.level, beam=asked.beam, distinct=asked.distinct)
+    by_row = found.fields("cluster") | (model.score(batch)._asdict() if asked.score else {})
+    completed = None
+    if asked.complete:
+        completed = model.complete(batch, level=asked.level, beam=asked.beam)
+    keys, kept = {"row": batch.row} if id_is_kept else row_keys(batch), batch.block.kept or {}
+    if hdf5:
+        more = ("level", "path", "z", "example") if asked.details else ()
+        arrays = keys | found.fields("node", "distance", "label", "share", *more) | by_row
+        return arrays | ({} if completed is None else {"completed": completed}), kept
+    # A table has one line for each match, and an empty one for a row that has none.
+    row, rank = np.nonzero((found.node >= 0) | (np.arange(found.node.shape[1]) == 0))
+    lines = _take(keys, row) | _mask_gaps(_matches(model, found, row, rank) | _take(by_row, row))
+    if vectors:
+        x = model.describe(found.node[row, rank]).x
+        if completed is not None:
+            given = dense(batch.x)[row]
+            x = np.where(np.isnan(given), x, given)
+            x[rank == 0] = completed
+        lines["x"] = as_written(model, x, hdf5)
+    return lines, _take(kept, row)
+
+
+def _matches(model: Model, found: MatchTable, row: np.ndarray, rank: np.ndarray) -> Arrays:
+    nodes = model.describe(found.node[row, rank])
+    lines = {"rank": np.where(nodes.node < 0, -1, rank + 1), "node": nodes.node}
+    lines |= {"distance": found.distance[row, rank]}
+    lines |= nodes.fields("label", "share", "level", "example")
+    return lines | {f"path_{at}": ids for at, ids in enumerate(nodes.path.T, 1)} | nodes.fields("z")
+
+
+def _take(columns: Arrays, row: np.ndarray) -> Arrays:
+    return {name: column[row] for name, column in columns.items()}
+
+
+def _mask_gaps(columns: Arrays) -> Arrays:
+    """Among our whole numbers, -1 stands for none."""
+    return {n: np.ma.masked_less(c, 0) if c.dtype.kind == "i" else c for n, c in columns.items()}
+
+
+def choose_kept(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:
+    """Return the input's columns that `keep` names, and whether it asks for the file's name."""
+    own = model.schema.file_names
+    names = [
+        n for item in keep for n in ([item] if item in own else map(str.strip, item.split(",")))
+    ]
+    if "all" in (name.lower() for name in names if name not in own):
+        return "all", False
+    columns = [name for name in names if name != FILE or name in own]
+    return columns or None, len(columns) < len(names)
+
+
+def query(model: Model, rows: TableInput, asked: Question, output: Path | None) -> None:
+    model.tree.checked_level(asked.level)
+    asked, hdf5 = asked._replace(k=min(asked.k, len(model.tree.nodes.x))), is_hdf5(output)
+    keep, with_file = choose_kept(model, asked.keep)
+    # Beside the user's own columns or a score, and by the thousand, vectors are only in the way.
+    plain = not (asked.keep or asked.score or model.schema.sparse)
+    vectors, width = plain or asked.details or asked.complete, len(model.columns)
+    each = asked.k * (3 if hdf5 and not asked.details else width * vectors + LINE_VALUES)
+    each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
+    source = rows.open(model, model.known_mask(asked.known), keep, BLOCK_VALUES // each)
+    if with_file or (keep and source.n_shards > 1):
+        source = source.with_file_names()
+    id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept and not hdf5
+    answer = partial(_answer, model, asked, hdf5, vectors, id_is_kept)
+    job = Job("query", source, answer, partial(model_writer, model, vectors=hdf5 or vectors))
+    rows.conclude(write_results(job, rows.workers, output))

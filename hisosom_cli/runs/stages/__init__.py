@@ -1,1 +1,0 @@
-"""The training commands. Each checks what is current, calls one stage, and writes its result."""
