@@ -83,10 +83,19 @@ def _pixel_boxes(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 
 @leaf
-def _segment(ends: np.ndarray) -> tuple[float, float, float, float, float, float]:
-    """A segment as its start `a` and its extent `e`."""
+def _products(ends: np.ndarray) -> tuple[float, float, float, tuple[float, ...]]:
+    """Describe a segment by its start `a` and its extent `e`: a.a, a.e, e.e and the vectors."""
     ax, ay, az = ends[0, 0], ends[0, 1], ends[0, 2]
-    return ax, ay, az, ends[1, 0] - ax, ends[1, 1] - ay, ends[1, 2] - az
+    ex, ey, ez = ends[1, 0] - ax, ends[1, 1] - ay, ends[1, 2] - az
+    aa, ae = ax * ax + ay * ay + az * az, ax * ex + ay * ey + az * ez
+    return aa, ae, ex * ex + ey * ey + ez * ez, (ax, ay, az, ex, ey, ez)
+
+
+@leaf
+def _along_ray(vectors: tuple[float, ...], x: float, y: float, z: float) -> tuple[float, float]:
+    """Return a.d and e.d, where the unit ray `d` is (x, y, 1) times `z`."""
+    ax, ay, az, ex, ey, ez = vectors
+    return (ax * x + (ay * y + az)) * z, (ex * x + (ey * y + ez)) * z
 
 
 @kernel
@@ -101,16 +110,12 @@ def _cover(
     """Set each pixel from the gap between its ray `d` and the nearest segment `a + t e`."""
     for n in range(len(out)):
         for c in range(len(radii)):
-            ax, ay, az, ex, ey, ez = _segment(ends[n, c])
-            aa = ax * ax + ay * ay + az * az
-            ae = ax * ex + ay * ey + az * ez
-            ee = ex * ex + ey * ey + ez * ez
+            aa, ae, ee, vectors = _products(ends[n, c])
             radius, left, right = radii[c], boxes[n, c, 0], boxes[n, c, 2]
             for row in range(boxes[n, c, 1], boxes[n, c, 3]):
-                a_row, e_row = ay * offsets[row] + az, ey * offsets[row] + ez
+                down = offsets[row]
                 for col in range(left, right):
-                    ad = (ax * offsets[col] + a_row) * ray_z[row, col]
-                    ed = (ex * offsets[col] + e_row) * ray_z[row, col]
+                    ad, ed = _along_ray(vectors, offsets[col], down, ray_z[row, col])
                     t = min(max((ad * ed - ae) / max(ee - ed * ed, _TINY), 0.0), 1.0)
                     along = ad + t * ed
                     gap = math.sqrt(max(aa + t * (2 * ae + t * ee) - along * along, 0.0))
@@ -133,17 +138,13 @@ def _shade(
         depth.fill(np.inf)
         out[n].fill(AMBIENT)
         for c in range(len(radii)):
-            ax, ay, az, ex, ey, ez = _segment(ends[n, c])
-            aa = ax * ax + ay * ay + az * az
-            ae = ax * ex + ay * ey + az * ez
-            ee = ex * ex + ey * ey + ez * ez
+            aa, ae, ee, vectors = _products(ends[n, c])
             rr, left, right = radii[c] * radii[c], boxes[n, c, 0], boxes[n, c, 2]
             diffuse = (1 - AMBIENT) * FULL_LIGHT_DISTANCE**2 / radii[c]
             for row in range(boxes[n, c, 1], boxes[n, c, 3]):
-                a_row, e_row = ay * offsets[row] + az, ey * offsets[row] + ez
+                down = offsets[row]
                 for col in range(left, right):
-                    ad = (ax * offsets[col] + a_row) * ray_z[row, col]
-                    ed = (ex * offsets[col] + e_row) * ray_z[row, col]
+                    ad, ed = _along_ray(vectors, offsets[col], down, ray_z[row, col])
                     # A capsule is a sphere swept along its segment. Find the sphere that the ray
                     # would meet first on an endless line, then keep it within the segment.
                     inverse = 1 / max(ee - ed * ed, _TINY)

@@ -6,12 +6,12 @@ import numpy as np
 
 from hisosom_cli.hierarchy.passes.tally import inherit
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.isosom.adjacency import axial
+from hisosom_cli.isosom.adjacency import cell_keys, find_cells
 from hisosom_cli.isosom.lli import interpolate
 
 TEAR = 4.0  # corners this many times farther apart than their nearest neighbours span a gap
 NODE_NEIGHBOURS = 6  # nodes are sparse, so LLI over more would reach across folds
-CORNERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)])
+CORNERS = (0, 0), (1, 0), (0, 1), (1, 1)  # of a lattice cell, as axial steps
 
 
 def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
@@ -23,14 +23,8 @@ def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
 
 def _corner_nodes(level: Nodes, hexagonal: bool) -> np.ndarray:
     """(cells, 4): the nodes at the corners of each lattice cell that has any; -1 for a hole."""
-    a, b = axial(level.z, hexagonal).T
-    a, b = a - a.min() + 1, b - b.min() + 1
-    width, height = a.max() + 2, b.max() + 2
-    key, step = ((level.parent + 1) * height + b) * width + a, CORNERS @ (1, width)
-    order = np.argsort(key)
-    wanted = np.unique(key[:, None] - step)[:, None] + step
-    at = order[np.minimum(np.searchsorted(key, wanted, sorter=order), len(key) - 1)]
-    return np.where(key[at] == wanted, at, -1)
+    key, step = cell_keys(level.z, hexagonal, CORNERS, level.parent)
+    return find_cells(key, np.unique(key[:, None] - step)[:, None] + step)
 
 
 def _without_tears(corners: np.ndarray, y: np.ndarray) -> np.ndarray:

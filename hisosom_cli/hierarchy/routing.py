@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.nearest import bmus, prepare_some
 

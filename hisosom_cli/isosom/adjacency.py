@@ -34,6 +34,26 @@ def axial(z: np.ndarray, hexagonal: bool) -> np.ndarray:
     return np.column_stack([column - hexagonal * (row // 2), row])
 
 
+def cell_keys(
+    z: np.ndarray, hexagonal: bool, steps: Sequence[tuple[int, int]], owner: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the cells, and return each node's number and what each axial step adds to one.
+
+    The numbers rise with the `owner`, then the row, then the column.
+    """
+    whole = axial(z, hexagonal)
+    width, height = (np.ptp(whole[:, axis]) + 1 + np.abs(steps).max() for axis in (0, 1))
+    maps = 0 if owner is None else owner.astype(np.int64)
+    return whole[:, 0] + width * (whole[:, 1] + height * maps), np.array(steps) @ (1, width)
+
+
+def find_cells(key: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the index in `key` of each of the `wanted` (n, steps) cell numbers, or -1."""
+    order = np.argsort(key, kind="stable").astype(np.int32)
+    at = order[np.minimum(np.searchsorted(key[order], wanted.T).T, len(key) - 1)]
+    return np.ascontiguousarray(np.where(key[at] == wanted, at, -1))
+
+
 def cells_at(
     z: np.ndarray,
     hexagonal: bool,
@@ -44,18 +64,8 @@ def cells_at(
 
     `owner` tells several maps apart, such as by their parents' ids.
     """
-    whole = axial(z, hexagonal)
-    width, height = (np.ptp(whole[:, axis]) + 1 + np.abs(steps).max() for axis in (0, 1))
-    key = whole[:, 0] + width * whole[:, 1]
-    if owner is not None:
-        key += width * height * owner.astype(np.int64)
-    order = np.argsort(key, kind="stable")
-    key, found = key[order], np.empty((len(z), len(steps)), np.int32)
-    for side, (along, across) in enumerate(steps):
-        wanted = key + along + width * across
-        at = np.minimum(np.searchsorted(key, wanted), len(key) - 1)
-        found[order, side] = np.where(key[at] == wanted, order[at], -1)
-    return found
+    key, offsets = cell_keys(z, hexagonal, steps, owner)
+    return find_cells(key, key[:, None] + offsets)
 
 
 def neighbours(z: np.ndarray, hexagonal: bool, owner: np.ndarray | None = None) -> np.ndarray:

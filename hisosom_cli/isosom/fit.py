@@ -39,10 +39,10 @@ from hisosom_cli.isosom.som import (
     move_to_means,
     online_som,
     points,
-    take_weights,
 )
+from hisosom_cli.neighbors.arrays import take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import prepare, take, winners
+from hisosom_cli.neighbors.nearest import prepare, winners
 from hisosom_cli.neighbors.random import pick
 
 # A patch that will be polished needs its graph only for the order, so a small one does.

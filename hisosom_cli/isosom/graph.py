@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.arrays import first_numbers, group, take
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
-from hisosom_cli.neighbors.nearest import k_nearest, prepare, take, with_balls
+from hisosom_cli.neighbors.nearest import k_nearest, prepare, with_balls
 from hisosom_cli.neighbors.random import mix
 from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
 from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
@@ -115,22 +116,22 @@ def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> 
 
 
 @leaf
-def _find(group: np.ndarray, i: int) -> int:
-    while group[i] != i:
-        group[i] = group[group[i]]
-        i = group[i]
+def _find(leader: np.ndarray, i: int) -> int:
+    while leader[i] != i:
+        leader[i] = leader[leader[i]]
+        i = leader[i]
     return i
 
 
 @leaf
-def _join(group: np.ndarray, a: int, b: int) -> bool:
-    a, b = _find(group, np.int64(a)), _find(group, np.int64(b))
-    group[max(a, b)] = min(a, b)
+def _join(leader: np.ndarray, a: int, b: int) -> bool:
+    a, b = _find(leader, np.int64(a)), _find(leader, np.int64(b))
+    leader[max(a, b)] = min(a, b)
     return a != b
 
 
 @inner
-def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray:
+def _shortest_exits(rows: Tiles, x: np.ndarray, leader: np.ndarray) -> np.ndarray:
     """Row g: (squared length, from, to) of the shortest edge that leaves component g.
 
     The largest component gets none. It holds most points, and the others' edges will reach it.
@@ -140,7 +141,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
     exits, out = np.empty((n, 3)), np.empty((STEP, LANES), x.dtype)
     size, largest = np.zeros(n, np.int64), 0
     for i in range(n):
-        g = _find(group, i)
+        g = _find(leader, i)
         component[i], exits[i, 0], size[g] = g, np.inf, size[g] + 1
         largest = g if size[g] > size[largest] else largest
     zero, far = splat(x, 0), splat(x, np.inf)
@@ -170,19 +171,13 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
 
 @inner
 def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> NeighbourGraph:
-    offsets = np.zeros(n + 2, np.int64)
-    for e in range(len(squared)):
-        offsets[ends[e, 0] + 2] += 1
-        offsets[ends[e, 1] + 2] += 1
-    for i in range(n):
-        offsets[i + 2] += offsets[i + 1]
-    target, length = np.empty(2 * len(squared), np.int32), np.empty(2 * len(squared), squared.dtype)
-    for e in range(len(squared)):
-        for side in range(2):
-            at = offsets[ends[e, side] + 1]
-            target[at], length[at] = ends[e, 1 - side], np.sqrt(squared[e])
-            offsets[ends[e, side] + 1] += 1
-    return NeighbourGraph(offsets[: n + 1], target, length, bridges)
+    """Build the graph from a list of edges: their two `ends`, and their `squared` lengths."""
+    points = ends.reshape(ends.size)
+    order, offsets = group(points[: 2 * len(squared)], n)
+    target, length = np.empty(len(order), np.int32), np.empty(len(order), squared.dtype)
+    for at, end in enumerate(order):
+        target[at], length[at] = points[np.uint64(end ^ 1)], np.sqrt(squared[np.uint64(end // 2)])
+    return NeighbourGraph(offsets, target, length, bridges)
 
 
 @kernel
@@ -194,10 +189,8 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
     n, rows = len(x), with_balls(prepare(x))
     near, error = k_nearest(rows, x, n_neighbors + 1)
     k = near.shape[1]
-    ends, squared = np.empty((n * (k + 1), 2), np.int32), np.empty(n * (k + 1), x.dtype)
-    group, count, components = np.empty(n, np.int64), 0, n
-    for i in range(n):
-        group[i] = i
+    ends, squared = np.empty((n * (k + 1), 2), np.int64), np.empty(n * (k + 1), x.dtype)
+    leader, count, components = first_numbers(n), 0, n
     for i in range(n):
         for rank in range(k):
             j, e = near[i, rank], error[i, rank]
@@ -207,12 +200,12 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
             count += (j > i) | ((j < i) & (not mutual))
     for e in range(count):
         if components > 1:
-            components -= _join(group, ends[e, 0], ends[e, 1])
+            components -= _join(leader, ends[e, 0], ends[e, 1])
     bridges = components - 1
     while components > 1:
-        exits = _shortest_exits(tile(x), x, group)
+        exits = _shortest_exits(tile(x), x, leader)
         for g in range(n):
-            if exits[g, 0] < np.inf and _join(group, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
+            if exits[g, 0] < np.inf and _join(leader, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
                 ends[count, 0], ends[count, 1] = exits[g, 1], exits[g, 2]
                 squared[count] = exits[g, 0]
                 count, components = count + 1, components - 1

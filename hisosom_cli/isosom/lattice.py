@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import first_numbers
+from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.simd import LANES, load, load_one, multiply_add, splat, store
 

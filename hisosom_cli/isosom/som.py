@@ -5,23 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import GAUSSIAN_REACH, Lattice, blur, positions
-from hisosom_cli.neighbors.grouping import first_numbers
+from hisosom_cli.neighbors.arrays import first_numbers, take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import (
     Prepared,
     prepare,
     span,
-    take,
     winners,
     with_balls,
 )
 from hisosom_cli.neighbors.random import uniform
 from hisosom_cli.neighbors.simd import (
     LANES,
+    convert,
     load,
     load_first,
-    load_wide,
     multiply_add,
     nan_to_zero,
     splat,
@@ -60,15 +59,6 @@ class Schedule(NamedTuple):
 @kernel
 def points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
     return WeightedRows(x, weight, prepare(x))
-
-
-@inner
-def take_weights(weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`weight[rows]`, which numba is slow to compile."""
-    taken = np.empty(len(rows))
-    for i in range(len(rows)):
-        taken[i] = weight[np.uint64(rows[i])]
-    return taken
 
 
 @kernel
@@ -128,7 +118,7 @@ def _add_rows(data: WeightedRows, bmu: np.ndarray, cell: np.ndarray, sums: np.nd
                     sums[at, d + c] += w
             continue
         for c in range(0, d - LANES + 1, LANES):
-            cells = load_wide(x, i * d + c)
+            cells = convert(sums, load(x, i * d + c))
             store(
                 sums,
                 at * width + c,

@@ -2,7 +2,7 @@
 
 `prepare` the rows once, then search them against nodes that move. Distances are squared, in the
 rows' precision and over their known cells (Eq. 1); ties go to the lower index. Wide rows go through
-the 8-bit `screen`, and `narrow` ones are measured in floats. Only the numbers of columns and of
+the 8-bit `screen`, and narrow ones are measured in floats. Only the numbers of columns and of
 nodes choose between the two, so an answer never depends on the other rows.
 """
 
@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import first_numbers
+from hisosom_cli.neighbors import tile_search
+from hisosom_cli.neighbors.arrays import first_numbers, take
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.matches import Matches
-from hisosom_cli.neighbors.narrow import tile_search
 from hisosom_cli.neighbors.screen.quantise import (
     ROW_LEVELS,
     RowCodes,
@@ -22,14 +22,13 @@ from hisosom_cli.neighbors.screen.quantise import (
     robust_centre,
 )
 from hisosom_cli.neighbors.screen.scan import Pair, scan
-from hisosom_cli.neighbors.simd import LANES, prefetch
+from hisosom_cli.neighbors.simd import LANES
 from hisosom_cli.neighbors.tiles import Tiles, measure_balls, tile
 
 # The screen does the arithmetic five times as fast, but spends about 35 ns on each row. So it is
 # for rows of this many columns, and for those of at least 16 when the nodes have this many cells.
 WIDE = 64
 MANY_CELLS = 12_000
-PREFETCH_ROWS = 8
 
 
 class Screened(NamedTuple):
@@ -46,20 +45,6 @@ class Prepared(NamedTuple):
     holes: bool  # some cell is unknown
     tiles: Tiles
     screened: Screened
-
-
-@inner
-def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`x[rows]`, which numba is slow to compile."""
-    n, d = len(rows), x.shape[1]
-    out = np.empty((n, d), x.dtype)
-    for i in range(n):
-        row, ahead = np.uint64(rows[i]), rows[min(i + PREFETCH_ROWS, n - 1)] * d
-        for c in range(0, min(d, WIDE), LANES):
-            prefetch(x, ahead + c)
-        for c in range(d):
-            out[i, c] = x[row, c]
-    return out
 
 
 @inner

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
 from hisosom_cli.neighbors.matches import Matches
-from hisosom_cli.neighbors.narrow import MOST_BOXED_COLUMNS
 
 __all__ = ["Matches", "NodeIndex"]
 
@@ -36,7 +36,7 @@ class NodeIndex:
         self.x = np.require(x, requirements=("C", "W"))
         self.ids = np.arange(len(x)) if ids is None else np.require(ids, np.int64, ("C", "W"))
         self._lock, self._rows_seen = threading.Lock(), 0
-        self._search: Callable[[np.ndarray, Matches], None] | None = None
+        self._search: Callable[[np.ndarray, Matches], object] | None = None
         self._sorted = False
         some = self.x[self.ids[:: -(-len(self.ids) // SPREAD_SAMPLE)]].astype(np.float64)
         spreads = np.sort(np.abs(some - some[len(some) // 2]).max(axis=1))
@@ -50,24 +50,19 @@ class NodeIndex:
         count = len(self.ids)
         return count >= FEWEST_IN_CELLS and self._rows_seen >= ROWS_PER_CELL * cell_count(count)
 
-    def _build(self) -> Callable[[np.ndarray, Matches], None]:
+    def _build(self) -> Callable[[np.ndarray, Matches], object]:
         """Each route imports its own kernels, so that a query does not wait for the other's."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
-            from hisosom_cli.neighbors.narrow import box_search, boxes
+            from hisosom_cli.neighbors.boxes import build_boxes, search_boxes
 
-            return partial(
-                box_search.search_boxes, boxes.build(self.x, self.ids, split=self._sorted)
-            )
+            return partial(search_boxes, build_boxes(self.x, self.ids, split=self._sorted))
         from hisosom_cli.neighbors.screen.cells import make_cells
         from hisosom_cli.neighbors.screen.index import ScreenIndex
 
-        def nearest(points: np.ndarray, rows: np.ndarray) -> Matches:
-            return NodeIndex(points).nearest(rows, 1)
-
-        cells = make_cells(self.x, self.ids, nearest) if self._sorted else None
+        cells = make_cells(self.x, self.ids, NodeIndex) if self._sorted else None
         return ScreenIndex(self.x, self.ids, cells).search
 
-    def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], None]:
+    def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], object]:
         with self._lock:
             self._rows_seen += rows
             if self._search is None or self._sorted != self._worth_sorting():

@@ -6,8 +6,9 @@ bits on every CPU, except `multiply_add`, which rounds once where the CPU has an
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import extending, types
@@ -15,10 +16,8 @@ from numba.extending import models, overload, register_model
 
 from hisosom_cli.neighbors.numba_internals import declare_function
 
-LANES = 16
-ALL = (1 << LANES) - 1  # as bits
-intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic  # callers omit the `_`
-Typed = tuple[Any, Callable[..., Any]] | None
+LANES = 16  # float32 values fill one AVX-512 register, and one cache line
+WORD = ir.IntType(32)
 
 
 class Lanes(types.Type):
@@ -28,7 +27,7 @@ class Lanes(types.Type):
 
 
 @register_model(Lanes)
-class _Model(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, LANES))
@@ -40,319 +39,269 @@ def call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
     return builder.call(declare_function(builder.module, kind, name), args, **flags)
 
 
-def address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
-    """Emit a pointer to an element of an array whose numba type is `kind`."""
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
-
-
-def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.args[0]
-    offset = context.cast(builder, args[1], signature.args[1], types.intp)
-    vector = context.get_value_type(Lanes(kind.dtype))
-    return builder.bitcast(address(context, builder, kind, args[0], offset), vector.as_pointer())
-
-
 def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
     """Emit a vector of `count` copies of an LLVM value."""
-    empty = ir.Constant(ir.VectorType(value.type, count), None)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    zeros = ir.Constant(ir.VectorType(ir.IntType(32), count), None)
-    return builder.shuffle_vector(first, empty, zeros)
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, WORD(0))
+    return builder.shuffle_vector(first, first, indices([0] * count))
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args), align=4)
-
-    return (Lanes(array.dtype)(array, offset), emit) if array.layout == "C" else None
+def indices(numbers: Iterable[int]) -> Any:
+    """Return a constant vector of lane numbers, as a shuffle takes them."""
+    return ir.Constant(ir.VectorType(WORD, len(numbers := list(numbers))), numbers)
 
 
-@intrinsic
-def load_strided(_: Any, array: Any, offset: Any, stride: Any) -> Typed:
-    """The elements at `offset`, `offset + stride`, ..."""
+class CallSite(NamedTuple):
+    """The place in a kernel where an operation is being compiled."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = context.get_value_type(array.dtype)
-        start = builder.bitcast(_pointer(context, builder, signature, args), element.as_pointer())
-        lanes = ir.Constant(ir.VectorType(element, LANES), None)
-        for lane in range(LANES):
-            value = builder.load(builder.gep(start, [builder.mul(args[2], args[2].type(lane))]))
-            lanes = builder.insert_element(lanes, value, ir.IntType(32)(lane))
-        return lanes
+    context: Any
+    builder: Any
+    signature: Any  # the numba types of the arguments and of the result
 
-    return (Lanes(array.dtype)(array, offset, types.int64), emit) if array.layout == "C" else None
+    @property
+    def result(self) -> Any:
+        """The LLVM type of the operation's result."""
+        return self.context.get_value_type(self.signature.return_type)
 
+    def address(self, array: Any, offset: Any, to: Any = None, argument: int = 0) -> Any:
+        """Emit a pointer to an element of the array that is the operation's `argument`.
 
-@intrinsic
-def load_wide(_: Any, array: Any, offset: Any) -> Typed:
-    """As `load`, but in float64 whatever the array holds."""
-    wide = Lanes(types.float64)
+        With `to`, it points to a value of that LLVM type which starts there.
+        """
+        data = self.context.make_array(self.signature.args[argument])(*self[:2], array).data
+        pointer = self.builder.gep(data, [offset])
+        return pointer if to is None else self.builder.bitcast(pointer, to.as_pointer())
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(_pointer(context, builder, signature, args), align=4)
-        return builder.fpext(value, context.get_value_type(wide))
+    def store(self, array: Any, offset: Any, value: Any, align: int = 4) -> None:
+        """Emit a store of a vector into the array that is the operation's first argument."""
+        self.builder.store(value, self.address(array, offset, value.type), align=align)
 
-    return (wide(array, offset), emit) if array.layout == "C" else None
+    def math(self, name: str, *vectors: Any, **flags: Any) -> Any:
+        """Emit a call of the function of float vectors that LLVM has under this name."""
+        full = f"llvm.{name}.v{LANES}f{self.signature.args[0].dtype.bitwidth}"
+        return call(self.builder, full, self.result, *vectors, **flags)
 
-
-@intrinsic
-def load_first(_: Any, array: Any, offset: Any, count: Any) -> Typed:
-    """As `load`, but only `count` elements are read, and the other lanes are 0."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, i32 = _pointer(context, builder, signature, args), ir.IntType(32)
-        lanes = ir.Constant(ir.VectorType(i32, LANES), list(range(LANES)))
-        mask = builder.icmp_signed("<", lanes, broadcast(builder, builder.trunc(args[2], i32)))
-        zeros = ir.Constant(context.get_value_type(signature.return_type), None)
-        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
-        return call(builder, name, zeros.type, pointer, i32(4), mask, zeros)
-
-    return (Lanes(array.dtype)(array, offset, types.int64), emit) if array.layout == "C" else None
+    def as_bits(self, mask: Any) -> Any:
+        """Emit an integer that has one bit for each lane of a comparison's result."""
+        return self.builder.zext(self.builder.bitcast(mask, ir.IntType(LANES)), self.result)
 
 
-@intrinsic
-def convert(_: Any, like: Any, a: Any) -> Typed:
-    """`a` in the precision of the array `like`."""
+def operation(typing: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a function that emits LLVM code into one that kernels can call.
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cast = builder.fpext if like.dtype.bitwidth > a.dtype.bitwidth else builder.fptrunc
-        return cast(args[1], context.get_value_type(signature.return_type))
+    `typing` maps the arguments' numba types to a signature, or to None if they do not fit. The
+    decorated function gets a `CallSite`, and then the arguments as LLVM values.
+    """
 
-    return Lanes(like.dtype)(like, a), emit
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return emit(CallSite(context, builder, signature), *args)
 
+        @wraps(emit)  # numba reads the names of the parameters
+        def typed(_: Any, *kinds: Any) -> Any:
+            return (signature, generate) if (signature := typing(*kinds)) else None
 
-@intrinsic
-def store_low_bytes(_: Any, array: Any, offset: Any, value: Any) -> Typed:
-    """Store the lowest byte of each float32's bit pattern in an array of bytes."""
+        return extending.intrinsic(typed)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[2], ir.VectorType(ir.IntType(32), LANES))
-        low = builder.trunc(bits, ir.VectorType(ir.IntType(8), LANES))
-        start = address(context, builder, signature.args[0], args[0], args[1])
-        builder.store(low, builder.bitcast(start, low.type.as_pointer()), align=1)
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64, value), emit
+    return define
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Typed:
+def _reads(array: Any, *numbers: Any) -> Any:
+    """Type an operation that takes a C-ordered array and whole numbers, and gives its lanes."""
+    return Lanes(array.dtype)(array, *[types.int64] * len(numbers)) if array.layout == "C" else None
+
+
+def _writes(array: Any, offset: Any, value: Any) -> Any:
+    """Type an operation that stores lanes, or a tuple of them, in an array of their precision."""
+    fits = array.layout == "C" and Lanes(array.dtype) in (value, value.dtype)
+    return types.none(array, types.int64, value) if fits else None
+
+
+def _like_last(*kinds: Any) -> Any:
+    """Type an operation whose result has the type of its last argument."""
+    return kinds[-1](*kinds)
+
+
+@operation(_reads)
+def load(site: CallSite, array: Any, offset: Any) -> Any:
+    """Load the 16 elements that start at `offset`."""
+    return site.builder.load(site.address(array, offset, site.result), align=4)
+
+
+@operation(_reads)
+def load_one(site: CallSite, array: Any, offset: Any) -> Any:
+    """Load the element at `offset` into every lane."""
+    return broadcast(site.builder, site.builder.load(site.address(array, offset)))
+
+
+@operation(_reads)
+def load_strided(site: CallSite, array: Any, offset: Any, stride: Any) -> Any:
+    """Load the elements at `offset`, `offset + stride` and so on."""
+    builder, start, lanes = site.builder, site.address(array, offset), site.result(None)
+    for lane in range(LANES):
+        value = builder.load(builder.gep(start, [builder.mul(stride, stride.type(lane))]))
+        lanes = builder.insert_element(lanes, value, WORD(lane))
+    return lanes
+
+
+@operation(_reads)
+def load_first(site: CallSite, array: Any, offset: Any, count: Any) -> Any:
+    """Load at most `count` elements from `offset` on, and set the other lanes to 0."""
+    builder, pointer = site.builder, site.address(array, offset, site.result)
+    limit = broadcast(builder, builder.trunc(count, WORD))
+    mask = builder.icmp_signed("<", indices(range(LANES)), limit)
+    name = f"llvm.masked.load.v{LANES}f{site.signature.args[0].dtype.bitwidth}.p0"
+    return call(builder, name, site.result, pointer, WORD(4), mask, site.result(None))
+
+
+@operation(lambda array, offset: types.none(array, types.int64))
+def prefetch(site: CallSite, array: Any, offset: Any) -> None:
     """Ask for the cache line of an element, which need not exist."""
+    start = site.address(array, offset, ir.IntType(8))
+    call(site.builder, "llvm.prefetch.p0", ir.VoidType(), start, WORD(0), WORD(3), WORD(1))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start, i32 = address(context, builder, signature.args[0], *args), ir.IntType(32)
-        start = builder.bitcast(start, ir.IntType(8).as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), start, i32(0), i32(3), i32(1))
-        return context.get_dummy_value()
 
-    return types.none(array, types.int64), emit
+@operation(_writes)
+def store(site: CallSite, array: Any, offset: Any, lanes: Any) -> None:
+    """Store 16 elements from `offset` on."""
+    site.store(array, offset, lanes)
 
 
-@intrinsic
-def store(_: Any, array: Any, offset: Any, value: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _pointer(context, builder, signature, args), align=4)
-        return context.get_dummy_value()
+@operation(lambda array, offset, lanes: types.none(array, types.int64, lanes))
+def store_low_bytes(site: CallSite, array: Any, offset: Any, lanes: Any) -> None:
+    """Store the lowest byte of each float32's bit pattern in an array of bytes."""
+    bits = site.builder.bitcast(lanes, ir.VectorType(WORD, LANES))
+    site.store(array, offset, site.builder.trunc(bits, ir.VectorType(ir.IntType(8), LANES)), 1)
 
-    fits = array.layout == "C" and value == Lanes(array.dtype)
-    return (types.none(array, offset, value), emit) if fits else None
 
+def _add_halves(builder: Any, run: int, a: Any, b: Any = None) -> Any:
+    """Emit the sum of the two halves of each `run` of lanes, first those of a and then of b."""
+    count = a.type.count if b is None else 2 * a.type.count
+    low = [lane for lane in range(count) if lane % run < run // 2]
+    halves = indices(low), indices(lane + run // 2 for lane in low)
+    return builder.fadd(*(builder.shuffle_vector(a, b or a, half) for half in halves))
 
-@intrinsic
-def load_one(_: Any, array: Any, offset: Any) -> Typed:
-    """The element at `offset`, in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        element = context.get_value_type(array.dtype).as_pointer()
-        pointer = builder.bitcast(_pointer(context, builder, signature, args), element)
-        return broadcast(builder, builder.load(pointer))
+@operation(lambda a: a.dtype(a))
+def lane_sum(site: CallSite, a: Any) -> Any:
+    """Sum the lanes by adding halves, which is the same order on every CPU."""
+    while a.type.count > 1:
+        a = _add_halves(site.builder, a.type.count, a)
+    return site.builder.extract_element(a, WORD(0))
 
-    return (Lanes(array.dtype)(array, offset), emit) if array.layout == "C" else None
 
+@operation(_writes)
+def store_four_sums(site: CallSite, array: Any, offset: Any, vectors: Any) -> None:
+    """Store the `lane_sum` of each of four vectors side by side. They share the shuffles."""
+    a, b, c, d = (site.builder.extract_value(vectors, place) for place in range(4))
+    add = partial(_add_halves, site.builder)
+    site.store(array, offset, add(2, add(4, add(8, add(16, a, b), add(16, c, d)))))
 
-@intrinsic
-def splat(_: Any, like: Any, value: Any) -> Typed:
-    """`value` in every lane, in the precision of the array `like`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return broadcast(builder, context.cast(builder, args[1], signature.args[1], like.dtype))
+@operation(lambda like, value: Lanes(like.dtype)(like, like.dtype))
+def splat(site: CallSite, like: Any, value: Any) -> Any:
+    """Put `value` in every lane, in the precision of the array `like`."""
+    return broadcast(site.builder, value)
 
-    return Lanes(like.dtype)(like, value), emit
 
+@operation(lambda like, a: Lanes(like.dtype)(like, a))
+def convert(site: CallSite, like: Any, a: Any) -> Any:
+    """Convert the lanes to the precision of the array `like`."""
+    cast = site.builder.fpext if a.type.element == ir.FloatType() else site.builder.fptrunc
+    return cast(a, site.result)
 
-@intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call(builder, f"llvm.fmuladd.v{LANES}f{a.dtype.bitwidth}", args[0].type, *args)
 
-    return a(a, b, c), emit
+@operation(_like_last)
+def multiply_add(site: CallSite, a: Any, b: Any, c: Any) -> Any:
+    """Compute `a * b + c` in each lane."""
+    return site.math("fmuladd", a, b, c)
 
 
-@intrinsic
-def if_less(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Typed:
-    """Lane by lane, `yes if a < b else no`."""
+@operation(_like_last)
+def absolute(site: CallSite, a: Any) -> Any:
+    """Take the absolute value of each lane."""
+    return site.math("fabs", a)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
 
-    return a(a, b, yes, no), emit
+@operation(_like_last)
+def square_root(site: CallSite, a: Any) -> Any:
+    """Take the square root of each lane."""
+    return site.math("sqrt", a)
 
 
-@intrinsic
-def if_precedes(_: Any, order: Any, yes: Any, no: Any) -> Typed:
-    """Lane by lane, `yes if (a, b) < (c, d) else no`, where `order` is (a, b, c, d)."""
+@operation(lambda a: a.dtype(a))
+def least(site: CallSite, a: Any) -> Any:
+    """Return the least of the lanes, none of which may be NaN."""
+    return site.math("vector.reduce.fmin", a, fastmath=("nnan",))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c, d = (builder.extract_value(args[0], place) for place in range(4))
-        tie = builder.and_(builder.fcmp_ordered("==", a, c), builder.fcmp_ordered("<", b, d))
-        return builder.select(builder.or_(builder.fcmp_ordered("<", a, c), tie), args[1], args[2])
 
-    return yes(order, yes, no), emit
+@operation(lambda a: a.dtype(a))
+def greatest(site: CallSite, a: Any) -> Any:
+    """Return the greatest of the lanes, none of which may be NaN."""
+    return site.math("vector.reduce.fmax", a, fastmath=("nnan",))
 
 
-@intrinsic
-def shift_in(_: Any, before: Any, a: Any) -> Typed:
-    """The last lane of `before`, then all but the last of `a`."""
+@operation(_like_last)
+def if_less(site: CallSite, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """Choose `yes if a < b else no` in each lane."""
+    return site.builder.select(site.builder.fcmp_ordered("<", a, b), yes, no)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = list(range(LANES - 1, 2 * LANES - 1))
-        return builder.shuffle_vector(
-            *args, ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
-        )
 
-    return a(before, a), emit
+@operation(_like_last)
+def if_precedes(site: CallSite, order: Any, yes: Any, no: Any) -> Any:
+    """Choose `yes if (a, b) < (c, d) else no` in each lane, where `order` is (a, b, c, d)."""
+    builder = site.builder
+    a, b, c, d = (builder.extract_value(order, place) for place in range(4))
+    tie = builder.and_(builder.fcmp_ordered("==", a, c), builder.fcmp_ordered("<", b, d))
+    return builder.select(builder.or_(builder.fcmp_ordered("<", a, c), tie), yes, no)
 
 
-@intrinsic
-def nan_to_zero(_: Any, a: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        known = builder.fcmp_ordered("==", args[0], args[0])
-        return builder.select(known, args[0], ir.Constant(args[0].type, None))
+@operation(lambda bits, yes, no: yes(types.int64, yes, no))
+def if_bit(site: CallSite, bits: Any, yes: Any, no: Any) -> Any:
+    """Choose `yes` in each lane whose bit is set, and `no` in the others."""
+    low = site.builder.trunc(bits, ir.IntType(LANES))
+    mask = site.builder.bitcast(low, ir.VectorType(ir.IntType(1), LANES))
+    return site.builder.select(mask, yes, no)
 
-    return a(a), emit
 
+@operation(_like_last)
+def shift_in(site: CallSite, before: Any, a: Any) -> Any:
+    """Return the last lane of `before`, followed by all but the last lane of `a`."""
+    return site.builder.shuffle_vector(before, a, indices(range(LANES - 1, 2 * LANES - 1)))
 
-@intrinsic
-def less_bits(_: Any, a: Any, b: Any) -> Typed:
-    """An integer whose bit i says that `a < b` in lane i."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
-        return builder.zext(bits, ir.IntType(64))
+@operation(_like_last)
+def nan_to_zero(site: CallSite, a: Any) -> Any:
+    """Replace each NaN by 0."""
+    return site.builder.select(site.builder.fcmp_ordered("==", a, a), a, a.type(None))
 
-    return types.int64(a, b), emit
 
+@operation(lambda a, b: types.int64(a, b))
+def less_bits(site: CallSite, a: Any, b: Any) -> Any:
+    """Return an integer whose bit i says that `a < b` in lane i."""
+    return site.as_bits(site.builder.fcmp_ordered("<", a, b))
 
-@intrinsic
-def nan_bits(_: Any, a: Any) -> Typed:
-    """An integer whose bit i says that lane i is NaN."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        unknown = builder.fcmp_unordered("uno", args[0], args[0])
-        return builder.zext(builder.bitcast(unknown, ir.IntType(LANES)), ir.IntType(64))
+@operation(lambda a: types.int64(a))
+def nan_bits(site: CallSite, a: Any) -> Any:
+    """Return an integer whose bit i says that lane i is NaN."""
+    return site.as_bits(site.builder.fcmp_unordered("uno", a, a))
 
-    return types.int64(a), emit
 
+@operation(lambda bits: types.int64(types.int64))
+def lowest_bit(site: CallSite, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set."""
+    return site.builder.cttz(bits, ir.IntType(1)(0))
 
-def _lane_by_lane(name: str) -> Any:
-    @intrinsic
-    def apply(_: Any, a: Any) -> Typed:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return call(builder, f"llvm.{name}.v{LANES}f{a.dtype.bitwidth}", args[0].type, *args)
 
-        return a(a), emit
-
-    return apply
-
-
-absolute, square_root = _lane_by_lane("fabs"), _lane_by_lane("sqrt")
-
-
-@intrinsic
-def lane_sum(_: Any, a: Any) -> Typed:
-    """The sum of the lanes, by adding halves: the same order on every CPU."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, i32 = args[0], ir.IntType(32)
-        while (half := value.type.count // 2) > 0:
-            parts = [
-                ir.Constant(ir.VectorType(i32, half), list(range(start, start + half)))
-                for start in (0, half)
-            ]
-            value = builder.fadd(*(builder.shuffle_vector(value, value, part) for part in parts))
-        return builder.extract_element(value, i32(0))
-
-    return a.dtype(a), emit
-
-
-@intrinsic
-def store_four_sums(_: Any, array: Any, offset: Any, vectors: Any) -> Typed:
-    """The `lane_sum` of each of four vectors, side by side. They share the shuffles."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def halved(a: Any, b: Any, run: int) -> Any:
-            """Add the two halves of each run of lanes, of a and then of b."""
-            count = a.type.count * (1 if b is None else 2)
-            low = [lane for lane in range(count) if lane % run < run // 2]
-            halves = low, [lane + run // 2 for lane in low]
-            masks = (ir.Constant(ir.VectorType(ir.IntType(32), len(low)), h) for h in halves)
-            return builder.fadd(*(builder.shuffle_vector(a, b or a, mask) for mask in masks))
-
-        a, b, c, d = (builder.extract_value(args[2], place) for place in range(4))
-        sums = halved(halved(halved(halved(a, b, 16), halved(c, d, 16), 8), None, 4), None, 2)
-        start = address(context, builder, signature.args[0], args[0], args[1])
-        builder.store(sums, builder.bitcast(start, sums.type.as_pointer()), align=4)
-        return context.get_dummy_value()
-
-    fits = array.layout == "C" and vectors.dtype == Lanes(array.dtype)
-    return (types.none(array, types.int64, vectors), emit) if fits else None
-
-
-@intrinsic
-def if_bit(_: Any, bits: Any, yes: Any, no: Any) -> Typed:
-    """In lane i, `yes` if bit i is set, else `no`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        low = builder.trunc(args[0], ir.IntType(LANES))
-        return builder.select(builder.bitcast(low, ir.VectorType(ir.IntType(1), LANES)), *args[1:])
-
-    return yes(types.int64, yes, no), emit
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Typed:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def count_bits(_: Any, bits: Any) -> Typed:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
-
-
-def _reduce(name: str) -> Any:
-    @intrinsic
-    def apply(_: Any, a: Any) -> Typed:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            full = f"llvm.vector.reduce.{name}.v{LANES}f{a.dtype.bitwidth}"
-            return call(builder, full, args[0].type.element, *args, fastmath=("nnan",))
-
-        return a.dtype(a), emit
-
-    return apply
-
-
-# Of the lanes, none of which may be NaN.
-least, greatest = _reduce("fmin"), _reduce("fmax")
+@operation(lambda bits: types.int64(types.int64))
+def count_bits(site: CallSite, bits: Any) -> Any:
+    """Count the bits that are set."""
+    return site.builder.ctpop(bits)
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Typed:
-        return a(a, b), lambda context, builder, _, args: getattr(builder, instruction)(*args)
+    """Let an arithmetic operator take two `Lanes` of the same precision."""
+    apply = operation(_like_last)(lambda site, a, b: getattr(site.builder, instruction)(a, b))
 
     @overload(symbol, jit_options={"forceinline": True})
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba compares the two signatures

@@ -10,7 +10,6 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.simd import (
-    ALL,
     LANES,
     count_bits,
     greatest,
@@ -22,6 +21,7 @@ from hisosom_cli.neighbors.simd import (
     load_strided,
     lowest_bit,
     multiply_add,
+    nan_bits,
     nan_to_zero,
     splat,
     store,
@@ -57,7 +57,7 @@ def tile(x: np.ndarray) -> Tiles:
         for c in range(d):
             column = load_strided(x, t * LANES * d + c, d)
             store(cells, (t * d + c) * LANES, column)
-            holes |= less_bits(splat(x, -np.inf), column) != ALL
+            holes |= nan_bits(column) != 0
     for c in range(d if n % LANES else 0):
         store(cells, (n // LANES * d + c) * LANES, splat(x, x[n - 1, c]))
         for lane in range(n % LANES):
@@ -108,14 +108,8 @@ def _distances(
         s5 = _add_gap(s5, column, points, at[5] + c, holes)
         s6 = _add_gap(s6, column, points, at[6] + c, holes)
         s7 = _add_gap(s7, column, points, at[7] + c, holes)
-    store(out, 0, s0)
-    store(out, LANES, s1)
-    store(out, 2 * LANES, s2)
-    store(out, 3 * LANES, s3)
-    store(out, 4 * LANES, s4)
-    store(out, 5 * LANES, s5)
-    store(out, 6 * LANES, s6)
-    store(out, 7 * LANES, s7)
+    for s, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        store(out, s * LANES, total)
 
 
 @leaf

@@ -42,6 +42,13 @@ def _on_columns(
     return out
 
 
+def _half_span(step: "Log1p | Arcsinh", x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Half of the interval from one deviation below to one above, once the step is undone."""
+    out = sd.copy()
+    out[:, step.columns] = (step.invert(x + sd) - step.invert(x - sd))[:, step.columns] / 2
+    return out
+
+
 class Log1p(NamedTuple):
     columns: np.ndarray  # ascending
 
@@ -51,8 +58,7 @@ class Log1p(NamedTuple):
     def invert(self, x: np.ndarray) -> np.ndarray:
         return _on_columns(x, self.columns, lambda cells, _: np.expm1(cells))
 
-    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return _half_span(self, x, sd)
+    deviation = _half_span
 
 
 class Arcsinh(NamedTuple):
@@ -65,15 +71,7 @@ class Arcsinh(NamedTuple):
     def invert(self, x: np.ndarray) -> np.ndarray:
         return _on_columns(x, self.columns, lambda cells, _: np.sinh(cells) * self.cofactor)
 
-    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        return _half_span(self, x, sd)
-
-
-def _half_span(step: Log1p | Arcsinh, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """Half of the interval from one deviation below to one above, once the step is undone."""
-    out = sd.copy()
-    out[:, step.columns] = (step.invert(x + sd) - step.invert(x - sd))[:, step.columns] / 2
-    return out
+    deviation = _half_span
 
 
 class OneHot(NamedTuple):

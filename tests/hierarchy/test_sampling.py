@@ -15,7 +15,7 @@ from hisosom_cli.hierarchy.passes.sorting import RouteCache, Slice, joined
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import build_graph, embed, fit_root
 from hisosom_cli.isosom.lattice import cells_of
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.settings.python import settings_of
 from hisosom_cli.streams.rows import ArrayRows, NumberedRows, RowSource
 from hisosom_cli.streams.scratch import MemoryScratch

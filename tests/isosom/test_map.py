@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from hisosom_cli.analysis.codec import from_lattice, to_lattice
 from hisosom_cli.analysis.evaluation.topographic import topographic_errors
 from hisosom_cli.hierarchy.sizes import som_options
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom import fit
-from hisosom_cli.isosom.coordinates import from_lattice, to_lattice
 from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions, shaped
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.options import AUTO, MapSize
-from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
 from hisosom_cli.isosom.polish.seating import anneal, find_ties
 from hisosom_cli.isosom.som import Schedule, batch_som, mini_batch, points
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.nearest import bmus
 from hisosom_cli.settings.schema import Embed, MapTraining
 from support.references import blobs, cloud, lli, mqe, sheet, squared_distances, topographic_error

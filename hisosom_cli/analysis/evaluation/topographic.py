@@ -4,7 +4,7 @@ import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.lattice import are_apart
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.nearest import prepare_some, two_nearest
 

@@ -16,9 +16,8 @@ from hisosom_cli.hierarchy.passes.sorting import Slice, one_patch
 from hisosom_cli.hierarchy.patches import Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Nodes
-from hisosom_cli.neighbors.grouping import first_numbers, group
+from hisosom_cli.neighbors.arrays import first_numbers, group, take
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import take
 from hisosom_cli.neighbors.random import mix, pick, uniform
 from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
 from hisosom_cli.streams.workers import Workers

@@ -17,7 +17,7 @@ from hisosom_cli.isosom.polish.lloyd import (
     relocate,
     settle,
 )
-from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
 from hisosom_cli.isosom.polish.seating import WARM, Rivals, anneal, find_ties
 from hisosom_cli.isosom.som import (
     Schedule,
@@ -27,6 +27,7 @@ from hisosom_cli.isosom.som import (
     mini_batch_som,
     points,
 )
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import two_nearest
 from hisosom_cli.neighbors.random import mix

@@ -10,14 +10,11 @@ import numpy as np
 from hisosom_cli.isosom.lattice import are_adjacent
 from hisosom_cli.isosom.polish.seating import Rivals, runner_up_shares
 from hisosom_cli.isosom.som import WeightedRows, add_way
+from hisosom_cli.neighbors.arrays import column_ranges as column_ranges  # for `keep_within`
 from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
 from hisosom_cli.neighbors.simd import (
     LANES,
-    if_less,
-    load,
-    load_first,
-    store,
 )
 
 FAINTEST = 0.02  # a force under this share of the winner's is not worth adding up
@@ -31,28 +28,11 @@ def find_rivals(data: WeightedRows, nodes: np.ndarray, count: int, softness: flo
 
 
 @kernel
-def column_ranges(x: np.ndarray) -> np.ndarray:
-    """(2, d or more): the least and the greatest known value of each column."""
-    d = x.shape[1]
-    width = -(-d // LANES) * LANES
-    ranges = np.empty((2, width), x.dtype)
-    for c in range(width):
-        ranges[0, c], ranges[1, c] = np.inf, -np.inf
-    for i in range(len(x)):
-        for c in range(0, d, LANES):
-            cells = load_first(x, i * d + c, min(LANES, d - c))
-            low, high = load(ranges, c), load(ranges, width + c)
-            store(ranges, c, if_less(cells, low, cells, low))
-            store(ranges, width + c, if_less(high, cells, cells, high))
-    return ranges
-
-
-@kernel
-def keep_within(nodes: np.ndarray, ranges: np.ndarray) -> None:
+def keep_within(nodes: np.ndarray, ranges: tuple[np.ndarray, np.ndarray]) -> None:
     """A push may take a node to values that no row has. Bring those back, in place."""
     for j in range(len(nodes)):
         for c in range(nodes.shape[1]):
-            low, high = ranges[0, c], ranges[1, c]
+            low, high = ranges[0][c], ranges[1][c]
             nodes[j, c] = min(max(nodes[j, c], low), high) if low <= high else nodes[j, c]
 
 

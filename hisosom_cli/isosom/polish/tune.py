@@ -12,7 +12,7 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice, are_apart, positions, reframed
 from hisosom_cli.isosom.polish.lloyd import Relocation, relocate, settle
-from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
 from hisosom_cli.isosom.polish.seating import HOT, WARM, anneal, find_ties
 from hisosom_cli.isosom.som import (
     Map,
@@ -20,6 +20,7 @@ from hisosom_cli.isosom.som import (
     WeightedRows,
     batch_som,
 )
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.nearest import bmus, prepare, winners
 
 SMOOTHING = Schedule(1.2, 0.4, 20)

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import first_numbers, group
+from hisosom_cli.neighbors.arrays import first_numbers, group
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import Matches, write
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS
 from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, Block, estimate, new_block
 from hisosom_cli.neighbors.screen.quantise import ERROR, ROW_LEVELS, NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.scan import Pair, Room, new_room, search_panels, start_block
-from hisosom_cli.neighbors.screen.shortlist import bound_reach, may_lie_in, norm_bounds
+from hisosom_cli.neighbors.screen.shortlist import bound_reach, within_any_reach
 from hisosom_cli.neighbors.screen.sketch import Sketch, sketched, within_reach
 from hisosom_cli.neighbors.simd import (
     LANES,
@@ -32,9 +32,6 @@ from hisosom_cli.neighbors.simd import (
 )
 
 SAMPLED_PER_CELL = 32  # nodes that place the centres, by one step of k-means
-
-# From points and rows, the nearest point of each row.
-Nearest = Callable[[np.ndarray, np.ndarray], Matches]
 
 
 class Cells(NamedTuple):
@@ -62,16 +59,18 @@ def _tour(points: np.ndarray) -> list[int]:
     return order
 
 
-def make_cells(x: np.ndarray, ids: np.ndarray, nearest: Nearest) -> Cells:
+def make_cells(x: np.ndarray, ids: np.ndarray, index: Callable[[np.ndarray], Any]) -> Cells:
     """Group the nodes `x[ids]`. How well this goes changes a search's time, never its answer."""
     count, rng = cell_count(len(ids)), np.random.default_rng(0)
     sample = x[rng.choice(ids, min(len(ids), SAMPLED_PER_CELL * count), replace=False)]
-    order, offsets = group(nearest(sample[:count], sample).node[:, 0].astype(np.int64), count)
+    order, offsets = group(
+        index(sample[:count]).nearest(sample, 1).node[:, 0].astype(np.int64), count
+    )
     sizes, starts = np.diff(offsets), offsets[:-1]
     sums = np.add.reduceat(sample[order], starts[sizes > 0], dtype=np.float64)
     centres = (sums / sizes[sizes > 0, None]).astype(x.dtype)
     centres = centres[_tour(centres)]
-    found = nearest(centres, x[ids])
+    found = index(centres).nearest(x[ids], 1)
     home, radii = found.node[:, 0].astype(np.int64), np.zeros(len(centres))
     np.maximum.at(radii, home, found.distance[:, 0])
     order, offsets = group(home, len(centres))
@@ -115,12 +114,7 @@ def _list_reachable(rows: RowCodes, count: int, route: _Route, reach: np.ndarray
     (listed, number), block = at, route.block
     estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
     for panel in route.ball_panels:
-        bits = 0
-        for r in range(count):
-            i = np.uint64(block.rows[r])
-            ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
-            start = r * block.estimates.shape[1] + panel * PANEL
-            bits |= may_lie_in(ball, block, start, route.balls, panel)
+        bits = within_any_reach(rows, count, route.balls, block, reach, (panel, panel))
         while bits:
             cell, bits = panel * PANEL + lowest_bit(bits), bits & (bits - 1)
             listed = _list(route, listed, number, route.offsets[cell], route.offsets[cell + 1])

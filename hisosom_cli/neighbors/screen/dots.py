@@ -11,11 +11,19 @@ from llvmlite import ir
 from numba import types
 
 from hisosom_cli.neighbors.numba_internals import counted_loop, cpu_features, stack_variable
-from hisosom_cli.neighbors.simd import LANES, Lanes, Typed, address, broadcast, call, intrinsic
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    WORD,
+    CallSite,
+    Lanes,
+    broadcast,
+    call,
+    indices,
+    operation,
+)
 
 ROWS = 8
 PANEL = 2 * LANES  # nodes that are multiplied, and ruled out, together
-_WORD = ir.IntType(32)
 
 
 def _as(builder: Any, words: Any, bits: int) -> Any:
@@ -74,7 +82,7 @@ def _sums(builder: Any, rows: list[Any], nodes: Any, steps: Any) -> list[Any]:
     """Emit the loop for a few rows. The nodes' first 32 words are what the sums start from."""
     step, words = _INSTRUCTION.step, _INSTRUCTION.words
     parts = PANEL // words
-    nodes = builder.bitcast(nodes, ir.VectorType(_WORD, words).as_pointer())
+    nodes = builder.bitcast(nodes, ir.VectorType(WORD, words).as_pointer())
 
     def node_words(first: Any) -> list[Any]:
         places = (builder.add(first, first.type(part)) for part in range(parts))
@@ -94,31 +102,31 @@ def _sums(builder: Any, rows: list[Any], nodes: Any, steps: Any) -> list[Any]:
 def _joined(builder: Any, parts: list[Any]) -> list[Any]:
     """Registers put end to end, 16 lanes at a time."""
     while (count := 2 * parts[0].type.count) <= LANES:
-        both = ir.Constant(ir.VectorType(_WORD, count), list(range(count)))
+        both = indices(range(count))
         parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
     return parts
 
 
-@intrinsic
-def byte_dots(_: Any, rows: Any, starts: Any, first: Any, nodes: Any, at: Any, steps: Any) -> Typed:
-    """The rows that begin at `starts[first:first + 8]` times the 32 nodes at word `at`.
+_SUMS = types.UniTuple(Lanes(types.float32), ROWS * PANEL // LANES)
 
-    Returns 16 float32 vectors: the two of the first row, then those of the second, ...
+
+@operation(
+    lambda rows, starts, first, nodes, at, steps: _SUMS(
+        rows, starts, types.int64, nodes, types.int64, types.int64
+    )
+)
+def byte_dots(
+    site: CallSite, rows: Any, starts: Any, first: Any, nodes: Any, at: Any, steps: Any
+) -> Any:
+    """Multiply the rows that begin at `starts[first:first + 8]` by the 32 nodes at word `at`.
+
+    Returns 16 float32 vectors: the two of the first row, then those of the second, and so on.
     """
-    result = types.UniTuple(Lanes(types.float32), ROWS * PANEL // LANES)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def pointer(which: int, offset: Any) -> Any:
-            return address(context, builder, signature.args[which], args[which], offset)
-
-        sums, group = [], _INSTRUCTION.rows
-        for r in range(0, ROWS, group):
-            places = [builder.add(args[2], args[2].type(r + more)) for more in range(group)]
-            some = [pointer(0, builder.load(pointer(1, place))) for place in places]
-            some = [builder.bitcast(row, _WORD.as_pointer()) for row in some]
-            sums += _sums(builder, some, pointer(3, args[4]), args[5])
-        floats = context.get_value_type(result.dtype)
-        vectors = [builder.sitofp(vector, floats) for vector in _joined(builder, sums)]
-        return context.make_tuple(builder, result, vectors)
-
-    return result(rows, starts, types.int64, nodes, types.int64, types.int64), emit
+    builder, group, sums = site.builder, _INSTRUCTION.rows, []
+    for r in range(0, ROWS, group):
+        places = (builder.add(first, first.type(r + more)) for more in range(group))
+        offsets = (builder.load(site.address(starts, place, argument=1)) for place in places)
+        some = [site.address(rows, offset, WORD) for offset in offsets]
+        sums += _sums(builder, some, site.address(nodes, at, argument=3), steps)
+    vectors = [builder.sitofp(vector, site.result.element) for vector in _joined(builder, sums)]
+    return site.context.make_tuple(builder, _SUMS, vectors)

@@ -1,17 +1,16 @@
 """A finished model's nodes in bytes, for searching from Python."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.matches import Matches
 from hisosom_cli.neighbors.screen.cells import Cells, as_balls, scan_cells
 from hisosom_cli.neighbors.screen.quantise import (
     HOLES,
     ROW_LEVELS,
-    NodeCodes,
     quantise,
     quantise_nodes,
     robust_centre,
@@ -21,7 +20,7 @@ from hisosom_cli.neighbors.screen.sketch import make_sketch, no_sketch
 from hisosom_cli.neighbors.simd import LANES
 
 if TYPE_CHECKING:
-    from hisosom_cli.neighbors.narrow.boxes import Boxes
+    from hisosom_cli.neighbors.boxes import Boxes
 
 MOST_SCREENED = 0.85  # where cells leave more of the nodes than this, they cost more than they save
 FEW_KNOWN = 0.6  # rows that know at most this share of their cells may be quicker through boxes
@@ -31,40 +30,25 @@ BOX_OVERHEAD, SCREEN_OVERHEAD, SCREEN_SPEED = 32, 16, 8
 FEWEST_BOXES = 32  # a search that may see fewer than this, and k, seldom gets through
 
 
-class _Points:
-    """Some points and their codes. Those for rows with unknown cells are made on demand."""
-
-    def __init__(self, x: np.ndarray, ids: np.ndarray, centre: np.ndarray) -> None:
-        self.x, self.ids, self.centre = x, ids, centre
-
-    @cached_property
-    def _plain(self) -> NodeCodes:
-        return quantise_nodes(self.x, self.ids, self.centre, False)
-
-    @cached_property
-    def _with_squares(self) -> NodeCodes:
-        return quantise_nodes(self.x, self.ids, self.centre, True)
-
-    def codes(self, holes: bool) -> NodeCodes:
-        return self._with_squares if holes else self._plain
-
-
 class ScreenIndex:
     def __init__(self, x: np.ndarray, ids: np.ndarray, cells: Cells | None) -> None:
         centre = robust_centre(x, ids)
         self._centre, self._cells = centre.astype(np.float64), cells
-        self._nodes = _Points(x, ids if cells is None else cells.ids, centre)
+        self._x, self._ids = x, ids if cells is None else cells.ids
+        # Rows with gaps need larger codes of the nodes, so each kind is made when first asked for.
+        self._node_codes = cache(partial(quantise_nodes, x, self._ids, centre))
         if cells is not None:
-            self._centres = _Points(cells.centres, np.arange(len(cells.centres)), centre)
+            every = np.arange(len(cells.centres))
+            self._centre_codes = cache(partial(quantise_nodes, cells.centres, every, centre))
             self._sketch = make_sketch(x, cells.ids, centre)
         # For each k, and for rows with and without gaps, the most rows that cells have failed on.
         self._cells_failed: dict[tuple[int, bool], int] = {}
 
     @cached_property
     def _boxes(self) -> "Boxes":
-        from hisosom_cli.neighbors.narrow import boxes
+        from hisosom_cli.neighbors.boxes import build_boxes
 
-        return boxes.build(self._nodes.x, self._nodes.ids)
+        return build_boxes(self._x, self._ids)
 
     def _by_boxes(self, rows: np.ndarray, known: np.ndarray, found: Matches) -> np.ndarray:
         """Answer rows that know few cells, where boxes cost less than the screen. Returns which.
@@ -75,13 +59,13 @@ class ScreenIndex:
         d, few = rows.shape[1], (known > 0) & (known <= FEW_KNOWN * rows.shape[1])
         if self._cells is None or not few.any():
             return np.zeros(len(rows), bool)
-        screen_cost = len(self._nodes.ids) / LANES * (d + SCREEN_OVERHEAD) / SCREEN_SPEED
+        screen_cost = len(self._ids) / LANES * (d + SCREEN_OVERHEAD) / SCREEN_SPEED
         allowed = int(screen_cost / (known[few].mean() + BOX_OVERHEAD))
         if allowed < FEWEST_BOXES + found.node.shape[1]:
             return np.zeros(len(rows), bool)
-        from hisosom_cli.neighbors.narrow.box_search import try_boxes
+        from hisosom_cli.neighbors.boxes import search_boxes
 
-        return try_boxes(self._boxes, rows, found, few, allowed)
+        return search_boxes(self._boxes, rows, found, few, allowed)
 
     def search(self, rows: np.ndarray, found: Matches) -> None:
         """Fill `found` with squared distances for float64 `rows`; node -1 if nothing is known."""
@@ -96,11 +80,11 @@ class ScreenIndex:
         count, case = int((kind >= 0).sum()), (found.node.shape[1], holes)
         if not count:
             return
-        pair = Pair(rows, every, codes, self._nodes.x, self._nodes.codes(holes))
+        pair = Pair(rows, every, codes, self._x, self._node_codes(holes))
         if cells is None or count < 2 * self._cells_failed.get(case, 0):
             scan(pair, group(kind, 2)[0], found, True)
             return
-        balls = as_balls(self._centres.codes(holes), cells.radii)
+        balls = as_balls(self._centre_codes(holes), cells.radii)
         sketch = (None if holes else self._sketch) or no_sketch(balls)
         if scan_cells(pair, kind, balls, cells.offsets, sketch, found) > MOST_SCREENED:
             self._cells_failed[case] = count

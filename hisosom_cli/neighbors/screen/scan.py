@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance
-from hisosom_cli.neighbors.grouping import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import (
     Best,

@@ -150,6 +150,22 @@ def norm_bounds(rows: RowCodes, i: int) -> tuple[float, float]:
 
 
 @leaf
+def within_any_reach(
+    rows: RowCodes, count: int, nodes: NodeCodes, block: Block, reach: np.ndarray, at: Any
+) -> int:
+    """Return a bit for each node of a panel that may lie within the `reach` of some row.
+
+    `at` is the panel's number, and its slot among the block's estimates.
+    """
+    (panel, slot), bits = at, 0
+    for r in range(count):
+        i = np.uint64(block.rows[r])
+        ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
+        bits |= may_lie_in(ball, block, r * block.estimates.shape[1] + slot * PANEL, nodes, panel)
+    return bits
+
+
+@leaf
 def _kth_bound(rows: RowCodes, i: int, cut: float) -> float:
     """No rounded node whose estimate is within the cut is farther than this from the true row."""
     return np.sqrt(max(cut + norm_bounds(rows, i)[1], NOTHING)) + rows.facts[np.uint64(i), ERROR]

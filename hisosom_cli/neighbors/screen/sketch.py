@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.grouping import first_numbers
+from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.jit import kernel, outlined
 from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL, ROWS
 from hisosom_cli.neighbors.screen.estimate import Block, estimate, new_block
@@ -23,7 +23,7 @@ from hisosom_cli.neighbors.screen.quantise import (
     interleave,
     quantise,
 )
-from hisosom_cli.neighbors.screen.shortlist import may_lie_in, norm_bounds
+from hisosom_cli.neighbors.screen.shortlist import within_any_reach
 
 AXES = PANEL  # one panel of `byte_dots` projects a row on them all
 FEWEST_COLUMNS = 5 * AXES  # with fewer, the sketch's screen costs about what it saves
@@ -96,13 +96,6 @@ def within_reach(
     estimate(rows, count, nodes, panels, np.int64(0), block)
     kept = 0
     for slot in range(len(panels)):
-        panel, bits = panels[slot], 0
-        for r in range(count):
-            i = np.uint64(block.rows[r])
-            ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
-            bits |= may_lie_in(
-                ball, block, r * block.estimates.shape[1] + slot * PANEL, nodes, panel
-            )
-        panels[np.uint64(kept)] = panel
-        kept += bits != 0
+        panel = panels[np.uint64(kept)] = panels[slot]
+        kept += within_any_reach(rows, count, nodes, block, reach, (panel, slot)) != 0
     return kept

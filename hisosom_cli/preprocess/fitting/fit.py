@@ -163,9 +163,7 @@ class _Fitting:
 
 
 def check_logarithms(steps: list[Step] | tuple[Step, ...], table: RawTable, where: str) -> None:
-    for step in steps:
-        if not isinstance(step, Log1p):
-            continue
+    for step in (step for step in steps if isinstance(step, Log1p)):
         low = np.nan_to_num(table.low[step.columns], neginf=0)
         if low.min() <= -1:
             name = table.rows.schema.names[step.columns[low.argmin()]]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
 from hisosom_cli.preprocess.fitting.groups import NARROW
@@ -127,14 +128,11 @@ def wild_means(profile: Profile, from_median: np.ndarray) -> np.ndarray:
 
 @kernel
 def _distances(x: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    """Squared, over the cells that both know. `probes` holds a row in each column."""
-    out = np.zeros((len(x), probes.shape[1]))
-    for i in range(len(x)):
-        for c in range(x.shape[1]):
-            cell = x[i, c]
-            for p in range(probes.shape[1]):
-                gap = cell - probes[c, p]
-                out[i, p] += gap * gap if gap == gap else 0.0
+    """Return the squared distance from each probe to each row, over the cells that both know."""
+    out = np.empty((len(probes), len(x)))
+    for p in range(len(probes)):
+        for i in range(len(x)):
+            out[p, i] = squared_distance(probes, p, x, i)
     return out
 
 
@@ -147,8 +145,8 @@ def precision_for(sample: np.ndarray, largest: float) -> np.dtype:
         return np.dtype(np.float64)
     probes = sample[:: max(1, len(sample) // PROBES)]
     roundings = np.sqrt(np.nansum(np.square(probes - probes.astype(np.float32)), axis=1))
-    distances = np.sqrt(_distances(sample, np.array(probes.T, order="C")))
-    for apart, rounding in zip(distances.T, roundings, strict=True):
+    distances = np.sqrt(_distances(sample, probes.copy()))
+    for apart, rounding in zip(distances, roundings, strict=True):
         near = np.sort(apart[apart > 0])[:NEIGHBOURS]
         if len(near) and near[-1] < max(SHARP * rounding, FLOAT32_RANGE[0]):
             return np.dtype(np.float64)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, lengths, nothing_known, read_only
 from hisosom_cli.preprocess.missing import without_codes
 from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
@@ -45,29 +45,15 @@ class Piece(NamedTuple):
     id_bytes: int
 
 
-@kernel
-def _widen(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    for i in range(len(x)):
-        for c in range(x.shape[1]):
-            cell = x[i, c]
-            low[c] = cell if cell < low[c] else low[c]
-            high[c] = cell if cell > high[c] else high[c]
-
-
-def column_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest known cell of each column; without any, inf and -inf."""
-    rows, width = x.shape
-    low, high = np.full(width, np.inf, x.dtype), np.full(width, -np.inf, x.dtype)
-    if is_sparse(x):
-        known = ~np.isnan(x.data)
-        cells = (x.indices, x.data) if known.all() else (x.indices[known], x.data[known])
-        has_zero = np.bincount(x.indices, minlength=width) < rows
-        low[has_zero] = high[has_zero] = 0
-        np.minimum.at(low, *cells)
-        np.maximum.at(high, *cells)
-    else:
-        _widen(read_only(x), low, high)
-    return low.astype(np.float64) + 0.0, high.astype(np.float64) + 0.0  # no -0.0
+def _sparse_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `column_ranges` of sparse rows, in which a cell that is not stored is 0."""
+    has_zero = np.bincount(x.indices, minlength=x.shape[1]) < x.shape[0]
+    low = np.where(has_zero, 0, np.inf).astype(x.dtype)
+    high, known = -low, ~np.isnan(x.data)
+    cells = (x.indices, x.data) if known.all() else (x.indices[known], x.data[known])
+    np.minimum.at(low, *cells)
+    np.maximum.at(high, *cells)
+    return low, high
 
 
 def _coded(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
@@ -153,7 +139,7 @@ class _ShardReader:
         if not (usable := census.usable(x, weight, how.need_direction)).all():
             row = np.flatnonzero(usable)
             x, weight, label = (own[row] if own.shape[0] else own for own in (x, weight, label))
-        low, high = column_ranges(x)
+        low, high = _sparse_ranges(x) if is_sparse(x) else column_ranges(read_only(x))
         census.low, census.high = np.minimum(census.low, low), np.maximum(census.high, high)
         arrays = (
             {"data": x.data, "indices": x.indices, "indptr": x.indptr} if how.sparse else {"x": x}

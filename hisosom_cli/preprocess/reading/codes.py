@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.preprocess.cells import dense
+from hisosom_cli.neighbors.arrays import column_ranges
+from hisosom_cli.preprocess.cells import dense, read_only
 from hisosom_cli.preprocess.missing import NETCDF_FILL, code_cells
-from hisosom_cli.preprocess.reading.census import column_ranges
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
@@ -54,7 +54,8 @@ def _look(columns: np.ndarray, codes: list[float], rows: NumberedRows, _: np.nda
         counts.append(found.sum(axis=0))
         firsts.append(rows.row[found.argmax(axis=0)])
         x[found] = np.nan
-    return _Found(np.array(counts), np.array(firsts), *column_ranges(x))
+    low, high = np.array(column_ranges(read_only(x)), np.float64) + 0.0  # never -0.0
+    return _Found(np.array(counts), np.array(firsts), low, high)
 
 
 def _codes_among(*ends: np.ndarray) -> list[float]:
@@ -105,6 +106,6 @@ def refuse_codes(
         f"{where}, data row {found.first[code, at] + 1}, column "
         f"{shown(raw.schema.names[columns[at]])}: {_written(codes[code])} looks like a code for a "
         f"missing value, since the column's other values run from {found.low[at]:.4g} to "
-        f"{found.high[at]:.4g} ({cells:,} such cell{'s' * (cells > 1)} in all). Set data.missing "
-        f"to [{convicted}] to make such cells unknown, or to [] if they are real."
+        f"{found.high[at]:.4g} ({cells:,} such cell{'s' if cells > 1 else ''} in all). "
+        f"Set data.missing to [{convicted}] to make such cells unknown, or to [] if they are real."
     )

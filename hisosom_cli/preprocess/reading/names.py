@@ -83,7 +83,7 @@ def check_labels(names: Sequence[str], rows: int | None, schema: Schema, where: 
     if _continuous(names, rows):
         what = f"the label column {shown(schema.label)} holds" if schema.label else "the labels are"
         raise InputError(
-            f"{where}: {what} {len(names):,} different numbers{' or more' * (rows is None)}, which "
+            f"{where}: {what} {len(names):,} different numbers{' or more' if rows is None else ''}, which "
             "are measurements, not classes. To predict them, train on them as an ordinary column "
             "(data.label: null) and use completion: `fill`, or `query --complete`. If they only "
             "name the rows, give them as data.id."

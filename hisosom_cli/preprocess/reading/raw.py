@@ -68,13 +68,13 @@ class RawRows:
         cells = (piece.kept.read(name, indptr[0], indptr[-1]) for name in ("data", "indices"))
         return csr_array((*cells, indptr - indptr[0]), shape=(stop - start, self.width))
 
-    def _part(self, at: int, start: int, stop: int, chosen: np.ndarray | None) -> NumberedRows:
+    def _part(self, at: int, places: np.ndarray) -> NumberedRows:
         """Rows of one piece, or those `chosen` among them, with the codes of the whole table."""
-        piece = self.pieces[at]
+        piece, start, stop = self.pieces[at], int(places[0]), int(places[-1]) + 1
         row, weight, label = (piece.kept.read(n, start, stop) for n in ("row", "weight", "label"))
         row = row if len(row) else np.arange(start, stop)
         rows = NumberedRows(self._cells(piece, start, stop), row, weight, label)
-        if chosen is not None:
+        if len(chosen := places - start) < stop - start:
             x = rows.x[chosen] if self.sparse else rows.x.take(chosen, axis=0)
             rows = rows._replace(x=np.empty(0)).take(chosen)._replace(x=x)
         x = rows.x.copy() if self._category_codes else rows.x
@@ -83,29 +83,16 @@ class RawRows:
         label = self._label_codes[piece.shard][rows.label]
         return NumberedRows(x, rows.row + self.source_starts[at], rows.weight, label)
 
-    def span(self, start: int, stop: int) -> NumberedRows:
-        """The rows from `start` up to `stop`. The caller must not change them."""
-        first, last = np.searchsorted(self.starts, (start, stop - 1), "right") - 1
-        parts = []
-        for at in range(first, last + 1):
-            inside = np.clip(np.array([start, stop]) - self.starts[at], 0, self.pieces[at].rows)
-            if inside[0] < inside[1]:
-                parts.append(self._part(at, int(inside[0]), int(inside[1]), None))
-        return _joined(parts)
-
     def take(self, positions: np.ndarray) -> NumberedRows:
         """The rows at ascending positions, of which there is at least one."""
-        if positions[-1] - positions[0] < len(positions):
-            return self.span(int(positions[0]), int(positions[-1]) + 1)
         bounds = np.searchsorted(positions, self.starts)
         parts: list[NumberedRows] = []
         for at in np.flatnonzero(np.diff(bounds)).tolist():
             inside = positions[bounds[at] : bounds[at + 1]] - self.starts[at]
-            start, stop = int(inside[0]), int(inside[-1]) + 1
-            if (stop - start) * self.row_cells > len(inside) * SINGLY:
-                parts += (self._part(at, row, row + 1, None) for row in inside.tolist())
+            if inside[-1] - inside[0] >= len(inside) * max(1, SINGLY / self.row_cells):
+                parts += (self._part(at, one) for one in inside[:, None])
             else:
-                parts.append(self._part(at, start, stop, inside - start))
+                parts.append(self._part(at, inside))
         return _joined(parts)
 
     def gather(self, positions: np.ndarray, workers: Workers) -> NumberedRows:
@@ -117,7 +104,7 @@ class RawRows:
         """One task's blocks, each with its weights, which are 0 for held-out rows."""
         for first in range(start, min(self.count, start + self.step * BLOCKS_A_TASK), self.step):
             last = min(self.count, first + self.step)
-            rows = self.span(first, last)
+            rows = self.take(np.arange(first, last))
             weight = rows.weight.copy() if self.weighted else np.ones(last - first)
             weight[self.held_between(first, last) - first] = 0
             yield rows, weight

@@ -55,14 +55,16 @@ def read_table(
 ) -> RawTable:
     schema, where, data = shards.schema, how.where, settings.data
     task = partial(read_shard, shards, how, scratch)
-    found = list(workers.map(task, range(shards.n_shards), "reading" * (shards.n_shards > 1)))
+    found = list(
+        workers.map(task, range(shards.n_shards), "reading" if shards.n_shards > 1 else "")
+    )
     labels, *categories = names = _names(found, schema.categorical, how, earlier)
     raw = RawRows(schema, found, names, how.sparse)
     dropped = sum((shard.dropped for shard in found), Counter())
     if not raw.read:
         raise InputError(f"{where} has no rows of data. Give at least one row of numbers.")
     if not raw.count:
-        zero = ", all zeros" * ("zero" in dropped)
+        zero = ", all zeros" if "zero" in dropped else ""
         raise InputError(
             f"{where}: every row is empty{zero} or has weight 0. Give rows to train on."
         )
@@ -74,7 +76,8 @@ def read_table(
     by_column = dict(zip(schema.categorical, categories, strict=True))
     unbounded = low > high
     unbounded[[schema.names.index(column) for column in by_column]] = True
-    low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
+    # Adding 0.0 turns -0.0 into 0.0, which would otherwise depend on the order of the rows.
+    low, high = np.where(unbounded, -np.inf, low + 0.0), np.where(unbounded, np.inf, high + 0.0)
     if data.missing == "auto":
         refuse_codes(raw, low, high, where, workers)
     return RawTable(

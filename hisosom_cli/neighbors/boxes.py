@@ -1,17 +1,24 @@
-"""Exact top-k search through a tree of boxes, over the known cells of each row (Eq. 1).
+"""Exact top-k search through a 16-way tree of bounding boxes, over each row's known cells (Eq. 1).
+
+The distance from a row to a box, over any subset of the columns, is a lower bound for all that
+the box holds, so a search that skips boxes is still exact under any mask. The boxes come from
+median splits and not from the maps, whose cells overlap too much to prune well.
 
 Distances are summed in float64, column by column, and have the same bits on every CPU. Wide rows
 come here only if few of their cells are known. Their matches are measured again as the screen would
 measure them, so that the route leaves no trace.
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel, leaf
+from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.matches import (
     Best,
     Matches,
@@ -22,26 +29,64 @@ from hisosom_cli.neighbors.matches import (
     worst,
     write,
 )
-from hisosom_cli.neighbors.narrow import MOST_BOXED_COLUMNS
-from hisosom_cli.neighbors.narrow.boxes import Boxes
 from hisosom_cli.neighbors.simd import (
     LANES,
+    convert,
     if_bit,
     if_less,
     least,
     less_bits,
     load,
     load_one,
-    load_wide,
     lowest_bit,
     prefetch,
     splat,
     store,
 )
+from hisosom_cli.neighbors.tiles import tile
 
 PREFETCH_ROWS = 2  # rows are taken out of order, so the CPU cannot foresee the next
 SLACK = 1 + 1e-10  # covers what the order of a float64 sum can change
 MOST_SKIPPED = 255  # after rows that boxes fail on, ever more of the next ones are not tried
+
+
+class Boxes(NamedTuple):
+    x: np.ndarray  # the nodes, among others
+    cells: np.ndarray  # (tiles, d, 16): the nodes again
+    ids: np.ndarray  # (n,), in the order of `cells`
+    low: np.ndarray  # (groups, d, 16): the boxes of 16 tiles, or of 16 groups of the tier below
+    high: np.ndarray
+    first: np.ndarray  # where each tier's groups start, from the bottom
+    sizes: np.ndarray  # how many boxes each tier has
+
+
+@kernel
+def _extents(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The box around each tile's 16 lanes, as tiles again."""
+    least, most = np.empty(low.shape[:2], low.dtype), np.empty(low.shape[:2], low.dtype)
+    for t in range(len(low)):
+        for c in range(low.shape[1]):
+            a, b = low[t, c, 0], high[t, c, 0]
+            for lane in range(LANES):
+                a, b = min(a, low[t, c, lane]), max(b, high[t, c, lane])
+            least[t, c], most[t, c] = a, b
+    return tile(least).cells, tile(most).cells
+
+
+def build_boxes(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
+    """Boxes over `x[ids]`. Without `split` they are looser, but there at once."""
+    ids = compact_order(x, ids) if split else ids
+    low = high = cells = tile(x.take(ids, axis=0)).cells
+    lows, highs = [], []
+    count: list[int] = []
+    while not count or len(low) > 1:
+        count.append(len(low))
+        low, high = _extents(low, high)
+        lows.append(low)
+        highs.append(high)
+    first = np.cumsum([0] + [len(tier) for tier in lows])
+    ids = ids.astype(np.int32)
+    return Boxes(x, cells, ids, np.concatenate(lows), np.concatenate(highs), first, np.array(count))
 
 
 class Probe(NamedTuple):
@@ -68,7 +113,9 @@ def _load_row(rows: np.ndarray, i: int, probe: Probe) -> int:
 def _visit(boxes: Boxes, t: int, probe: Probe, known: int, best: Best) -> None:
     base, total = t * boxes.cells.shape[1] * LANES, splat(probe.value, 0)
     for c in range(known):
-        gap = load_wide(boxes.cells, base + probe.offset[c]) - load_one(probe.value, c)
+        gap = convert(probe.value, load(boxes.cells, base + probe.offset[c])) - load_one(
+            probe.value, c
+        )
         total = total + gap * gap
     limit = splat(probe.value, SLACK * worst(best, 0))
     bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
@@ -92,8 +139,8 @@ def _open(boxes: Boxes, tier: int, g: int, probe: Probe, known: int) -> int:
     total = zero
     for c in range(known):
         value = load_one(probe.value, c)
-        under = load_wide(boxes.low, base + probe.offset[c]) - value
-        over = value - load_wide(boxes.high, base + probe.offset[c])
+        under = convert(probe.value, load(boxes.low, base + probe.offset[c])) - value
+        over = value - convert(probe.value, load(boxes.high, base + probe.offset[c]))
         gap = if_less(under, over, over, under)
         gap = if_less(gap, zero, zero, gap)
         total = total + gap * gap
@@ -185,18 +232,17 @@ def _home_groups(boxes: Boxes, rows: np.ndarray, which: np.ndarray, probe: Probe
     return home
 
 
-def try_boxes(
-    boxes: Boxes, rows: np.ndarray, found: Matches, which: np.ndarray, allowed: int
+def search_boxes(
+    boxes: Boxes,
+    rows: np.ndarray,
+    found: Matches,
+    which: np.ndarray | None = None,
+    allowed: int = sys.maxsize,
 ) -> np.ndarray:
     """Search for the rows in the mask `which`, `allowed` boxes each. Returns who got an answer."""
     d, tiers = rows.shape[1], len(boxes.sizes)
     cells = np.empty((1, d)), np.empty(d), np.empty(d, np.int64)
     probe = Probe(*cells, np.empty((tiers + 1, LANES)), np.empty(tiers, np.int64))
-    home = _home_groups(boxes, rows, which, probe)
+    home = _home_groups(boxes, rows, np.ones(len(rows), bool) if which is None else which, probe)
     order = group(home, len(boxes.low))[0]  # near rows, taken together, find their nodes cached
     return _walk(boxes, rows, (order, home), allowed, probe, found)
-
-
-def search_boxes(boxes: Boxes, rows: np.ndarray, found: Matches) -> None:
-    """Fill `found` with squared distances for float64 `rows`; node -1 where nothing is known."""
-    try_boxes(boxes, rows, found, np.ones(len(rows), bool), int(boxes.sizes.sum()))

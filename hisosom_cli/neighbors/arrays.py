@@ -1,0 +1,73 @@
+"""Small array operations that numba lacks or is slow to compile, for use in any kernel."""
+
+import numpy as np
+
+from hisosom_cli.neighbors.jit import inner, kernel
+from hisosom_cli.neighbors.simd import LANES, prefetch
+
+# `take` jumps about in memory, so it asks for the start of a row this many rows ahead. The CPU
+# follows a longer row by itself.
+PREFETCH_ROWS, PREFETCH_CELLS = 8, 64
+
+
+@inner
+def first_numbers(count: int) -> np.ndarray:
+    """`np.arange(count)`, which numba is slow to compile."""
+    numbers = np.empty(count, np.int64)
+    for i in range(count):
+        numbers[i] = i
+    return numbers
+
+
+@kernel
+def group(key: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable order by `key` in `range(count)`, and each key's offset. Key -1 is left out."""
+    offsets = np.zeros(count + 2, np.int64)
+    for k in key:
+        if k >= 0:
+            offsets[k + 2] += 1
+    for k in range(count):
+        offsets[k + 2] += offsets[k + 1]
+    order = np.empty(offsets[-1], np.int64)
+    for i in range(len(key)):
+        if key[i] >= 0:
+            order[offsets[key[i] + 1]] = i
+            offsets[key[i] + 1] += 1
+    return order, offsets[: count + 1]
+
+
+@inner
+def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`x[rows]`, which numba is slow to compile."""
+    n, d = len(rows), x.shape[1]
+    out = np.empty((n, d), x.dtype)
+    for i in range(n):
+        row, ahead = np.uint64(rows[i]), rows[min(i + PREFETCH_ROWS, n - 1)] * d
+        for c in range(0, min(d, PREFETCH_CELLS), LANES):
+            prefetch(x, ahead + c)
+        for c in range(d):
+            out[i, c] = x[row, c]
+    return out
+
+
+@inner
+def take_weights(weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`weight[rows]`, which numba is slow to compile."""
+    taken = np.empty(len(rows))
+    for i in range(len(rows)):
+        taken[i] = weight[np.uint64(rows[i])]
+    return taken
+
+
+@kernel
+def column_ranges(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest and the highest known value of each column, or inf and -inf if none."""
+    low, high = np.empty(x.shape[1], x.dtype), np.empty(x.shape[1], x.dtype)
+    for c in range(x.shape[1]):
+        low[c], high[c] = np.inf, -np.inf
+    for i in range(len(x)):
+        for c in range(x.shape[1]):
+            cell = x[i, c]
+            low[c] = cell if cell < low[c] else low[c]
+            high[c] = cell if cell > high[c] else high[c]
+    return low, high
