@@ -15,6 +15,7 @@ from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.adjacency import corners, directions, neighbours
 from hisosom_cli.neighbors.jit import kernel, summing
+from hisosom_cli.preprocess.cells import nothing_known
 
 FILL = 0.88  # a child map's share of its parent's width; the margin keeps the levels apart
 ROW_REACH = 0.45  # how far a row may lie from its node, in cell widths: just inside the cell
@@ -27,7 +28,7 @@ class Layout:
     """
 
     def __init__(self, tree: Tree, hexagonal: Sequence[bool]) -> None:
-        """`hexagonal` tells each level's lattice."""
+        """Lay the tree out. `hexagonal` tells the kind of each level's lattice."""
         self.tree, self.hexagonal = tree, hexagonal
         self.place = tree.nodes.z.astype(np.float64)
         self.width = np.ones(len(self.place))
@@ -35,7 +36,7 @@ class Layout:
             self._nest(level)
 
     def _neighbours(self, level: int) -> np.ndarray:
-        """(the level's nodes, 6): the ids of their lattice neighbours, or -1."""
+        """Return the ids of the lattice neighbours of a level's nodes, or -1, as (nodes, 6)."""
         nodes = self.tree.level(level)
         found = neighbours(nodes.z, self.hexagonal[level - 1], nodes.parent)
         found[found >= 0] += self.tree.starts[level - 1]
@@ -43,9 +44,11 @@ class Layout:
 
     @cached_property
     def _all_neighbours(self) -> np.ndarray:
+        """The lattice neighbours of the nodes of all levels."""
         return np.concatenate([self._neighbours(at) for at in range(1, self.tree.depth + 1)])
 
     def _nest(self, level: int) -> None:
+        """Turn each map of a level, and shrink it into its parent's cell."""
         tree, (above, start, stop) = self.tree, self.tree.starts[level - 2 : level + 1]
         parents = above + np.flatnonzero(np.diff(tree.maps[above + 1 : start + 2]))
         firsts, sizes = tree.maps[parents + 1] - start, np.diff(tree.maps)[parents + 1]
@@ -61,7 +64,7 @@ class Layout:
         self.place[start:stop] = origin.repeat(sizes, axis=0) + width[:, None] * turned
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
-        """(n, 2): the places of scaled rows, by their known cells; NaN where none is known.
+        """Return the places (n, 2) of scaled rows, or NaN for a row with no known cell.
 
         A row lies in the cell of the leaf that it is routed to, towards the neighbours that it
         resembles.
@@ -69,11 +72,12 @@ class Layout:
         tree, x = self.tree, self.tree.nodes.x
         rows = rounded(rows, x.dtype)
         leaf = route(rows, x, tree.maps, tree.starts).max(axis=0)
-        return _in_cells(rows, leaf, x, self._all_neighbours, self.place, self.width)
+        places = _in_cells(rows, leaf, x, self._all_neighbours, self.place, self.width)
+        return np.where(nothing_known(rows)[:, None], np.nan, places)
 
 
 def _symmetries(hexagonal: bool) -> np.ndarray:
-    """(12 or 8, 2, 2): the lattice's turns and mirror images, the identity first."""
+    """Return the lattice's 12 or 8 turns and mirror images as matrices, the identity first."""
     turns = np.array([[(cos, -sin), (sin, cos)] for cos, sin in directions(hexagonal)])
     return np.concatenate([turns, turns * (1, -1)])
 
@@ -81,7 +85,7 @@ def _symmetries(hexagonal: bool) -> np.ndarray:
 def _bounds(
     z: np.ndarray, firsts: np.ndarray, outer_hexagonal: bool, inner_hexagonal: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the width of an outer cell around each map; these begin at `firsts`."""
+    """Return the centre and width of an outer cell around each map. Maps begin at `firsts`."""
     normals = np.split(directions(outer_hexagonal), 2)[0]
     along = normals @ z.T
     rim = (corners(inner_hexagonal) @ normals.T).max(axis=0)
@@ -96,7 +100,7 @@ def _bounds(
 def _pulls(
     x: np.ndarray, place: np.ndarray, maps: np.ndarray, parents: np.ndarray, around: np.ndarray
 ) -> np.ndarray:
-    """(parents, 2, 2): the Procrustes matrix of each child map, whose `place` is still its z.
+    """Return the 2 x 2 Procrustes matrix of each child map, whose `place` is still its z.
 
     Entry (i, j) is large if the child map's vectors change along its axis j as the vectors of the
     nodes `around` its parent do along axis i of the picture.
@@ -132,7 +136,7 @@ def _pulls(
 
 @summing
 def _progress(row: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
-    """How far the row's known cells lie along the line from `start` (0) to `end` (1)."""
+    """Return how far the row's known cells lie along the line from `start` (0) to `end` (1)."""
     along = squared = 0.0
     for c in range(len(row)):
         step, gap = np.float64(end[c] - start[c]), np.float64(row[c] - start[c])
@@ -150,7 +154,8 @@ def _in_cells(
     place: np.ndarray,
     width: np.ndarray,
 ) -> np.ndarray:
-    out = np.full((len(rows), 2), np.nan)
+    """Place each row in its leaf's cell, towards the neighbours that it resembles."""
+    out = np.empty((len(rows), 2))
     for i, node in enumerate(leaf):
         across = down = 0.0
         count = 0
@@ -162,9 +167,5 @@ def _in_cells(
                 count += 1
         # On a flat map, n neighbours all around give n / 2 times the row's true offset.
         shrink = max(1.0, count / 2, np.hypot(across, down) / (ROW_REACH * width[node]))
-        for cell in rows[i]:
-            if cell == cell:
-                out[i, 0] = place[node, 0] + across / shrink
-                out[i, 1] = place[node, 1] + down / shrink
-                break
+        out[i, 0], out[i, 1] = place[node, 0] + across / shrink, place[node, 1] + down / shrink
     return out

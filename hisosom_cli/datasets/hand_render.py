@@ -13,17 +13,21 @@ import numpy as np
 from hisosom_cli.datasets.hand_skeleton import Capsules, rotations
 from hisosom_cli.neighbors.jit import kernel, leaf
 
+# Images are this many pixels wide and high, which leaves a finger about ten across.
 SIZE = 128
 CAMERA_DISTANCE = 50.0  # centimetres: a hand in front of a desk camera
 FIELD_OF_VIEW = 30.0  # degrees: an open hand fits from every side
+# This is about the middle of an open hand.
 LOOK_AT = (0.8, 7.5, 1.0)
 FOCAL_LENGTH = SIZE / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2))  # pixels
+# This light keeps a surface that is seen edge on apart from the black background.
 AMBIENT = 0.15
 # The light falls off with the square of the distance. Nothing comes closer than this, so no
 # pixel is brighter than 1.
 FULL_LIGHT_DISTANCE = 38.0
 
 _MIDDLE = (SIZE - 1) / 2
+# The kernels' loops are vectorised over up to this many pixels.
 _LANES = 8
 # Keeps a capsule that is seen exactly end on from dividing by zero.
 _TINY = 1e-9
@@ -37,7 +41,7 @@ class Images(NamedTuple):
 
 
 def camera_axes(angles: np.ndarray) -> np.ndarray:
-    """Yaw, pitch and roll (n, 3) to matrices whose columns are right, up and towards the camera.
+    """Turn yaw, pitch and roll (n, 3) into the camera's right, up and backward axes, as columns.
 
     At zero the camera faces the palm. Yaw takes it round by the thumb, and pitch up to the
     fingertips.
@@ -66,7 +70,7 @@ def render(capsules: Capsules, angles: np.ndarray, *, shaded: bool = False) -> I
 
 
 def _pixel_boxes(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Left, top, right and bottom (n, capsules, 4) of the pixels that each capsule may touch."""
+    """Return the left, top, right and bottom (n, capsules, 4) of each capsule's pixels."""
     scale = FOCAL_LENGTH / ends[..., 2:]
     centres = _MIDDLE + ends[..., :2] * scale
     # Off the axis a sphere's image stretches, by under 5% here; its soft edge adds half a pixel.

@@ -17,6 +17,8 @@ class Capsules(NamedTuple):
 
 
 class _Digit(NamedTuple):
+    """A thumb or finger: where it starts, and the lengths and radii of its three bones."""
+
     base: tuple[float, float, float]
     lengths: tuple[float, float, float]
     radii: tuple[float, float, float]
@@ -68,7 +70,7 @@ POSES = {
 
 
 def rotations(axis: int, degrees: np.ndarray | float) -> np.ndarray:
-    """Right-handed rotations about a coordinate axis: angles (...) to matrices (..., 3, 3)."""
+    """Return right-handed rotations (..., 3, 3) about a coordinate axis, for angles (...)."""
     radians = np.radians(degrees)
     i, j = (axis + 1) % 3, (axis + 2) % 3
     matrices = np.zeros((*np.shape(radians), 3, 3))
@@ -99,7 +101,7 @@ def pose_capsules(angles: np.ndarray) -> Capsules:
 
 
 def _bones(digit: _Digit, frame: np.ndarray, bends: list[np.ndarray]) -> np.ndarray:
-    """The ends (poses, 3, 2, 3) of a chain of bones that starts along the frame's y axis."""
+    """Return the ends (poses, 3, 2, 3) of a chain of bones that starts along the frame's y axis."""
     joint = np.broadcast_to(digit.base, (len(frame), 3))
     bones = []
     for length, bend in zip(digit.lengths, bends, strict=True):

@@ -23,7 +23,7 @@ _BATCH = 32
 
 
 def view_angles(views: Views, n_samples: int = DEFAULT_SAMPLES, seed: int = 0) -> np.ndarray:
-    """Yaw, pitch and roll (n, 3) in degrees. Every gesture is seen from the same views.
+    """Return yaw, pitch and roll (n, 3) in degrees. All gestures are seen from the same views.
 
     - train: 31 yaws, 16 pitches and 31 rolls, 12 degrees apart, with roll changing fastest.
     - test: 41 yaws and 21 pitches, 8 degrees apart, at random rolls. None is a training view.
@@ -79,7 +79,7 @@ def hand_table(
 def hand_images(
     gesture: str, angles: np.ndarray, *, jitter: float = 0.0, shaded: bool = False, seed: int = 0
 ) -> np.ndarray:
-    """Uint8 images (n, 128, 128) of a gesture from yaw, pitch and roll (n, 3), white on black."""
+    """Draw a gesture from yaw, pitch and roll (n, 3), as uint8 images (n, 128, 128)."""
     check_gestures([gesture], jitter)
     angles = np.asarray(angles, dtype=np.float64)
     if angles.ndim != 2 or angles.shape[1] != 3 or not np.isfinite(angles).all():
@@ -92,6 +92,7 @@ def hand_images(
 
 
 def check_gestures(gestures: Sequence[str], jitter: float) -> None:
+    """Refuse unknown gestures, and a jitter that is no angle."""
     choices = ", ".join(GESTURES)
     if len(gestures) == 0:
         raise InputError(f"no gesture was given; choose from {choices}")
@@ -103,6 +104,7 @@ def check_gestures(gestures: Sequence[str], jitter: float) -> None:
 
 
 def _grid(step: float, counts: tuple[int, ...]) -> np.ndarray:
+    """Return the points of a grid about the origin, with `counts` points along its axes."""
     axes = [step * (np.arange(count) - (count - 1) / 2) for count in counts]
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
 
@@ -110,6 +112,7 @@ def _grid(step: float, counts: tuple[int, ...]) -> np.ndarray:
 def _batches(
     gesture: str, angles: np.ndarray, jitter: float, shaded: bool, seed: int
 ) -> Iterator[Images]:
+    """Yield the images of one gesture, a few views at a time."""
     pose = np.array([POSES[gesture]], dtype=np.float64)
     capsules = pose_capsules(pose)
     # A stream for each gesture, so that its rows do not depend on which others were asked for.

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def hu_moments(images: np.ndarray) -> np.ndarray:
-    """The invariants (n, 7) of non-empty grey images (n, rows, columns).
+    """Return the invariants (n, 7) of non-empty grey images (n, rows, columns).
 
     Rows are the first coordinate, as in scikit-image. That fixes the sign of the seventh, which
     alone tells a shape from its mirror image.
@@ -54,4 +54,5 @@ def smooth_features(hu: np.ndarray) -> np.ndarray:
 
 
 def _powers(size: int) -> np.ndarray:
+    """Return the powers 0 to 3 of each pixel's offset from the middle, as (size, 4)."""
     return np.vander(np.arange(size) - (size - 1) / 2, 4, increasing=True)

@@ -1,1 +1,1 @@
-"""Many maps in a tree: arrays in, arrays out."""
+"""The tree of maps, and the passes over the rows that train it."""

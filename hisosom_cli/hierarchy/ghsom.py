@@ -23,14 +23,14 @@ SHARP_RADIUS, SHARP_EPOCHS = 0.5, 5
 
 
 def unit_errors(rows: WeightedRows, nodes: np.ndarray) -> np.ndarray:
-    """Each unit's mean distance to its rows; NaN for a unit with none."""
+    """Return each unit's mean distance to its rows, or NaN for a unit with none."""
     bmu, error = bmus(rows.prepared, nodes)
     mass = np.bincount(bmu, rows.weight, len(nodes))
     return np.bincount(bmu, rows.weight * np.sqrt(error), len(nodes)) / np.where(mass, mass, np.nan)
 
 
-def inserted(grid: np.ndarray, row: int, column: int) -> np.ndarray:
-    """`grid` (rows, columns, d) with a new line between a unit and its least similar neighbour."""
+def insert_line(grid: np.ndarray, row: int, column: int) -> np.ndarray:
+    """Insert a line in `grid` (rows, columns, d) between a unit and its least similar neighbour."""
     beside = (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)
     inside = [(r, c) for r, c in beside if 0 <= r < grid.shape[0] and 0 <= c < grid.shape[1]]
     other = max(inside, key=lambda cell: np.square(grid[cell] - grid[row, column]).sum())
@@ -42,7 +42,7 @@ def inserted(grid: np.ndarray, row: int, column: int) -> np.ndarray:
 def grow(
     rows: WeightedRows, centre: np.ndarray, most: int, tau1: float, how: SomOptions
 ) -> tuple[np.ndarray, Lattice]:
-    """One map of at most `most` units for the rows of the unit at `centre`."""
+    """Grow one map of at most `most` units for the rows of the unit at `centre`."""
     goal = tau1 * unit_errors(rows, centre[None])[0]
     sample = distinct_sample(rows.x, rows.weight, centre)
     most = min(most, len(sample.x))
@@ -59,7 +59,7 @@ def grow(
             batch_som(rows, sharp, lattice, Schedule(SHARP_RADIUS, SHARP_RADIUS, SHARP_EPOCHS))
             errors = unit_errors(rows, sharp)
         grid = sharp.reshape(lattice.rows, lattice.columns, -1)
-        grid = inserted(grid, *divmod(int(np.nanargmax(errors)), lattice.columns))
+        grid = insert_line(grid, *divmod(int(np.nanargmax(errors)), lattice.columns))
         height, width, d = grid.shape
         if height * width > most:
             return nodes, lattice
@@ -68,6 +68,7 @@ def grow(
 
 
 def grow_patches(rows: PatchSamples, patches: Patches, tau1: float, how: SomOptions) -> FittedMaps:
+    """Grow a map for each patch. A patch whose map would have one unit gets none."""
     xs, zs = [], []
     for p, (centre, most) in enumerate(zip(patches.centre, patches.nodes, strict=True)):
         span = slice(rows.offsets[p], rows.offsets[p + 1])

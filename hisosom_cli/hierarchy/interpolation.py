@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from hisosom_cli.hierarchy.passes.tally import inherit
-from hisosom_cli.hierarchy.tree import Nodes, Tree
+from hisosom_cli.hierarchy.tree import Nodes, Tree, join_nodes
 from hisosom_cli.isosom.adjacency import cell_keys, find_cells
 from hisosom_cli.isosom.lli import interpolate
 
@@ -15,6 +15,7 @@ CORNERS = (0, 0), (1, 0), (0, 1), (1, 1)  # of a lattice cell, as axial steps
 
 
 def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
+    """Return the weights of a cell's four corners for the point (u, v) inside it."""
     if not hexagonal:
         return np.array([(1 - u) * (1 - v), u * (1 - v), (1 - u) * v, u * v])
     weights = [1 - u - v, u, v, 0.0] if u + v <= 1 else [0.0, 1 - v, 1 - u, u + v - 1]
@@ -22,13 +23,13 @@ def _corner_weights(u: float, v: float, hexagonal: bool) -> np.ndarray:
 
 
 def _corner_nodes(level: Nodes, hexagonal: bool) -> np.ndarray:
-    """(cells, 4): the nodes at the corners of each lattice cell that has any; -1 for a hole."""
+    """Return (cells, 4) ids: the nodes at the corners of each cell that has any, or -1."""
     key, step = cell_keys(level.z, hexagonal, CORNERS, level.parent)
     return find_cells(key, np.unique(key[:, None] - step)[:, None] + step)
 
 
 def _without_tears(corners: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(cells, 4, 4): whether two corners are both there and lie side by side in the embedding."""
+    """Tell, as (cells, 4, 4), whether two corners exist and are near in the embedding."""
     there = (corners[:, :, None] >= 0) & (corners[:, None, :] >= 0)
     if not y.shape[1]:
         return there
@@ -39,8 +40,8 @@ def _without_tears(corners: np.ndarray, y: np.ndarray) -> np.ndarray:
     return there & (gap <= np.maximum(reach[:, :, None], reach[:, None, :]))
 
 
-def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
-    """The old nodes, then the new ones, placed linearly in X, Y and Z."""
+def _subdivide(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
+    """Return the old nodes, followed by new ones that are placed linearly in X, Y and Z."""
     corners = _corner_nodes(level, hexagonal)
     whole, parts = _without_tears(corners, level.y), [level]
     # Halfway between two classes is an example of neither.
@@ -54,20 +55,20 @@ def _between(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
             column[:] = np.einsum("c,ncd->nd", weights[used], old[ends])
         new.parent[:], new.label[:] = level.parent[ends[:, 0]], level.label[ends[:, 0]]
         parts.append(new)
-    return Nodes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    return join_nodes(parts)
 
 
 def densified(
     tree: Tree, factor: int, hexagonal: bool, anchors: tuple[np.ndarray, np.ndarray] | None, k: int
 ) -> Tree:
-    """The tree with `factor` times as many lattice steps in its last level.
+    """Return the tree with `factor` times as many lattice steps in its last level.
 
     New nodes are placed in their map's embedding and taken to X by LLI over `k` neighbours: of
     `anchors`, the x and y of the map's sample, or without them of its nodes of the same label.
     A SOM has no embedding, and with `k` 0 its new nodes stay where they are placed in X.
     """
     old = tree.level(tree.depth)
-    nodes = _between(old if k else old._replace(y=old.y[:, :0]), factor, hexagonal)
+    nodes = _subdivide(old if k else old._replace(y=old.y[:, :0]), factor, hexagonal)
     order = np.lexsort((nodes.label, nodes.parent))
     nodes, is_new = Nodes(*(column[order] for column in nodes)), order >= len(old.x)
     nodes.z[:] *= factor

@@ -17,14 +17,14 @@ from hisosom_cli.hierarchy.facts import LevelFacts, snr_db
 from hisosom_cli.hierarchy.ghsom import grow_patches
 from hisosom_cli.hierarchy.passes import sorting
 from hisosom_cli.hierarchy.passes.sampling import collect
-from hisosom_cli.hierarchy.passes.sorting import RouteCache, Routes, Shard, Slice
-from hisosom_cli.hierarchy.passes.tally import Tally, borrow_labels, described
+from hisosom_cli.hierarchy.passes.sorting import PatchRows, RouteCache, Routes, SortedShard
+from hisosom_cli.hierarchy.passes.tally import Tally, borrow_labels, build_nodes
 from hisosom_cli.hierarchy.patches import (
     FittedMaps,
     Patches,
     PatchSamples,
     fit_patches,
-    merged_maps,
+    merge_maps,
 )
 from hisosom_cli.hierarchy.tree import Nodes, Tree, with_room
 from hisosom_cli.isosom.options import SomOptions
@@ -35,6 +35,7 @@ from hisosom_cli.streams.workers import Workers
 
 # A batch has about this many rows to train on: enough to repay a task, few enough for the cache.
 BATCH_ROWS = 1 << 15
+# Wide rows get smaller batches, to bound the memory of a task.
 BATCH_CELLS = 1 << 21
 MOST_BATCHES = 1024  # unless their rows would not fit in memory
 FEW_ROWS = 512  # patches with fewer would not fill a tile from each shard
@@ -54,36 +55,45 @@ class Training(NamedTuple):
     routes: RouteCache | None = None  # saves time between levels, and changes no result
 
     def cache_after(self, level: int) -> RouteCache | None:
-        """The cache, if a level after this one could use it."""
+        """Return the cache of routes, if a level after this one could use it."""
         last = self.settings.refine.last_level
         return self.routes if self.rows.whole is not None and level != last else None
 
 
 class Level(NamedTuple):
+    """The result of training one level."""
+
     tree: Tree  # with this level as its last, unless no patch could be split
     facts: LevelFacts
 
 
 class PatchBatch(NamedTuple):
+    """Consecutive patches whose maps are fitted in one task."""
+
     first: int  # where its patches start among those of the level
     patches: Patches
 
 
 class FittedBatch(NamedTuple):
+    """The nodes of a batch's maps, and the number of bridges in their graphs."""
+
     nodes: Nodes
     bridges: int
     routes: Routes | None = None  # of rows in memory; the nodes count from the batch's first
 
 
 class Checkpoints(Protocol):
+    """A store of finished batches, from which an interrupted level resumes."""
+
     def load(self, batches: list[PatchBatch]) -> dict[int, FittedBatch]:
-        """Those that an earlier call finished, by their first patch."""
+        """Return the batches that an earlier call finished, by their first patch."""
         ...
 
     def save(self, batch: PatchBatch, fitted: FittedBatch) -> None: ...
 
 
 def level_facts(tree: Tree, level: int, how: SomOptions, power: float, **more: Any) -> LevelFacts:
+    """Summarise a level that has just been trained. `more` gives further fields."""
     nodes = tree.level(level) if level == tree.depth else tree.nodes.span(0, 0)
     dim = nodes.y.shape[1] if how.embedded else 0
     while dim > 1 and not nodes.y[:, dim - 1].any():
@@ -98,13 +108,14 @@ def level_facts(tree: Tree, level: int, how: SomOptions, power: float, **more: A
 class LevelWork(NamedTuple):
     """What all the batches of a level share."""
 
-    shards: Sequence[Shard]
+    shards: Sequence[SortedShard]
     settings: Settings
     checkpoints: Checkpoints | None
     start: Start | None
 
 
 def _fit_maps(work: LevelWork, patches: Patches, samples: PatchSamples) -> FittedMaps:
+    """Fit the maps of the patches, apart from those that a warm start supplies."""
     settings, given = work.settings, work.start(patches, samples) if work.start else None
     options, fit = sizes.map_options(settings), settings.below_root()[2]
     if given:
@@ -113,18 +124,18 @@ def _fit_maps(work: LevelWork, patches: Patches, samples: PatchSamples) -> Fitte
         maps = grow_patches(samples, patches, fit.tau1, options.som)
     else:
         maps = fit_patches(samples, patches, options, settings.seed)
-    return merged_maps(maps, *given) if given else maps
+    return merge_maps(maps, *given) if given else maps
 
 
 def fit_batch(work: LevelWork, batch: PatchBatch) -> FittedBatch:
-    """Two passes over the batch's rows: one to draw those that train, one to count them all."""
+    """Fit a batch in two passes over its rows: one draws the samples, and one counts them all."""
     patches, routes = batch.patches, None
 
-    def slices() -> Iterator[Slice]:
+    def slices() -> Iterator[PatchRows]:
         return (shard.slice(batch.first, len(patches.parent)) for shard in work.shards)
 
     small = patches.rows.sum() <= min(2 * patches.used.sum(), FEW_ROWS * len(patches.rows))
-    held = [sorting.joined(list(slices()))] if small else []
+    held = [sorting.join_patch_rows(list(slices()))] if small else []
     polished = sizes.map_options(work.settings).som.polish  # the paper's maps ignore the tails
     maps = _fit_maps(
         work, patches, collect(held or slices(), patches, polished, work.settings.seed)
@@ -134,22 +145,22 @@ def fit_batch(work: LevelWork, batch: PatchBatch) -> FittedBatch:
         found = tally.add(part, maps.x, maps.maps, patches.noise)
         if isinstance(work.shards[0], sorting.SortedIds):
             routes = Routes(part.ids, found.node, found.error)
-    fitted = FittedBatch(described(maps, patches.parent, tally), maps.bridges, routes)
+    fitted = FittedBatch(build_nodes(maps, patches.parent, tally), maps.bridges, routes)
     if work.checkpoints:
         work.checkpoints.save(batch, fitted)
     return fitted
 
 
-def _batches(patches: Patches, width: int) -> list[PatchBatch]:
-    """The cuts depend on the patches alone, so a run can resume with other jobs or memory."""
+def _cut_batches(patches: Patches, width: int) -> list[PatchBatch]:
+    """Cut the patches into batches by their sizes alone, so a run can resume with other jobs."""
     ends = np.cumsum(patches.used)
     size = min(max(BATCH_ROWS, ends[-1] // MOST_BATCHES), max(1, BATCH_CELLS // width))
     cuts = [*np.unique((ends - patches.used) // size, return_index=True)[1].tolist(), len(ends)]
     return [PatchBatch(a, patches.part(a, b)) for a, b in pairwise(cuts)]
 
 
-def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequence[Shard]:
-    """The rows of the batches `todo`, in shards that are each sorted by patch."""
+def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequence[SortedShard]:
+    """Return the rows of the batches `todo`, in shards that are each sorted by patch."""
     rows, workers = training.rows, training.workers
     patch = np.full(len(tree.nodes.x) + 1, -1)  # the last is for rows that end above this level
     for first, patches in todo:
@@ -158,7 +169,7 @@ def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequ
         return sorting.sorted_copies(rows, tree, patch, len(todo), workers, training.scratch)
     routes = training.routes.take(tree) if training.routes else []
     routes = routes or sorting.find_routes(rows, tree, workers, f"level-{tree.depth + 1}: routing")
-    return [sorting.sorted_ids(rows.whole, routes, patch, workers)]
+    return [sorting.sorted_ids(rows.whole, routes, patch)]
 
 
 def _fitted_batches(
@@ -168,8 +179,8 @@ def _fitted_batches(
     checkpoints: Checkpoints | None,
     start: Start | None,
 ) -> Generator[FittedBatch, None, None]:
-    """Each batch in turn, from its checkpoint or from the workers."""
-    batches = _batches(patches, training.rows.width)
+    """Yield each batch in turn, from its checkpoint or from the workers."""
+    batches = _cut_batches(patches, training.rows.width)
     done = checkpoints.load(batches) if checkpoints else {}
     todo = [batch for batch in batches if batch.first not in done]
     shards = _sorted_rows(training, tree, todo) if todo else []

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.hierarchy.tree import offsets_of
 from hisosom_cli.isosom.embed import auto_dim_limit
 from hisosom_cli.isosom.fit import fit_map, patch_landmarks
 from hisosom_cli.isosom.lattice import positions
@@ -15,7 +16,7 @@ ANY_SIZE = 1 << 30  # more points than a graph may have
 
 
 class Patches(NamedTuple):
-    """One entry for each patch that gets a map."""
+    """The patches that get a map, with one entry for each. A patch is the rows of one node."""
 
     parent: np.ndarray  # the node whose rows these are
     rows: np.ndarray  # how many it has
@@ -26,10 +27,13 @@ class Patches(NamedTuple):
     noise: np.ndarray  # their mean squared distance from the centre, in float64
 
     def part(self, start: int, stop: int) -> "Patches":
+        """Return the patches `start:stop`."""
         return Patches(*(column[start:stop] for column in self))
 
 
 class FittedMaps(NamedTuple):
+    """The nodes of several maps, end to end."""
+
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
@@ -45,8 +49,8 @@ class PatchSamples(NamedTuple):
     offsets: np.ndarray
 
 
-def merged_maps(fitted: FittedMaps, which: np.ndarray, others: FittedMaps) -> FittedMaps:
-    """`fitted` has no maps for the patches in the mask `which`. Put `others` in their places."""
+def merge_maps(fitted: FittedMaps, which: np.ndarray, others: FittedMaps) -> FittedMaps:
+    """Put `others` in the places of the patches in the mask `which`, which `fitted` lacks."""
     patch = np.arange(len(which))
     sizes = np.diff(fitted.maps)
     owner = np.append(np.repeat(patch, sizes), np.repeat(patch[which], np.diff(others.maps)))
@@ -56,14 +60,14 @@ def merged_maps(fitted: FittedMaps, which: np.ndarray, others: FittedMaps) -> Fi
     pairs = (fitted.x, others.x), (fitted.y, y), (fitted.z, others.z)
     x, y, z = (np.concatenate(pair, dtype=pair[0].dtype)[order] for pair in pairs)
     sizes[which] = np.diff(others.maps)
-    return FittedMaps(x, y, z, np.append(0, np.cumsum(sizes)), fitted.bridges + others.bridges)
+    return FittedMaps(x, y, z, offsets_of(sizes), fitted.bridges + others.bridges)
 
 
 @kernel
 def fit_patches(
     samples: PatchSamples, patches: Patches, options: MapOptions, seed: int
 ) -> FittedMaps:
-    """Each patch is seeded by its parent's id, so the batch that it is in does not matter."""
+    """Fit each patch's map. Its seed comes from its parent's id, so its batch does not matter."""
     room, d, most_dim = 0, samples.x.shape[1], options.dim
     for count in patches.nodes:
         room += count

@@ -10,10 +10,9 @@ from hisosom_cli.hierarchy.facts import EmbeddingFacts
 from hisosom_cli.hierarchy.level import Level, Training, level_facts
 from hisosom_cli.hierarchy.passes import sampling
 from hisosom_cli.hierarchy.passes.sorting import Routes, one_patch
-from hisosom_cli.hierarchy.passes.tally import SQUARED, TAIL, Tally, borrow_labels, described
+from hisosom_cli.hierarchy.passes.tally import SQUARED, TAIL, Tally, borrow_labels, build_nodes
 from hisosom_cli.hierarchy.patches import FittedMaps
 from hisosom_cli.hierarchy.tree import Nodes, Tree
-from hisosom_cli.isosom.axes import principal_scores
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.fit import RootRows, fit_root_map
 from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph, distinct_sample, neighbour_graph
@@ -21,6 +20,7 @@ from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
 from hisosom_cli.isosom.som import WeightedRows, compact_points
+from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus
 from hisosom_cli.neighbors.random import pick
@@ -32,12 +32,16 @@ from hisosom_cli.streams.workers import Threads, Workers
 # times the columns.
 GRAPH_AXES = 32
 MOST_GRAPH_WORK = 1 << 33
+AXES_ROWS = 1024  # enough to find those axes roughly, which is all that a graph needs
+# Each new sample costs a whole fit and two passes over all rows.
 MOST_REDRAWS = 3
 # When a new sample cuts the error by this factor, the old tail may have hidden a lesser one.
 HIDDEN_TAIL = 2.0
 
 
 class RootGraph(NamedTuple):
+    """The root's sample and its neighbour graph."""
+
     sample: GraphSample  # its `first` holds source numbers
     graph: NeighbourGraph
     n_neighbors: int
@@ -45,12 +49,22 @@ class RootGraph(NamedTuple):
 
 
 class RootEmbedding(NamedTuple):
+    """The coordinates that Isomap gives the root's sample."""
+
     y: np.ndarray  # of the graph's sample
     facts: EmbeddingFacts
 
 
+def _principal_scores(x: np.ndarray, seed: int) -> np.ndarray:
+    """Return the rows' coordinates along about their first `GRAPH_AXES` principal axes."""
+    some = x[pick(len(x), AXES_ROWS, seed)]
+    some -= np.median(some[:: len(some) // 64 + 1], axis=0)
+    some /= np.abs(some).max() or 1  # so that products cannot overflow
+    return x @ main_subspace(some, GRAPH_AXES, seed)
+
+
 def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = None) -> RootGraph:
-    """Step I: draw a sample, and join each of its rows to the nearest."""
+    """Draw a sample, and join each of its rows to the nearest (step I)."""
     size = sizes.sample_size(settings, rows.count, rows.width)
     drawn = sampling.sample_by_weight(rows, size, workers or Threads(1), settings.seed + 1)
     drawn = drawn.take(compact_order(drawn.x, np.arange(len(drawn.x))))
@@ -58,7 +72,7 @@ def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = N
     x, weight, first = distinct_sample(drawn.x, drawn.weights(), origin)
     neighbours = min(settings.graph.n_neighbors, len(x) - 1)
     costly = rows.width > 2 * GRAPH_AXES and len(x) ** 2 * rows.width > MOST_GRAPH_WORK
-    places = principal_scores(x, GRAPH_AXES, settings.seed) if costly else x
+    places = _principal_scores(x, settings.seed) if costly else x
     graph = neighbour_graph(places, neighbours)
     return RootGraph(
         GraphSample(x, weight, drawn.row[first]), graph, neighbours, len(drawn.x) - len(x)
@@ -66,7 +80,7 @@ def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = N
 
 
 def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
-    """Step I: unroll the graph by Isomap. A plain SOM stays in the input space."""
+    """Unroll the graph by Isomap (step I). A plain SOM stays in the input space."""
     x, method = graph.sample.x, settings.embed.method
     if method == "none":
         return RootEmbedding(x, EmbeddingFacts(method, x.shape[1], 0, [], []))
@@ -81,21 +95,24 @@ def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
 def _tally_block(
     rows: RowSource, nodes: np.ndarray, power: float, with_routes: bool, index: int
 ) -> tuple[Tally, Routes | None]:
+    """Tally one block of rows on the root's nodes, and return its routes if they are wanted."""
     part, tally = one_patch(rows.block(index)), Tally(len(nodes))
     found = tally.add(part, nodes, np.array([0, len(nodes)]), np.array([power]))
     routes = Routes(index * rows.step + part.ids, found.node, found.error)
     return tally, routes if with_routes else None
 
 
-def _tallied(training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> tuple[Tree, bool]:
-    """The tree of one map, and whether a few rows hold most of its error."""
+def _tally_rows(
+    training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray
+) -> tuple[Tree, bool]:
+    """Tally all rows. Returns the one-level tree, and whether a few rows hold most of its error."""
     rows, cache, total, routes = training.rows, training.cache_after(1), Tally(len(x)), []
     task = partial(_tally_block, rows, x, float(training.power), cache is not None)
     for tally, found in training.workers.map(task, range(rows.n_blocks), "assigning rows"):
         total.merge(tally)
         routes += [found] if found else []
     fitted = FittedMaps(x, y, z.astype(np.float32), np.array([0, len(x)]), 0)
-    tree = Tree.of([described(fitted, np.array([-1]), total)])
+    tree = Tree.of([build_nodes(fitted, np.array([-1]), total)])
     borrow_labels(tree)
     if cache:
         cache.keep(tree, routes)
@@ -103,7 +120,8 @@ def _tallied(training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray) ->
     return tree, has_heavy_tail(rows.count, sums[SQUARED], sums[TAIL])
 
 
-def _level(training: Training, tree: Tree, rows: WeightedRows, **more: Any) -> Level:
+def _describe_root(training: Training, tree: Tree, rows: WeightedRows, **more: Any) -> Level:
+    """Add the facts to a tallied root. Its sample `rows` give the data's spread."""
     how = sizes.som_options(training.settings.train, training.settings.embed, thorough=True)
     squared = bmus(rows.prepared, np.zeros_like(rows.x[:1]))[1]  # the origin is the rows' centre
     spread = float(np.average(np.sqrt(squared), weights=rows.weight))
@@ -114,11 +132,11 @@ def root_level(
     training: Training, x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: WeightedRows, **more: Any
 ) -> Level:
     """Tally all rows on nodes that were fitted to the sample `rows`. `more` joins the facts."""
-    return _level(training, _tallied(training, x, y, z)[0], rows, **more)
+    return _describe_root(training, _tally_rows(training, x, y, z)[0], rows, **more)
 
 
 def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRows:
-    """The rows that polish the root. With a `tallied` map they count by weight and error on it."""
+    """Draw the rows that polish the root: evenly, or by weight and error on a `tallied` map."""
     rows, workers, seed = training.rows, training.workers, training.settings.seed
     size = sizes.root_rows(training.settings, rows.count, rows.width)
     if tallied is not None and size < rows.count:
@@ -129,14 +147,16 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRow
     else:  # the same rows, with one copy less
         drawn, ids = rows.whole, pick(rows.count, size, seed)
     weight = drawn.weight[ids] if len(drawn.weight) else np.ones(len(ids))
-    mixed = sampling.shuffled(drawn.x, ids, weight, np.array([0, len(ids)]), np.array([-1]), seed)
+    mixed = sampling.shuffle_patches(
+        drawn.x, ids, weight, np.array([0, len(ids)]), np.array([-1]), seed
+    )
     return compact_points(mixed.x, mixed.weight)
 
 
 def _fit_nodes(
     training: Training, sample: GraphSample, sample_y: np.ndarray, polish: RootRows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The root's x, y and z."""
+    """Fit the root's nodes, and return their x, y and z."""
     settings, count, rows = training.settings, training.rows.count, polish.rows
     how = sizes.som_options(settings.train, settings.embed, thorough=True)
     origin, distinct = np.zeros_like(rows.x[0]), len(sample.x)
@@ -153,19 +173,21 @@ def _fit_nodes(
 
 
 def fit_root(training: Training, sample: GraphSample, sample_y: np.ndarray) -> Level:
-    """Steps II and III, and then each row's node.
+    """Fit the root (steps II and III), and find each row's node.
 
     The first polish is on an even sample. If a few rows then hold most of the error, that sample
     cannot have done them justice, so the map is made again from one drawn by error.
     """
     settings, rows = training.settings, root_sample(training)
     polished = sizes.som_options(settings.train, settings.embed, thorough=True).polish
-    tree, heavy = _tallied(training, *_fit_nodes(training, sample, sample_y, RootRows(rows, False)))
+    tree, heavy = _tally_rows(
+        training, *_fit_nodes(training, sample, sample_y, RootRows(rows, False))
+    )
     for _ in range(MOST_REDRAWS if polished and heavy else 0):
         before, rows = tree.routed_mean(tree.nodes.noise), root_sample(training, tree.nodes)
         fitted = _fit_nodes(training, sample, sample_y, RootRows(rows, True))
-        tree, heavy = _tallied(training, *fitted)
+        tree, heavy = _tally_rows(training, *fitted)
         hidden = heavy and before > HIDDEN_TAIL * tree.routed_mean(tree.nodes.noise)
         if not hidden or len(rows.x) == training.rows.count:
             break
-    return _level(training, tree, rows)
+    return _describe_root(training, tree, rows)

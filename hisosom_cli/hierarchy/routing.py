@@ -39,7 +39,7 @@ def assign(
             for i in range(rows.n):
                 at = np.uint64(start + i)
                 node[at], error[at] = maps[p] + found[i], squared[i]
-            for i in range(start, start + rows.n if rows.holes else start):
+            for i in range(start, start + rows.n if rows.has_gaps else start):
                 known, row = 0, np.uint64(ids[i])
                 for c in range(d):
                     known += x[row, c] == x[row, c]
@@ -50,7 +50,7 @@ def assign(
 def descend(
     x: np.ndarray, nodes: np.ndarray, maps: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`route`, and each row's error at the last level."""
+    """Return the rows' paths as `route` does, and each row's error at the last level."""
     path = np.full((len(starts) - 1, len(x)), -1, np.int64)
     path[0], error, _ = assign(x, np.arange(len(x)), np.array([0, len(x)]), nodes, maps[:2])
     for level in range(1, len(path)):
@@ -62,5 +62,5 @@ def descend(
 
 
 def route(x: np.ndarray, nodes: np.ndarray, maps: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """(depth, n): each row's node at each level of a tree, or -1 below a leaf."""
+    """Return (depth, n) ids: each row's node at each level of a tree, or -1 below a leaf."""
     return descend(x, nodes, maps, starts)[0]

@@ -16,6 +16,8 @@ FEWEST_USED = 256  # a smaller sample would save next to nothing
 
 
 class StopRule(NamedTuple):
+    """The limits and targets for one new level."""
+
     nodes: int | None  # the most in one map; None chooses from the patch's rows
     budget: int | None  # the most in the model at the new level
     min_samples: int | None
@@ -27,13 +29,13 @@ class StopRule(NamedTuple):
 
 
 def auto_nodes(rows: np.ndarray) -> np.ndarray:
-    """The size of a map that nobody has chosen: far fewer nodes than `rows`."""
+    """Return the default size of a map for that many `rows`."""
     most = np.minimum(AUTO_MOST, rows // AUTO_ROWS_PER_NODE)
     return np.minimum(most, np.round(AUTO_ROOT_FACTOR * np.sqrt(rows)).astype(np.int64))
 
 
-def _map_is_short(level: Nodes, rule: StopRule) -> np.ndarray:
-    """For each node, whether the map that holds it has met none of the targets."""
+def _misses_targets(level: Nodes, rule: StopRule) -> np.ndarray:
+    """Tell, for each node, whether the map that holds it has met none of the targets."""
     which = level.parent - level.parent[0]
     mass = np.bincount(which, level.mass)[which]
     short = np.ones(len(which), bool)
@@ -44,13 +46,13 @@ def _map_is_short(level: Nodes, rule: StopRule) -> np.ndarray:
 
 
 def target_is_met(tree: Tree, noise: float | None, mqe: float | None) -> bool:
-    """By the whole model, on the routed rows."""
+    """Tell whether the whole model meets either target on the routed rows."""
     pairs = (noise, tree.nodes.noise), (mqe, tree.nodes.mqe)
     return any(target is not None and tree.routed_mean(mean) <= target for target, mean in pairs)
 
 
 def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> np.ndarray:
-    """Sizes from 1 to `most` that sum to at most `budget` and minimise the total error.
+    """Return sizes from 1 to `most` that sum to at most `budget` and minimise the error.
 
     On a `dim`-dimensional manifold m nodes cut a patch's squared error by m^(2 / dim), which
     makes the best m proportional to error^(dim / (dim + 2)).
@@ -73,7 +75,7 @@ def share_budget(error: np.ndarray, most: np.ndarray, budget: int, dim: int) -> 
 
 
 def choose_patches(tree: Tree, rule: StopRule) -> Patches:
-    """The last level's nodes that are to be refined."""
+    """Choose the nodes of the last level that are to be refined, and their maps' sizes."""
     level, first = tree.level(tree.depth), tree.starts[-2]
     targeted = rule.target_noise is not None or rule.target_mqe is not None
     if rule.nodes is not None:
@@ -92,7 +94,7 @@ def choose_patches(tree: Tree, rule: StopRule) -> Patches:
         wanted &= level.hits < tree.nodes.hits[level.parent]
     if rule.tau2 is not None:
         wanted &= level.mqe > rule.tau2 * rule.spread
-    chosen = np.flatnonzero(wanted & _map_is_short(level, rule))
+    chosen = np.flatnonzero(wanted & _misses_targets(level, rule))
     nodes = nodes[chosen]
     if rule.budget is not None and len(chosen):
         others = len(tree.at_level(tree.depth)) - len(chosen)

@@ -26,24 +26,26 @@ class Nodes(NamedTuple):
     share: np.ndarray  # that label's share of their weight
 
     def span(self, start: int, stop: int, dim: int | None = None) -> "Nodes":
-        """A view of some nodes, and of their first `dim` axes."""
+        """Return a view of some nodes, and of the first `dim` axes of their y."""
         return Nodes(*(column[start:stop] for column in self._replace(y=self.y[:, :dim])))
 
     def put(self, start: int, part: "Nodes") -> None:
+        """Overwrite the nodes from `start` on with `part`."""
         target = self.span(start, start + len(part.x), part.y.shape[1])
         for column, values in zip(target, part, strict=True):
             column[:] = values
 
 
 def with_room(nodes: Nodes, more: int, dim: int) -> Nodes:
-    """A copy that is followed by `more` blank nodes, and has at least `dim` axes."""
+    """Return a copy that is followed by `more` blank nodes, and has at least `dim` axes."""
     count, widest = len(nodes.x) + more, np.empty((0, max(dim, nodes.y.shape[1])), nodes.y.dtype)
     out = Nodes(*(np.zeros((count, *c.shape[1:]), c.dtype) for c in nodes._replace(y=widest)))
     out.put(0, nodes)
     return out
 
 
-def joined(parts: Sequence[Nodes]) -> Nodes:
+def join_nodes(parts: Sequence[Nodes]) -> Nodes:
+    """Put several sets of nodes end to end, and pad their y to the same width."""
     if len(parts) == 1:
         return parts[0]
     starts = offsets_of(np.array([len(part.x) for part in parts]))
@@ -54,26 +56,31 @@ def joined(parts: Sequence[Nodes]) -> Nodes:
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Return where each of consecutive runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 @dataclass(frozen=True)
 class Tree:
+    """The nodes of all levels, and where each level starts."""
+
     nodes: Nodes
     starts: np.ndarray  # level L holds the ids starts[L - 1]:starts[L]
 
     @classmethod
     def of(cls, levels: Sequence[Nodes]) -> "Tree":
+        """Build a tree from its levels, leaving out empty ones."""
         filled = [level for level in levels if len(level.x)]
-        return cls(joined(filled), offsets_of(np.array([len(level.x) for level in filled])))
+        return cls(join_nodes(filled), offsets_of(np.array([len(level.x) for level in filled])))
 
     def deeper(self, level: Nodes) -> "Tree":
-        """With one more level; the same tree if that is empty."""
-        nodes = joined([self.nodes, level])
+        """Return the tree with one more level, or the same tree if that level is empty."""
+        nodes = join_nodes([self.nodes, level])
         return Tree(nodes, np.append(self.starts, len(nodes.x))) if len(level.x) else self
 
     @property
     def depth(self) -> int:
+        """The number of levels."""
         return len(self.starts) - 1
 
     @cached_property
@@ -82,33 +89,36 @@ class Tree:
         return offsets_of(np.bincount(self.nodes.parent + 1, minlength=len(self.nodes.x) + 1))
 
     def children(self, parent: int) -> range:
+        """Return the ids of a node's children, or of the root's nodes for -1."""
         return range(self.maps[parent + 1], self.maps[parent + 2])
 
     def level(self, level: int) -> Nodes:
+        """Return a view of the nodes of one level. The root is level 1."""
         return self.nodes.span(self.starts[level - 1], self.starts[level])
 
     def checked_level(self, level: int | None) -> int:
-        """`level`, or the deepest."""
+        """Return `level` if the tree has it, or the deepest for None."""
         if level is not None and not 1 <= level <= self.depth:
             raise InputError(f"level= is {level}, but the model's last is {self.depth}.")
         return level or self.depth
 
     def level_of(self, ids: np.ndarray) -> np.ndarray:
+        """Return the level of each node."""
         return np.searchsorted(self.starts, ids, side="right")
 
     def at_level(self, level: int) -> np.ndarray:
-        """The model at `level`: that level's ids, and the shallower ones that have no children."""
+        """Return the ids of a level's nodes, and of the shallower ones that have no children."""
         inside = np.ones(self.starts[level], bool)
         inside[self.nodes.parent[self.starts[1] : self.starts[level]]] = False
         return np.flatnonzero(inside)
 
     def routed_mean(self, per_node: np.ndarray, level: int | None = None) -> float:
-        """The training rows' mean of a statistic of their nodes at `level`, or at the deepest."""
+        """Average a statistic of the nodes at `level`, or the deepest, over the training rows."""
         leaves = self.at_level(level or self.depth)
         return float(np.average(per_node[leaves], weights=self.nodes.mass[leaves]))
 
     def paths(self, ids: np.ndarray) -> np.ndarray:
-        """(..., depth): the ancestor at each level, then the node itself, then -1."""
+        """Return (..., depth) ids: the ancestor at each level, then the node itself, then -1."""
         path = np.full((*ids.shape, self.depth), -1, np.int64)
         for level in range(self.depth, 0, -1):
             here = ids >= self.starts[level - 1]

@@ -1,1 +1,1 @@
-"""One map: arrays in, arrays out."""
+"""One map: its graph, embedding, SOM and polish. Functions here take arrays and return arrays."""

@@ -13,23 +13,24 @@ _RECT_STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
 def _around(hexagonal: bool, start: float) -> np.ndarray:
+    """Return one unit vector for each side of a cell, beginning `start` sides round the circle."""
     sides = 6 if hexagonal else 4
     angles = 2 * np.pi * (np.arange(sides) + start) / sides
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def directions(hexagonal: bool) -> np.ndarray:
-    """(sides, 2): the step in z to each neighbour."""
+    """Return the step in z to each neighbour, as (sides, 2)."""
     return _around(hexagonal, 0)
 
 
 def corners(hexagonal: bool) -> np.ndarray:
-    """(sides, 2): the corners of the cell at z = 0."""
+    """Return the corners of the cell at z = 0, as (sides, 2)."""
     return _around(hexagonal, -0.5) / np.sqrt(3 if hexagonal else 2)
 
 
 def axial(z: np.ndarray, hexagonal: bool) -> np.ndarray:
-    """(n, 2): each z in whole steps along the lattice's two axes."""
+    """Convert each z (n, 2) to whole steps along the lattice's two axes."""
     row, column = cells_of(z, hexagonal)
     return np.column_stack([column - hexagonal * (row // 2), row])
 
@@ -60,7 +61,7 @@ def cells_at(
     steps: Sequence[tuple[int, int]],
     owner: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(n, steps): the index of the node that is each axial step away from each node, or -1.
+    """Return (n, steps) indices: the node at each axial step from each node, or -1.
 
     `owner` tells several maps apart, such as by their parents' ids.
     """
@@ -69,5 +70,5 @@ def cells_at(
 
 
 def neighbours(z: np.ndarray, hexagonal: bool, owner: np.ndarray | None = None) -> np.ndarray:
-    """(n, sides): the index of each node's neighbour in each of the `directions`, or -1."""
+    """Return (n, sides) indices: each node's neighbour in each of the `directions`, or -1."""
     return cells_at(z, hexagonal, _HEX_STEPS if hexagonal else _RECT_STEPS, owner)

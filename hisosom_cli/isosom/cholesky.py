@@ -1,4 +1,4 @@
-"""Small positive definite systems, as LLI and completion pose one for every row.
+"""A solver for small positive definite systems. LLI and completion have one for every row.
 
 Sixteen are solved at once, one in each SIMD lane. That needs no branch and wastes no lane on the
 triangle, and a system's answer does not depend on the others. Both callers add a ridge that keeps
@@ -22,7 +22,7 @@ from hisosom_cli.neighbors.simd import (
 )
 
 
-class Systems(NamedTuple):
+class LinearSystems(NamedTuple):
     """`matrix[s, :n]` holds the lower triangle of system s, and `matrix[s, n]` its right side."""
 
     matrix: np.ndarray  # (16, n + 1, n padded to 16)
@@ -31,14 +31,15 @@ class Systems(NamedTuple):
 
 
 @inner
-def new_systems(n: int) -> Systems:
+def new_systems(n: int) -> LinearSystems:
+    """Allocate 16 systems of `n` unknowns."""
     matrix = np.zeros((LANES, n + 1, -(-n // LANES) * LANES), np.float32)
     lanes = np.empty((2, (n + 1) * (n + 2) // 2, LANES), np.float32)
-    return Systems(matrix, lanes[0], lanes[1])
+    return LinearSystems(matrix, lanes[0], lanes[1])
 
 
 @outlined
-def set_gram(systems: Systems, s: int, vectors: np.ndarray, count: int) -> None:
+def set_gram(systems: LinearSystems, s: int, vectors: np.ndarray, count: int) -> None:
     """Make system s the dot products of `count` float32 vectors, whose width 16 divides."""
     matrix, width, last = systems.matrix, vectors.shape[1], count - 1
     for b in range(0, count, 4):
@@ -59,13 +60,13 @@ def set_gram(systems: Systems, s: int, vectors: np.ndarray, count: int) -> None:
 
 @leaf
 def _start(a: int) -> int:
-    """Where row a of the packed triangles begins."""
+    """Return the offset at which row a of the packed triangles begins."""
     return a * (a + 1) // 2 * LANES
 
 
 @outlined
-def pack(systems: Systems) -> None:
-    """Take the systems from `matrix`, to be solved."""
+def pack(systems: LinearSystems) -> None:
+    """Copy the systems from `matrix` into `packed`, where `solve` reads them."""
     matrix, packed, (_, rows, width) = systems.matrix, systems.packed, systems.matrix.shape
     for a in range(rows):
         for b in range(min(a + 1, rows - 1)):
@@ -73,14 +74,14 @@ def pack(systems: Systems) -> None:
 
 
 @leaf
-def add_to_diagonal(systems: Systems, s: int, a: int, value: float) -> None:
-    """Of the packed system s."""
+def add_to_diagonal(systems: LinearSystems, s: int, a: int, value: float) -> None:
+    """Add `value` to diagonal entry a of the packed system s."""
     systems.packed[np.uint64(a * (a + 3) // 2), np.uint64(s)] += value
 
 
 @outlined
-def solve(systems: Systems) -> None:
-    """The packed systems, by Cholesky's method, for `answer`. They are left as they are."""
+def solve(systems: LinearSystems) -> None:
+    """Solve the packed systems by Cholesky's method, and leave them unchanged. See `answer`."""
     (_, packed, factor), n = systems, systems.matrix.shape[1] - 1
     scale = one = splat(factor, 1)
     for b in range(n):  # the right side is factored as one more row, which substitutes forwards
@@ -107,7 +108,7 @@ def solve(systems: Systems) -> None:
 
 
 @leaf
-def answer(systems: Systems, s: int, a: int) -> float:
-    """Unknown a of system s, after `solve`."""
+def answer(systems: LinearSystems, s: int, a: int) -> float:
+    """Return unknown a of system s, after `solve`."""
     n = systems.matrix.shape[1] - 1
     return systems.factor[np.uint64(n * (n + 1) // 2 + a), np.uint64(s)]

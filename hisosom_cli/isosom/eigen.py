@@ -12,7 +12,7 @@ from hisosom_cli.neighbors.random import uniform
 
 @summing
 def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, count: int) -> float:
-    """Of `a[i, :count]` and `b[j, :count]`."""
+    """Return the dot product of `a[i, :count]` and `b[j, :count]`."""
     total = 0.0
     for c in range(count):
         total += a[np.uint64(i), c] * b[np.uint64(j), c]
@@ -21,13 +21,14 @@ def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, count: int) -> float:
 
 @leaf
 def _add(a: np.ndarray, i: int, factor: float, b: np.ndarray, j: int) -> None:
+    """Add `factor * b[j]` to `a[i]`."""
     for c in range(a.shape[1]):
         a[i, c] += factor * b[j, c]
 
 
 @leaf
 def _orthonormalise(basis: np.ndarray, s: int) -> float:
-    """Row s, against the rows above it. Returns the length that was left."""
+    """Make row s orthonormal to the rows above it, and return the length that was left."""
     m = basis.shape[1]
     for earlier in range(s - 1, -s - 1, -1):  # twice over, which is enough
         _add(basis, s, -dot(basis, s, basis, earlier % s, m), basis, earlier % s)
@@ -39,7 +40,7 @@ def _orthonormalise(basis: np.ndarray, s: int) -> float:
 
 @inner
 def _lanczos(matrix: np.ndarray, steps: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """An orthonormal basis, and the matrix in it: its diagonal, and the band beside that."""
+    """Return an orthonormal basis, and the matrix's diagonal and off-diagonal in that basis."""
     m = len(matrix)
     basis, band, scale = np.zeros((steps + 1, m)), np.zeros((2, steps)), 0.0
     for s in range(steps):
@@ -61,7 +62,7 @@ def _lanczos(matrix: np.ndarray, steps: int, seed: int) -> tuple[np.ndarray, np.
 
 @leaf
 def _sweep(band: np.ndarray, top: int, end: int, turn: np.ndarray) -> None:
-    """One implicitly shifted QL step on the block `top` to `end`. `turn` gathers its rotations."""
+    """Take one implicitly shifted QL step on the rows `top` to `end`, and rotate `turn` alike."""
     g = (band[0, top + 1] - band[0, top]) / (2 * band[1, top])
     shift = band[1, top] / (g + np.copysign(np.sqrt(g * g + 1), g))
     g, sine, cosine, p = band[0, end] - band[0, top] + shift, 1.0, 1.0, 0.0
@@ -101,7 +102,7 @@ def _diagonalise(band: np.ndarray, basis: np.ndarray) -> None:
 
 @kernel
 def leading_eigenpairs(matrix: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues, descending, and vectors as rows, each with its largest entry positive.
+    """Return the largest eigenvalues, and their vectors as rows with a positive top entry.
 
     The entries' squares must stay within float64.
     """

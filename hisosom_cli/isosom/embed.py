@@ -4,7 +4,7 @@ With every point a landmark this is exact Isomap; otherwise the other points are
 distances to the landmarks (de Silva and Tenenbaum's landmark MDS).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, load_one, splat, store
 
+# Every node stores its y, so this bounds the size of a model.
 MAX_AUTO_DIM = 20
 AUTO_SHARE = 0.01  # an axis is kept while its eigenvalue is this share of the largest
 POSITIVE = 1e-6  # smaller shares are rounding in the geodesics
@@ -23,6 +24,8 @@ RESIDUAL_SOURCES, RESIDUAL_TARGETS = 48, 1000  # the pairs that estimate the res
 
 
 class Embedding(NamedTuple):
+    """The points' coordinates from Isomap, and what they were computed from."""
+
     y: np.ndarray  # (n, dim)
     eigenvalues: np.ndarray  # the leading ones, descending, as variances
     landmarks: np.ndarray  # (m,)
@@ -31,6 +34,7 @@ class Embedding(NamedTuple):
 
 @inner
 def _breadth_first(graph: NeighbourGraph) -> np.ndarray:
+    """Return the points of a connected graph in breadth-first order from point 0."""
     n = len(graph.offsets) - 1
     order, seen, count = np.zeros(n, np.int64), np.zeros(n, np.int32), 1
     seen[0] = 1
@@ -45,45 +49,22 @@ def _breadth_first(graph: NeighbourGraph) -> np.ndarray:
 
 
 @leaf
-def _shorter(best: Any, out: np.ndarray, at: int, length: Any) -> Any:
-    via = load(out, at) + length
-    return if_less(via, best, via, best)
-
-
-@leaf
-def _improve(out: np.ndarray, at: int, best: Any) -> bool:
-    shorter = less_bits(best, load(out, at)) != 0
-    store(out, at, best)
-    return shorter
-
-
-@leaf
 def _relax(graph: NeighbourGraph, i: int, out: np.ndarray, first: int) -> bool:
-    """Shorten point i's paths through its neighbours, for four groups of landmarks from `first`.
+    """Shorten point i's paths to 16 landmarks through its neighbours, and tell if any changed.
 
-    Four share the cost of the sweep's unpredictable branches. Past the end, the last is repeated.
+    The distances to these landmarks begin at the offset `first` of `out`.
     """
-    step, last = out.shape[1] * LANES, len(out) - 1
-    a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    a, b, c, d, own = a * step, b * step, c * step, d * step, i * LANES
-    to_a = load(out, a + own)
-    edges = range(np.uint64(graph.offsets[i]), np.uint64(graph.offsets[i + 1]))
-    if first == last:
-        for e in edges:
-            to_a = _shorter(to_a, out, a + graph.target[e] * LANES, load_one(graph.length, e))
-        return _improve(out, a + own, to_a)
-    to_b, to_c, to_d = load(out, b + own), load(out, c + own), load(out, d + own)
-    for e in edges:
-        at, length = graph.target[e] * LANES, load_one(graph.length, e)
-        to_a, to_b = _shorter(to_a, out, a + at, length), _shorter(to_b, out, b + at, length)
-        to_c, to_d = _shorter(to_c, out, c + at, length), _shorter(to_d, out, d + at, length)
-    shorter = _improve(out, a + own, to_a) | _improve(out, b + own, to_b)
-    return shorter | _improve(out, c + own, to_c) | _improve(out, d + own, to_d)
+    before = best = load(out, first + i * LANES)
+    for e in range(np.uint64(graph.offsets[i]), np.uint64(graph.offsets[i + 1])):
+        via = load(out, first + graph.target[e] * LANES) + load_one(graph.length, e)
+        best = if_less(via, best, via, best)
+    store(out, first + i * LANES, best)
+    return less_bits(best, before) != 0
 
 
 @inner
 def _geodesics(graph: NeighbourGraph, landmarks: np.ndarray) -> np.ndarray:
-    """Bellman-Ford for many landmarks at once.
+    """Find the graph distances from many landmarks at once, by the Bellman-Ford method.
 
     Sweeping up and down a breadth-first order carries distances across the graph in a few passes.
     """
@@ -96,7 +77,7 @@ def _geodesics(graph: NeighbourGraph, landmarks: np.ndarray) -> np.ndarray:
         store(out, at, splat(out, np.inf))
     for at in range(len(out) * LANES):
         out[at // LANES, landmarks[min(at, len(landmarks) - 1)], at % LANES] = 0
-    for first in range(0, len(out), 4):
+    for first in range(0, out.size, n * LANES):
         for i in range(n):
             stale[i] = 1
         changed, upward = True, True
@@ -117,7 +98,7 @@ def _geodesics(graph: NeighbourGraph, landmarks: np.ndarray) -> np.ndarray:
 
 @inner
 def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The landmarks' doubly centred squared distances in some unit, their means, and that unit."""
+    """Return the landmarks' Gram matrix, their mean squared distances, and the matrix's unit."""
     m = len(landmarks)
     gram, mean, overall = np.empty((m, m)), np.zeros(m), 0.0
     for a in range(m):
@@ -138,6 +119,7 @@ def _gram(geodesics: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.
 
 @inner
 def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
+    """Return how many axes to keep, given the eigenvalues and the number that was `asked` for."""
     most = max(asked, 0)
     if asked == AUTO:  # no more than the columns that vary
         for c in range(x.shape[1]):
@@ -155,7 +137,7 @@ def _dimension(values: np.ndarray, asked: int, x: np.ndarray) -> int:
 
 @leaf
 def auto_dim_limit(landmarks: int) -> int:
-    """A few landmarks cannot tell many axes from noise."""
+    """Return the most axes that AUTO may choose. Few landmarks cannot tell many from noise."""
     return min(MAX_AUTO_DIM, max(3, landmarks // 4))
 
 
@@ -163,6 +145,7 @@ def auto_dim_limit(landmarks: int) -> int:
 def _landmark_mds(
     x: np.ndarray, landmarks: np.ndarray, geodesics: np.ndarray, dim: int, seed: int
 ) -> Embedding:
+    """Place the landmarks by classical MDS, and every point by its distances to them."""
     m = len(landmarks)
     gram, mean, unit = _gram(geodesics, landmarks)
     most = auto_dim_limit(m) if dim == AUTO else dim
@@ -193,6 +176,7 @@ def isomap(
 
 @inner
 def _principal_components(x: np.ndarray, dim: int, seed: int) -> np.ndarray:
+    """Return the rows' coordinates along their leading principal axes."""
     n, d = x.shape
     centred, covariance, trace = np.empty((d, n)), np.empty((d, d)), 0.0
     for c in range(d):
@@ -217,7 +201,7 @@ def _principal_components(x: np.ndarray, dim: int, seed: int) -> np.ndarray:
 
 @inner
 def flat_isomap(x: np.ndarray, dim: int, n_landmarks: int, seed: int) -> np.ndarray:
-    """The y of `isomap` on the complete graph, whose geodesics are straight lines."""
+    """Return the y of `isomap` on the complete graph, whose geodesics are straight lines."""
     if x.shape[1] <= auto_dim_limit(n_landmarks):  # the same as PCA, whose matrix is smaller
         return _principal_components(x, dim, seed)
     landmarks = pick(len(x), n_landmarks, seed)
@@ -229,7 +213,7 @@ def flat_isomap(x: np.ndarray, dim: int, n_landmarks: int, seed: int) -> np.ndar
 
 
 def residual_variance(embedding: Embedding) -> np.ndarray:
-    """1 - r^2 between geodesic and embedded distances, using the first 1, 2, ... axes."""
+    """Return 1 - r^2 between geodesic and embedded distances, for 1, 2, ... axes."""
     sources = pick(len(embedding.landmarks), RESIDUAL_SOURCES, 0)
     targets = pick(len(embedding.y), RESIDUAL_TARGETS, 0)
     geodesic = embedding.geodesics[sources[:, None] // LANES, targets, sources[:, None] % LANES]

@@ -5,7 +5,7 @@
 | I. A neighbour graph, unrolled by Isomap into Y | `neighbour_graph`, `isomap` |
 | II. A SOM in Y; III. its nodes interpolated back into X | `place_nodes` |
 | Polish in X | `polish_noisy`; on a sheet `settle`, or `tune` for the root |
-| Each polished node's place in Y | `finish` |
+| Each polished node's place in Y | `update_embedding` |
 
 `fit_map` runs them all for a patch. The root stores step I, so `fit_root_map` starts after it.
 """
@@ -42,12 +42,13 @@ from hisosom_cli.isosom.som import (
 )
 from hisosom_cli.neighbors.arrays import take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import prepare, winners
+from hisosom_cli.neighbors.nearest import bmus, prepare
 from hisosom_cli.neighbors.random import pick
 
 # A patch that will be polished needs its graph only for the order, so a small one does.
 SAMPLES_PER_NODE, FEWEST_SAMPLES = 3, 64
 FEWEST_LANDMARKS, MOST_LANDMARKS = 6, 16  # 16 have their geodesics found in one sweep
+# Without polish, nothing mends the errors of a rough embedding.
 UNPOLISHED_LANDMARKS = 64
 SOM_POINTS_PER_NODE = 64  # more do not improve the order of a map that will be polished
 CROWDED = 2  # with fewer rows a node there is no noise to smooth, and little to settle
@@ -67,12 +68,16 @@ CHEAP_WORK, DEAR_WORK, FEW_ROWS_PER_NODE = 1 << 24, 1 << 29, 48
 
 @leaf
 def _lli_neighbours(how: SomOptions, y: np.ndarray) -> int:
+    """Return how many neighbours LLI uses among the embedded points `y`."""
     return min(how.lli_neighbors, max(FEWEST_LLI_NEIGHBOURS, len(y) // LLI_SHARE))
 
 
 @leaf
 def _schedule(lattice: Lattice, how: SomOptions) -> Schedule:
-    """An unrolled sheet needs less smoothing than one curved in X, and less still before polish."""
+    """Choose the SOM's radii and epochs.
+
+    An unrolled sheet needs less smoothing than a curved one, and less still if polish follows.
+    """
     short, long = min(lattice.rows, lattice.columns), max(lattice.rows, lattice.columns)
     start, epochs = short / 2 if how.embedded else long / 3, how.epochs
     if epochs == AUTO:
@@ -85,7 +90,7 @@ def _schedule(lattice: Lattice, how: SomOptions) -> Schedule:
 def place_nodes(
     sample: GraphSample, y: np.ndarray, size: MapSize, how: SomOptions, seed: int
 ) -> Map:
-    """Steps II and III: a SOM on the sample's `y`, and its nodes' places in X."""
+    """Train a SOM on the sample's `y`, and interpolate its nodes into X (steps II and III)."""
     lattice, nodes = starting_map(y, sample.weight, size, how.hexagonal)
     used = pick(len(y), SOM_POINTS_PER_NODE * size.nodes if how.polish else len(y), seed)
     data = compact_points(take(y, used), take_weights(sample.weight, used))
@@ -98,10 +103,13 @@ def place_nodes(
 
 
 @inner
-def _crowded_map(
+def _fit_equal_shares(
     sample: GraphSample, y: np.ndarray, rows: WeightedRows, count: int, hexagonal: bool, seed: int
 ) -> Map:
-    """In place of a SOM, which would leave many nodes without a row for polish to move back."""
+    """Make a map with under two rows a node, by giving each node an equal share of the rows.
+
+    A SOM would leave many of these nodes without a row.
+    """
     lattice, bmu = equal_share_map(y, count, hexagonal)
     x = np.zeros((count, sample.x.shape[1]), y.dtype)
     data = WeightedRows(sample.x, sample.weight, prepare(sample.x[:0]))  # nothing is searched
@@ -113,7 +121,7 @@ def _crowded_map(
 
 @inner
 def _node_for_each(sample: GraphSample, y: np.ndarray, hexagonal: bool) -> Map:
-    """The map whose nodes are the sample's points."""
+    """Make the map whose nodes are the sample's own points."""
     lattice, node = equal_share_map(y, len(y), hexagonal)
     point = np.zeros(len(y), np.int64)
     for i in range(len(y)):
@@ -123,25 +131,27 @@ def _node_for_each(sample: GraphSample, y: np.ndarray, hexagonal: bool) -> Map:
 
 @kernel
 def without_empty_nodes(fitted: Map, rows: WeightedRows) -> Map:
-    """Only the nodes that some row chose. Their `y` is left for `finish`."""
-    x, y, (height, width, hexagonal, seats) = fitted
+    """Drop the nodes that are no row's BMU. This leaves the map's `y` out of date."""
+    x, y, (height, width, hexagonal, cells) = fitted
     chosen, cell, count = np.zeros(len(x), np.int64), np.empty(len(x), np.int64), 0
-    for j in winners(rows.prepared, x):
+    for j in bmus(rows.prepared, x)[0]:
         chosen[j] = 1
     for j in range(len(x)):
         if chosen[j]:
-            chosen[count], cell[count] = j, seats[j]
+            chosen[count], cell[count] = j, cells[j]
             count += 1
     return Map(take(x, chosen[:count]), y, Lattice(height, width, hexagonal, cell[:count]))
 
 
 @kernel
-def finish(fitted: Map, sample: GraphSample, y: np.ndarray, rows: int, how: SomOptions) -> Map:
+def update_embedding(
+    fitted: Map, sample: GraphSample, y: np.ndarray, rows: int, how: SomOptions
+) -> Map:
     """Find the nodes' places in Y again, after polish on that many `rows` has moved them in X."""
     x = moved = fitted.x
     if how.embedded and rows < CROWDED * len(x):  # most nodes are rows, whose y is known
         nearest = np.empty(len(x), np.int64)
-        for j, point in enumerate(winners(prepare(x), sample.x)):
+        for j, point in enumerate(bmus(prepare(x), sample.x)[0]):
             nearest[j] = point
         moved = take(y, nearest)
     elif how.embedded:
@@ -151,6 +161,7 @@ def finish(fitted: Map, sample: GraphSample, y: np.ndarray, rows: int, how: SomO
 
 @leaf
 def patch_landmarks(options: MapOptions, size: int) -> int:
+    """Return the number of Isomap landmarks for a patch whose graph has `size` points."""
     if options.landmarks != AUTO:
         return options.landmarks
     few = min(MOST_LANDMARKS, max(FEWEST_LANDMARKS, size // 4))
@@ -161,6 +172,7 @@ def patch_landmarks(options: MapOptions, size: int) -> int:
 def _graph_sample(
     rows: WeightedRows, count: int, centre: np.ndarray, options: MapOptions, seed: int
 ) -> GraphSample:
+    """Draw the distinct rows from which the graph of a map of `count` nodes is built."""
     most = options.max_samples
     if most == AUTO:
         most = max(FEWEST_SAMPLES, SAMPLES_PER_NODE * count) if options.som.polish else len(rows.x)
@@ -175,8 +187,8 @@ def _graph_sample(
 @inner
 def _polish_patch(
     rows: WeightedRows, x: np.ndarray, weight: np.ndarray, fitted: Map, crowded: bool, seed: int
-) -> bool:
-    """`rows` are the `compact_points` of `x`. Returns true if every node surely has rows."""
+) -> None:
+    """Polish a child map in place. `rows` are the `compact_points` of `x` and `weight`."""
     nodes, lattice = fitted.x, fitted.lattice
     if not crowded:
         contrast = noise_contrast(x, weight, nodes)
@@ -184,8 +196,7 @@ def _polish_patch(
             shuffled = points(x, weight) if gets_sorted(x) else rows
             return polish_noisy(shuffled, nodes, lattice, PATCH_EFFORT, contrast, seed)
         batch_som(rows, nodes, lattice, SHEET_EPOCHS)  # Isomap has found the order already
-    settle(rows, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
-    return False
+    return settle(rows, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
 
 
 @inner
@@ -197,7 +208,7 @@ def fit_map(
     options: MapOptions,
     seed: int,
 ) -> tuple[Map, int]:
-    """A map of at most `count` nodes for shuffled rows, and the number of its graph's bridges.
+    """Fit at most `count` nodes to shuffled rows. Returns the map and its graph's bridges.
 
     `centre` stands in for a column that no row knows.
     """
@@ -212,25 +223,27 @@ def fit_map(
         local = max(FEWEST_GRAPH_NEIGHBOURS, len(y) // GRAPH_SHARE)
         graph = neighbour_graph(sample.x, min(options.n_neighbors, local))
         y, bridges = isomap(sample.x, graph, options.dim, landmarks, seed).y, graph.bridges
-    if no_som and count == len(y) and not rows.prepared.holes:
+    if no_som and count == len(y) and not rows.prepared.has_gaps:
         return _node_for_each(sample, y, how.hexagonal), bridges
     if no_som:
-        fitted = _crowded_map(sample, y, rows, count, how.hexagonal, seed)
+        fitted = _fit_equal_shares(sample, y, rows, count, how.hexagonal, seed)
     else:
         fitted = place_nodes(sample, y, MapSize(count, AUTO), how, seed)
         if not how.polish:
             return fitted, bridges
-        if _polish_patch(rows, x, weight, fitted, crowded, seed):
-            return finish(fitted, sample, y, len(x), how), bridges
-    return finish(without_empty_nodes(fitted, rows), sample, y, len(x), how), bridges
+        _polish_patch(rows, x, weight, fitted, crowded, seed)
+    return update_embedding(without_empty_nodes(fitted, rows), sample, y, len(x), how), bridges
 
 
 class RootRows(NamedTuple):
+    """The sample of rows on which the root is polished."""
+
     rows: WeightedRows  # the `compact_points` of shuffled rows
     heavy_tail: bool  # they were drawn by error, since a few rows held most of it
 
 
 def _polish_root(polish: RootRows, placed: Map, whole_grid: bool, seed: int) -> Map:
+    """Polish the root in the way that suits its size and the noise in its rows."""
     (rows, heavy_tail), count = polish, len(placed.x)
     if whole_grid and SMALL_TABLE < len(rows.x) < SPARSE_GRID * count:
         batch_som(rows, placed.x, placed.lattice, SMOOTHING)
@@ -247,7 +260,7 @@ def _polish_root(polish: RootRows, placed: Map, whole_grid: bool, seed: int) -> 
 def fit_root_map(
     sample: GraphSample, y: np.ndarray, polish: RootRows, size: MapSize, how: SomOptions, seed: int
 ) -> Map:
-    """The root's map, in the order of its cells, from its graph's `sample` and their `y`."""
+    """Fit the root from its graph's `sample` and their `y`. Nodes are in their cells' order."""
     fitted, whole_grid = place_nodes(sample, y, size, how, seed), size.rows != AUTO
     if not how.polish:
         return fitted
@@ -256,4 +269,4 @@ def fit_root_map(
     fitted = Map(x[order], fitted.y, lattice._replace(cell=lattice.cell[order]))
     if not whole_grid:
         fitted = without_empty_nodes(fitted, polish.rows)
-    return finish(fitted, sample, y, len(polish.rows.x), how)
+    return update_embedding(fitted, sample, y, len(polish.rows.x), how)

@@ -13,9 +13,11 @@ from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
 from hisosom_cli.neighbors.nearest import k_nearest, prepare, with_balls
 from hisosom_cli.neighbors.random import mix
 from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
+from hisosom_cli.neighbors.tiles import STEP, RowTiles, distances, next_offsets, tile
 
+# Filled cells only shape the graph, so a rough mean of a few near rows is enough.
 FILL_NEIGHBOURS = 8
+# The second round finds its neighbours among rows that are better filled.
 FILL_ROUNDS = 2
 # In many columns all edges between two clusters are about as long. So in a large graph, bridges
 # are sought from only one tile of points in eight.
@@ -24,6 +26,8 @@ IRRATIONAL = 0.7548776662466927  # keeps different rows of small integers from h
 
 
 class GraphSample(NamedTuple):
+    """The points of a neighbour graph."""
+
     x: np.ndarray  # (n, d), distinct rows with no unknown cell
     weight: np.ndarray  # (n,), summed over a row's copies
     first: np.ndarray  # (n,), where each first stood in the input
@@ -40,6 +44,7 @@ class NeighbourGraph(NamedTuple):
 
 @leaf
 def _same(x: np.ndarray, a: int, b: int) -> bool:
+    """Tell whether two rows have the same values and the same unknown cells."""
     for c in range(x.shape[1]):
         if x[a, c] != x[b, c] and (x[a, c] == x[a, c] or x[b, c] == x[b, c]):
             return False
@@ -48,7 +53,7 @@ def _same(x: np.ndarray, a: int, b: int) -> bool:
 
 @summing
 def _hash(x: np.ndarray, i: int, factors: np.ndarray) -> float:
-    """Equal rows have equal sums, and different ones seldom do."""
+    """Return a weighted sum of a row. Equal rows have equal sums, and different ones seldom do."""
     key = 0.0
     for c in range(x.shape[1]):
         key += (x[i, c] if x[i, c] == x[i, c] else x.dtype.type(0)) * factors[c]
@@ -57,6 +62,7 @@ def _hash(x: np.ndarray, i: int, factors: np.ndarray) -> float:
 
 @inner
 def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each distinct row first stands, and the total weight of its copies."""
     size = 4
     while size < 2 * len(x):
         size *= 2
@@ -78,8 +84,8 @@ def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @inner
-def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
-    """Column means first, then twice the mean of the rows that are nearest in the known cells."""
+def _fill_gaps(x: np.ndarray, fallback: np.ndarray) -> None:
+    """Fill unknown cells in place: with column means, and then with the nearest rows' means."""
     (n, d), unknown = x.shape, 0
     for i in range(n):
         for c in range(d):
@@ -108,15 +114,16 @@ def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
 
 @kernel
 def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> GraphSample:
-    """The graph's points. A column that no row knows takes its value in `fallback` (d,)."""
+    """Merge copies and fill gaps. A column that no row knows takes its `fallback` (d,)."""
     first, total = _merge_copies(x, weight)
     points = take(x, first)
-    _fill_holes(points, fallback)
+    _fill_gaps(points, fallback)
     return GraphSample(points, total, first)
 
 
 @leaf
 def _find(leader: np.ndarray, i: int) -> int:
+    """Return the leader of point i's component, in a union-find forest."""
     while leader[i] != i:
         leader[i] = leader[leader[i]]
         i = leader[i]
@@ -125,14 +132,15 @@ def _find(leader: np.ndarray, i: int) -> int:
 
 @leaf
 def _join(leader: np.ndarray, a: int, b: int) -> bool:
+    """Merge the components of two points, and return true if they were separate."""
     a, b = _find(leader, np.int64(a)), _find(leader, np.int64(b))
     leader[max(a, b)] = min(a, b)
     return a != b
 
 
 @inner
-def _shortest_exits(rows: Tiles, x: np.ndarray, leader: np.ndarray) -> np.ndarray:
-    """Row g: (squared length, from, to) of the shortest edge that leaves component g.
+def _shortest_exits(rows: RowTiles, x: np.ndarray, leader: np.ndarray) -> np.ndarray:
+    """Return, in row g, the squared length and the ends of component g's shortest way out.
 
     The largest component gets none. It holds most points, and the others' edges will reach it.
     """
@@ -154,7 +162,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, leader: np.ndarray) -> np.ndarra
         if not wanted:
             continue
         for j in range(0, n, STEP):
-            distances(cells, t, x, following(x, j), rows.holes, out)
+            distances(cells, t, x, next_offsets(x, j), rows.has_gaps, out)
             for s in range(min(STEP, n - j)):
                 gap = load(component, t * LANES) - splat(x, component[j + s])
                 found = if_less(zero, multiply_add(gap, gap, zero), load(out, s * LANES), far)

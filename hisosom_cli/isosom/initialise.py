@@ -1,11 +1,12 @@
-"""Where a map's nodes start. Both layouts are ordered already, so no epochs go into unfolding."""
+"""The starting layouts of a map. Both are ordered already, so no epochs go into unfolding."""
 
 import numpy as np
 
-from hisosom_cli.isosom.lattice import Lattice, full_grid, shaped
+from hisosom_cli.isosom.lattice import Lattice, full_grid, shaped_lattice
 from hisosom_cli.isosom.options import AUTO, MapSize
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 
+# Convergence is slow only where two axes are about as long, and then either will do.
 POWER_STEPS = 30
 SAME_AXIS = 1 - 1e-3  # the cosine between two steps at which the power iteration ends
 
@@ -54,7 +55,7 @@ def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> fl
 def starting_map(
     y: np.ndarray, weight: np.ndarray, size: MapSize, hexagonal: bool
 ) -> tuple[Lattice, np.ndarray]:
-    """A lattice, and its nodes laid out along the two principal axes of `y`.
+    """Return a lattice, and its nodes laid out along the two principal axes of `y`.
 
     The first axis runs along the longer side. Unless the rows are given, the axes set the shape.
     """
@@ -69,7 +70,7 @@ def starting_map(
             residual[i, c] = y[i, c] - mean[c] / mass
     long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
     if size.rows == AUTO:
-        lattice = shaped(size.nodes, long / short if short > 0 else np.inf, hexagonal)
+        lattice = shaped_lattice(size.nodes, long / short if short > 0 else np.inf, hexagonal)
     else:
         lattice = full_grid(size.rows, size.nodes // size.rows, hexagonal)
     upright = size.rows != AUTO and lattice.rows > lattice.columns
@@ -86,7 +87,7 @@ def starting_map(
 
 @leaf
 def _rank(key: np.ndarray, part: np.ndarray, i: int) -> int:
-    """Among the points of the same part. Counting has no branches, so it beats a small sort."""
+    """Return point i's rank within its part. Counting has no branches, so it beats a small sort."""
     rank = 0
     for j in range(len(key)):
         rank += (part[j] == part[i]) & ((key[j] < key[i]) | ((key[j] == key[i]) & (j < i)))
@@ -95,14 +96,14 @@ def _rank(key: np.ndarray, part: np.ndarray, i: int) -> int:
 
 @inner
 def equal_share_map(y: np.ndarray, count: int, hexagonal: bool) -> tuple[Lattice, np.ndarray]:
-    """A lattice, and each point's node: equal shares, along Isomap's first two axes."""
+    """Return a lattice and each point's node, in equal shares along the first two axes."""
     n = len(y)
     key, part = np.zeros((2, n), y.dtype), np.zeros((3, n), np.int32)
     long = short = 0.0
     for i in range(n):
         key[0, i], key[1, i] = y[i, 0], y[i, 1] if y.shape[1] > 1 else 0
         long, short = long + np.float64(key[0, i]) ** 2, short + np.float64(key[1, i]) ** 2
-    lattice = shaped(count, np.sqrt(long / short) if short > 0 else np.inf, hexagonal)
+    lattice = shaped_lattice(count, np.sqrt(long / short) if short > 0 else np.inf, hexagonal)
     rows, columns = lattice.rows, lattice.columns
     along, across, nothing, column, node = key[0], key[1], part[0], part[1], part[2]
     for i in range(n):

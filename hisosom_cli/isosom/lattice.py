@@ -8,6 +8,7 @@ from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.simd import LANES, load, load_one, multiply_add, splat, store
 
+# Rows of hexagons this far apart leave all six neighbours 1 apart.
 HEX_PITCH = 0.75**0.5
 ADJACENT = 1.01  # squared distances below this are neighbours
 GAUSSIAN_REACH = 3.0  # in radii; farther cells would weigh under 0.012
@@ -27,13 +28,13 @@ class Lattice(NamedTuple):
 
 @kernel
 def full_grid(rows: int, columns: int, hexagonal: bool) -> Lattice:
-    """A node in every cell, numbered row by row."""
+    """Return a lattice with a node in every cell, numbered row by row."""
     return Lattice(rows, columns, hexagonal, first_numbers(rows * columns))
 
 
 @kernel
-def shaped(nodes: int, aspect: float, hexagonal: bool) -> Lattice:
-    """Exactly `nodes` cells, `aspect` times as wide as high; the last column may be short."""
+def shaped_lattice(nodes: int, aspect: float, hexagonal: bool) -> Lattice:
+    """Return a lattice of exactly `nodes` cells that is about `aspect` times as wide as high."""
     ideal = np.sqrt(nodes / (max(aspect, 1.0) * (HEX_PITCH if hexagonal else 1.0)))
     rows = max(1, min(nodes, int(ideal + 0.5)))
     columns = (nodes + rows - 1) // rows
@@ -47,7 +48,7 @@ def shaped(nodes: int, aspect: float, hexagonal: bool) -> Lattice:
 
 @kernel
 def positions(lattice: Lattice) -> np.ndarray:
-    """The nodes' z, (nodes, 2)."""
+    """Return the nodes' z, as (nodes, 2)."""
     z = np.empty((len(lattice.cell), 2))
     for j in range(len(z)):
         row, column = lattice.cell[j] // lattice.columns, lattice.cell[j] % lattice.columns
@@ -57,28 +58,28 @@ def positions(lattice: Lattice) -> np.ndarray:
 
 
 def cells_of(z: np.ndarray, hexagonal: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse of `positions`: the grid row and column of each z (n, 2)."""
+    """Return the grid row and column of each z (n, 2). This is the inverse of `positions`."""
     row = np.round(z[:, 1] / (HEX_PITCH if hexagonal else 1.0)).astype(np.int64)
     return row, np.round(z[:, 0] - 0.5 * hexagonal * (row % 2)).astype(np.int64)
 
 
 @leaf
 def are_adjacent(z: np.ndarray, a: int, b: int) -> bool:
-    """Whether two nodes are neighbours or the same: `are_apart` negated, for kernels."""
+    """Tell whether two nodes are neighbours or the same. Python uses `are_apart` instead."""
     one, other = np.uint32(a), np.uint32(b)
     return (z[one, 0] - z[other, 0]) ** 2 + (z[one, 1] - z[other, 1]) ** 2 < ADJACENT
 
 
 def are_apart(z: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether each pair of nodes is neither one node nor neighbours on the lattice.
+    """Tell whether the nodes of each pair are neither the same nor lattice neighbours.
 
     For each row's two nearest nodes, the mean of this is the topographic error.
     """
     return np.square(z.take(first, axis=0) - z.take(second, axis=0)).sum(axis=1) > ADJACENT
 
 
-def reframed(lattice: Lattice, margin: int) -> Lattice:
-    """The same seats on a grid that reaches an even `margin` of cells past the outermost."""
+def reframe(lattice: Lattice, margin: int) -> Lattice:
+    """Move the nodes onto a grid that has an even `margin` of empty cells around them."""
     row, column = np.divmod(lattice.cell, lattice.columns)
     row, column = row - row.min() // 2 * 2 + margin, column - column.min() + margin
     rows, columns = int(row.max()) + 1 + margin, int(column.max()) + 1 + margin
@@ -87,7 +88,7 @@ def reframed(lattice: Lattice, margin: int) -> Lattice:
 
 @inner
 def gaussian_taps(step: float, radius: float, most: int) -> np.ndarray:
-    """The neighbourhood weight at 0, `step`, 2 `step`, ... as far as it counts."""
+    """Return the neighbourhood weights at 0, `step`, 2 `step` and so on, while they count."""
     taps = np.empty(min(most, int(max(1.0, GAUSSIAN_REACH * radius) / step)) + 1)
     for i in range(len(taps)):
         taps[i] = np.exp(-0.5 * (i * step / radius) ** 2)
@@ -96,7 +97,7 @@ def gaussian_taps(step: float, radius: float, most: int) -> np.ndarray:
 
 @leaf
 def _blur_row(sums: np.ndarray, start: int, columns: int, half: int, taps: np.ndarray) -> object:
-    """One lattice row's weighted sum, seen from `half` half-steps along it."""
+    """Return the weighted sum of one lattice row, centred `half` half-steps along it."""
     reach, total = len(taps) - 1, splat(sums, 0)
     for column in range(max(0, (half - reach + 1) // 2), min(columns, (half + reach) // 2 + 1)):
         weight = load_one(taps, abs(2 * column - half))

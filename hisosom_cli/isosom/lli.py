@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hisosom_cli.isosom.cholesky import Systems, answer, new_systems, pack, set_gram, solve
+from hisosom_cli.isosom.cholesky import LinearSystems, answer, new_systems, pack, set_gram, solve
 from hisosom_cli.neighbors.distance import set_difference, squared_distance
 from hisosom_cli.neighbors.jit import kernel, leaf
 from hisosom_cli.neighbors.nearest import k_nearest, prepare
@@ -16,13 +16,14 @@ from hisosom_cli.neighbors.simd import (
     store,
 )
 
+# More neighbours than dimensions make the Gram matrix singular, so it needs a ridge.
 RIDGE = 1e-3  # as a share of the trace
 LEAST_RIDGE = 1e-32  # near the least float32, squares are only noise
 
 
 @leaf
 def _unit(rows: np.ndarray, i: int, source: np.ndarray, near: np.ndarray) -> float:
-    """A factor that brings a float64 row's differences from its neighbours within float32."""
+    """Return a factor that brings a float64 row's offsets from its neighbours within float32."""
     farthest = 0.0
     for point in near:
         farthest = max(farthest, squared_distance(rows, i, source, point))
@@ -30,7 +31,7 @@ def _unit(rows: np.ndarray, i: int, source: np.ndarray, near: np.ndarray) -> flo
 
 
 @leaf
-def _pose(systems: Systems, s: int, local: bool) -> None:
+def _build_lli_system(systems: LinearSystems, s: int, local: bool) -> None:
     """Turn the neighbours' Gram matrix G into the system for the weights w, up to their scale.
 
     They minimise w' G w + ridge |w / trust|^2, so the unknowns are w / trust.
@@ -47,8 +48,10 @@ def _pose(systems: Systems, s: int, local: bool) -> None:
 
 
 @leaf
-def mix(systems: Systems, s: int, points: np.ndarray, near: np.ndarray, out: np.ndarray) -> None:
-    """The mean of `points[near]`, weighted by system s's answer times its right side.
+def weighted_mean(
+    systems: LinearSystems, s: int, points: np.ndarray, near: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to the mean of `points[near]`, weighted by system s's answer times its right side.
 
     `out` is float64, with room for the columns, 16 more, and the weights.
     """
@@ -85,11 +88,11 @@ def blend(
             for j in range(k):
                 set_difference(gaps, j, rows, i, source, near[i, j], factor)
             set_gram(systems, i - start, gaps, k)
-            _pose(systems, i - start, local)
+            _build_lli_system(systems, i - start, local)
         pack(systems)
         solve(systems)
         for i in range(start, min(n, start + LANES)):
-            mix(systems, i - start, target, near[i], mixed)
+            weighted_mean(systems, i - start, target, near[i], mixed)
             for c in range(width):
                 out[i, c] = mixed[c]
     return out

@@ -1,4 +1,4 @@
-"""How a map is made, in the form that kernels take. `hierarchy.sizes` gets it from settings."""
+"""The options of one map, in the form that kernels take. `hierarchy.sizes` makes them."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ AUTO = -1  # as a size: choose it from the data. A kernel would be compiled agai
 
 
 class SomOptions(NamedTuple):
-    """Steps II and III, and whether polish follows."""
+    """The options of steps II and III, and whether polish follows."""
 
     embedded: bool  # false for a plain SOM, where Y is X
     hexagonal: bool
@@ -18,7 +18,7 @@ class SomOptions(NamedTuple):
 
 
 class MapOptions(NamedTuple):
-    """Step I for a patch, and the rest. `max_samples`, `dim` and `landmarks` may be AUTO."""
+    """All options of a child map. `max_samples`, `dim` and `landmarks` may be AUTO."""
 
     n_neighbors: int
     max_samples: int
@@ -28,5 +28,7 @@ class MapOptions(NamedTuple):
 
 
 class MapSize(NamedTuple):
+    """The size that is asked of a map."""
+
     nodes: int  # the most, or with `rows` the exact number
     rows: int  # of a grid that is kept whole; AUTO for a lattice shaped like the data

@@ -9,10 +9,10 @@ from hisosom_cli.neighbors.arrays import first_numbers, take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import (
-    Prepared,
+    PreparedRows,
+    bmus,
     prepare,
     span,
-    winners,
     with_balls,
 )
 from hisosom_cli.neighbors.random import uniform
@@ -26,25 +26,29 @@ from hisosom_cli.neighbors.simd import (
     splat,
     store,
 )
-from hisosom_cli.neighbors.tiles import FEWEST_SIFTED
+from hisosom_cli.neighbors.tiles import FEWEST_SHORTLISTED
 
 MOST_SORTED_COLUMNS = 15  # in more, a tile of rows is too wide a ball to rule any node out
-FIRST_RATE, LAST_RATE = 0.3, 0.01  # of online training
-FEWEST_STEPS_PER_NODE = 10  # in an online epoch
+# Online training starts with large steps that unfold the map, and ends with small ones.
+FIRST_RATE, LAST_RATE = 0.3, 0.01
+# An online epoch has at least so many, so that a small sample still trains every node.
+FEWEST_STEPS_PER_NODE = 10
 GOLDEN = 0.6180339887  # the fractions of its multiples are spread evenly
 
 
 class WeightedRows(NamedTuple):
-    """Weighted rows, and the same rows ready to be searched."""
+    """Rows with their weights, and the same rows in the layout that the search needs."""
 
     x: np.ndarray
     weight: np.ndarray
-    prepared: Prepared
+    prepared: PreparedRows
 
 
 class Map(NamedTuple):
+    """A map's nodes in the input space (`x`) and the embedding (`y`), and their lattice cells."""
+
     x: np.ndarray
-    y: np.ndarray  # of a polished map, only after `finish`
+    y: np.ndarray  # of a polished map, only after `update_embedding`
     lattice: Lattice
 
 
@@ -58,18 +62,19 @@ class Schedule(NamedTuple):
 
 @kernel
 def points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
+    """Prepare weighted rows for repeated searches, and keep their order."""
     return WeightedRows(x, weight, prepare(x))
 
 
 @kernel
 def gets_sorted(x: np.ndarray) -> bool:
-    """Whether `compact_points` changes the order of these rows."""
-    return len(x) >= FEWEST_SIFTED and x.shape[1] <= MOST_SORTED_COLUMNS
+    """Tell whether `compact_points` changes the order of these rows."""
+    return len(x) >= FEWEST_SHORTLISTED and x.shape[1] <= MOST_SORTED_COLUMNS
 
 
 @kernel
 def compact_points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
-    """`points`, with narrow rows sorted as in a k-d tree, so that a search can skip nodes."""
+    """Prepare rows as `points` does, but sort narrow ones so that a search can skip nodes."""
     if not gets_sorted(x):
         return points(x, weight)
     order = compact_order(x, first_numbers(len(x)))
@@ -79,7 +84,7 @@ def compact_points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
 
 @kernel
 def mini_batch(data: WeightedRows, size: int, turn: int) -> WeightedRows:
-    """About `size` consecutive rows of shuffled `data`, from another place at each `turn`."""
+    """Return at most `size` consecutive rows of shuffled `data`, from a new place each `turn`."""
     size = min(size, len(data.x))
     places = (len(data.x) - size) // LANES + 1
     start = int(turn * GOLDEN % 1 * places) * LANES
@@ -90,7 +95,7 @@ def mini_batch(data: WeightedRows, size: int, turn: int) -> WeightedRows:
 
 
 @leaf
-def add_way(
+def add_difference(
     sums: np.ndarray, j: int, factor: float, x: np.ndarray, i: int, nodes: np.ndarray
 ) -> None:
     """Add `factor * (x[i] - nodes[j])`, where known, to `sums[j]`, which is padded to 16 cells."""
@@ -108,10 +113,11 @@ def add_way(
 
 @leaf
 def _add_rows(data: WeightedRows, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray) -> None:
+    """Add each weighted row, and its weight, to the sums of its BMU's lattice cell."""
     x, weight, d, width = data.x, data.weight, data.x.shape[1], sums.shape[1]
     for i in range(len(x)):
         at, w = np.int64(cell[np.uint32(bmu[i])]), weight[i]
-        if data.prepared.holes:
+        if data.prepared.has_gaps:
             for c in range(d):
                 if x[i, c] == x[i, c]:
                     sums[at, c] += w * x[i, c]
@@ -134,16 +140,16 @@ def _add_rows(data: WeightedRows, bmu: np.ndarray, cell: np.ndarray, sums: np.nd
 def move_to_means(
     data: WeightedRows, bmu: np.ndarray, nodes: np.ndarray, lattice: Lattice, radius: float
 ) -> None:
-    """One batch update, in place. A cell that no row informs keeps its value."""
-    holes, d = data.prepared.holes, data.x.shape[1]
-    width = (d + (d if holes else 1) + LANES - 1) // LANES * LANES
+    """Do one batch update in place. A value that no row informs stays as it is."""
+    has_gaps, d = data.prepared.has_gaps, data.x.shape[1]
+    width = (d + (d if has_gaps else 1) + LANES - 1) // LANES * LANES
     sums = np.zeros((lattice.rows * lattice.columns, width))  # values, then their weights
     _add_rows(data, bmu, lattice.cell, sums)
     if radius > 0:
         blur(sums, lattice, radius)
     for j in range(len(nodes)):
         at = np.uint64(lattice.cell[j])
-        if holes:
+        if has_gaps:
             for c in range(d):
                 mass = sums[at, np.uint64(d + c)]
                 nodes[j, c] = sums[at, c] / mass if mass > 0 else nodes[j, c]
@@ -155,17 +161,17 @@ def move_to_means(
 
 @leaf
 def geometric(first: float, last: float, epoch: int, epochs: int) -> float:
-    """The value at `epoch`, on the way from `first` to `last`."""
+    """Return the value at `epoch` of a geometric series from `first` to `last`."""
     return last * (first / last) ** ((epochs - 1 - epoch) / max(1, epochs - 1)) if last > 0 else 0.0
 
 
 @kernel
 def batch_som(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule: Schedule) -> None:
-    """Train `nodes` in place."""
+    """Train `nodes` in place by the batch SOM, with all rows in each epoch."""
     start, end, epochs = schedule
     for epoch in range(epochs):
         radius = geometric(start, end, epoch, epochs)
-        move_to_means(data, winners(data.prepared, nodes), nodes, lattice, radius)
+        move_to_means(data, bmus(data.prepared, nodes)[0], nodes, lattice, radius)
 
 
 @kernel
@@ -177,7 +183,7 @@ def mini_batch_som(
     first: int,
     last: int,
 ) -> None:
-    """`batch_som` on growing parts of shuffled `data`, from `first` rows a node to `last`.
+    """Train as `batch_som` does, on batches that grow from `first` rows a node to `last`.
 
     A wide neighbourhood averages over the rows of many nodes, so each needs only a few.
     """
@@ -185,14 +191,14 @@ def mini_batch_som(
     for epoch in range(epochs):
         batch = mini_batch(data, int(len(nodes) * geometric(first, last, epoch, epochs)), epoch)
         radius = geometric(start, end, epoch, epochs)
-        move_to_means(batch, winners(batch.prepared, nodes), nodes, lattice, radius)
+        move_to_means(batch, bmus(batch.prepared, nodes)[0], nodes, lattice, radius)
 
 
 @inner
 def online_som(
     data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, seed: int
 ) -> None:
-    """The paper's training, in place: draw a sample, pull its BMU and the BMU's neighbours."""
+    """Train in place as the paper does: draw a row, then pull its BMU and the BMU's neighbours."""
     y, z = data.x, positions(lattice)
     steps = schedule.epochs * max(len(y), FEWEST_STEPS_PER_NODE * len(nodes))
     cumulative = np.zeros(len(y) + 1)

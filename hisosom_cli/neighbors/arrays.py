@@ -12,7 +12,7 @@ PREFETCH_ROWS, PREFETCH_CELLS = 8, 64
 
 @inner
 def first_numbers(count: int) -> np.ndarray:
-    """`np.arange(count)`, which numba is slow to compile."""
+    """Return `np.arange(count)`."""
     numbers = np.empty(count, np.int64)
     for i in range(count):
         numbers[i] = i
@@ -21,7 +21,7 @@ def first_numbers(count: int) -> np.ndarray:
 
 @kernel
 def group(key: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable order by `key` in `range(count)`, and each key's offset. Key -1 is left out."""
+    """Sort stably by `key` in `range(count)`. Returns the order and offsets, without key -1."""
     offsets = np.zeros(count + 2, np.int64)
     for k in key:
         if k >= 0:
@@ -38,7 +38,7 @@ def group(key: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`x[rows]`, which numba is slow to compile."""
+    """Return the rows `x[rows]`."""
     n, d = len(rows), x.shape[1]
     out = np.empty((n, d), x.dtype)
     for i in range(n):
@@ -52,7 +52,7 @@ def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 @inner
 def take_weights(weight: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`weight[rows]`, which numba is slow to compile."""
+    """Return `weight[rows]`."""
     taken = np.empty(len(rows))
     for i in range(len(rows)):
         taken[i] = weight[np.uint64(rows[i])]

@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
+from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.distance import squared_distance
-from hisosom_cli.neighbors.grouping import group
 from hisosom_cli.neighbors.jit import kernel, leaf
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.matches import (
-    Best,
+    BestLists,
     Matches,
     clear,
     new_best,
@@ -51,6 +51,8 @@ MOST_SKIPPED = 255  # after rows that boxes fail on, ever more of the next ones 
 
 
 class Boxes(NamedTuple):
+    """A tree of bounding boxes. A tier is one level of it, and a group is 16 sibling boxes."""
+
     x: np.ndarray  # the nodes, among others
     cells: np.ndarray  # (tiles, d, 16): the nodes again
     ids: np.ndarray  # (n,), in the order of `cells`
@@ -62,7 +64,7 @@ class Boxes(NamedTuple):
 
 @kernel
 def _extents(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The box around each tile's 16 lanes, as tiles again."""
+    """Return the low and high corners of the box around each tile, as tiles again."""
     least, most = np.empty(low.shape[:2], low.dtype), np.empty(low.shape[:2], low.dtype)
     for t in range(len(low)):
         for c in range(low.shape[1]):
@@ -74,7 +76,7 @@ def _extents(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def build_boxes(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
-    """Boxes over `x[ids]`. Without `split` they are looser, but there at once."""
+    """Build the tree over `x[ids]`. Without `split` the boxes are looser, but quick to make."""
     ids = compact_order(x, ids) if split else ids
     low = high = cells = tile(x.take(ids, axis=0)).cells
     lows, highs = [], []
@@ -89,7 +91,7 @@ def build_boxes(x: np.ndarray, ids: np.ndarray, *, split: bool = True) -> Boxes:
     return Boxes(x, cells, ids, np.concatenate(lows), np.concatenate(highs), first, np.array(count))
 
 
-class Probe(NamedTuple):
+class BoxWorkspace(NamedTuple):
     """Scratch space for one row."""
 
     row: np.ndarray  # (1, d)
@@ -100,101 +102,96 @@ class Probe(NamedTuple):
 
 
 @leaf
-def _load_row(rows: np.ndarray, i: int, probe: Probe) -> int:
+def _load_row(rows: np.ndarray, i: int, work: BoxWorkspace) -> int:
+    """Copy row i and its known cells into the workspace, and count those."""
     known = 0
     for c in range(rows.shape[1]):
-        probe.value[known], probe.offset[known] = rows[i, c], c * LANES
-        probe.row[0, c] = rows[i, c]
+        work.value[known], work.offset[known] = rows[i, c], c * LANES
+        work.row[0, c] = rows[i, c]
         known += rows[i, c] == rows[i, c]
     return known
 
 
 @leaf
-def _visit(boxes: Boxes, t: int, probe: Probe, known: int, best: Best) -> None:
-    base, total = t * boxes.cells.shape[1] * LANES, splat(probe.value, 0)
+def _visit(boxes: Boxes, t: int, work: BoxWorkspace, known: int, best: BestLists) -> None:
+    """Measure the 16 nodes of tile t, and offer those that may be among the best."""
+    base, total = t * boxes.cells.shape[1] * LANES, splat(work.value, 0)
     for c in range(known):
-        gap = convert(probe.value, load(boxes.cells, base + probe.offset[c])) - load_one(
-            probe.value, c
+        gap = convert(work.value, load(boxes.cells, base + work.offset[c])) - load_one(
+            work.value, c
         )
         total = total + gap * gap
-    limit = splat(probe.value, SLACK * worst(best, 0))
+    limit = splat(work.value, SLACK * worst(best, 0))
     bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
-    store(probe.lanes, 0, total)
+    store(work.lanes, 0, total)
     count = 0
     while bits:
         lane = lowest_bit(bits)
         bits &= bits - 1
-        node, squared = boxes.ids[np.uint64(t * LANES + lane)], probe.lanes[0, np.uint64(lane)]
-        if len(probe.value) > MOST_BOXED_COLUMNS:
-            squared = squared_distance(probe.row, 0, boxes.x, node)
+        node, squared = boxes.ids[np.uint64(t * LANES + lane)], work.lanes[0, np.uint64(lane)]
+        if len(work.value) > MOST_BOXED_COLUMNS:
+            squared = squared_distance(work.row, 0, boxes.x, node)
         offer(best, count, node, squared)
         count += 1
     take_offers(best, 0, count)
 
 
 @leaf
-def _open(boxes: Boxes, tier: int, g: int, probe: Probe, known: int) -> int:
+def _open(boxes: Boxes, tier: int, g: int, work: BoxWorkspace, known: int) -> int:
     """Bound the 16 boxes of a group. Returns the lanes that hold one."""
-    base, zero = (boxes.first[tier] + g) * boxes.cells.shape[1] * LANES, splat(probe.value, 0)
+    base, zero = (boxes.first[tier] + g) * boxes.cells.shape[1] * LANES, splat(work.value, 0)
     total = zero
     for c in range(known):
-        value = load_one(probe.value, c)
-        under = convert(probe.value, load(boxes.low, base + probe.offset[c])) - value
-        over = value - convert(probe.value, load(boxes.high, base + probe.offset[c]))
+        value = load_one(work.value, c)
+        under = convert(work.value, load(boxes.low, base + work.offset[c])) - value
+        over = value - convert(work.value, load(boxes.high, base + work.offset[c]))
         gap = if_less(under, over, over, under)
         gap = if_less(gap, zero, zero, gap)
         total = total + gap * gap
-    store(probe.lanes, (tier + 1) * LANES, total)
+    store(work.lanes, (tier + 1) * LANES, total)
     return (1 << min(LANES, boxes.sizes[tier] - g * LANES)) - 1
 
 
 @leaf
-def _closest(probe: Probe, tier: int, bits: int) -> int:
-    """Among the boxes `bits`."""
-    bounds = if_bit(bits, load(probe.lanes, (tier + 1) * LANES), splat(probe.lanes, np.inf))
-    return lowest_bit(bits & ~less_bits(splat(probe.lanes, least(bounds)), bounds))
+def _closest(work: BoxWorkspace, tier: int, bits: int) -> int:
+    """Return the nearest of the tier's boxes whose `bits` are set."""
+    bounds = if_bit(bits, load(work.lanes, (tier + 1) * LANES), splat(work.lanes, np.inf))
+    return lowest_bit(bits & ~less_bits(splat(work.lanes, least(bounds)), bounds))
 
 
 @leaf
-def _descend(boxes: Boxes, probe: Probe, known: int, home: int, allowed: int, best: Best) -> bool:
-    """Depth first from the `home` group, nearest box first. Fails after `allowed` boxes."""
-    tier, g, left = 0, home, probe.left
-    left[0] = _open(boxes, 0, home, probe, known)
+def _descend(
+    boxes: Boxes, work: BoxWorkspace, known: int, home: int, allowed: int, best: BestLists
+) -> bool:
+    """Search depth first from the `home` group. Returns false once `allowed` boxes are used up."""
+    tier, g, left = 0, home, work.left
+    left[0] = _open(boxes, 0, home, work, known)
     for above in range(1, len(boxes.sizes)):
         home, lane = home // LANES, home % LANES
-        left[above] = _open(boxes, above, home, probe, known) & ~(1 << lane)
+        left[above] = _open(boxes, above, home, work, known) & ~(1 << lane)
     while tier < len(boxes.sizes):
-        bounds = load(probe.lanes, (tier + 1) * LANES)
-        bits = left[tier] & ~less_bits(splat(probe.value, SLACK * worst(best, 0)), bounds)
+        bounds = load(work.lanes, (tier + 1) * LANES)
+        bits = left[tier] & ~less_bits(splat(work.value, SLACK * worst(best, 0)), bounds)
         if not bits:
             tier, g = tier + 1, g // LANES
             continue
-        lane, allowed = _closest(probe, tier, bits), allowed - 1
+        lane, allowed = _closest(work, tier, bits), allowed - 1
         if allowed < 0:
             return False
         left[tier] = bits & ~(1 << lane)
         if tier == 0:
-            _visit(boxes, g * LANES + lane, probe, known, best)
+            _visit(boxes, g * LANES + lane, work, known, best)
         else:
             tier, g = tier - 1, g * LANES + lane
-            left[tier] = _open(boxes, tier, g, probe, known)
+            left[tier] = _open(boxes, tier, g, work, known)
     return True
-
-
-@leaf
-def _prefetch_group(boxes: Boxes, g: int) -> None:
-    d = boxes.cells.shape[1]
-    for t in range(g * LANES, (g + 1) * LANES if d <= MOST_BOXED_COLUMNS else 0):
-        prefetch(boxes.ids, t * LANES)
-        for c in range(d):
-            prefetch(boxes.cells, (t * d + c) * LANES)
 
 
 @kernel
 def _walk(
-    boxes: Boxes, rows: np.ndarray, route: tuple, allowed: int, probe: Probe, found: Matches
+    boxes: Boxes, rows: np.ndarray, route: tuple, allowed: int, work: BoxWorkspace, found: Matches
 ) -> np.ndarray:
-    """`route` is the rows to take, in order, and each row's home. Returns which were answered."""
+    """Search in the order, and from the homes, of `route`. Returns which rows were answered."""
     (order, home), answered = route, np.zeros(len(rows), np.bool_)
     best, skip, next_skip = new_best(np.int64(1), found.node.shape[1], np.int64(LANES)), 0, 0
     for turn in range(len(order)):
@@ -203,14 +200,9 @@ def _walk(
             continue
         i, ahead = order[turn], order[min(turn + PREFETCH_ROWS, len(order) - 1)]
         prefetch(rows, ahead * rows.shape[1])
-        if home[ahead] != home[order[min(turn + PREFETCH_ROWS - 1, len(order) - 1)]]:
-            _prefetch_group(boxes, home[ahead])
-        for rank in 0, best.k - 1:
-            prefetch(found.node, ahead * best.k + rank)
-            prefetch(found.distance, ahead * best.k + rank)
         clear(best, 0)
-        known = _load_row(rows, i, probe)
-        answered[i] = not known or _descend(boxes, probe, known, home[i], allowed, best)
+        known = _load_row(rows, i, work)
+        answered[i] = not known or _descend(boxes, work, known, home[i], allowed, best)
         write(best, 0, found, i)
         skip, next_skip = (
             (0, 0) if answered[i] else (next_skip, min(2 * next_skip + 1, MOST_SKIPPED))
@@ -219,16 +211,18 @@ def _walk(
 
 
 @kernel
-def _home_groups(boxes: Boxes, rows: np.ndarray, which: np.ndarray, probe: Probe) -> np.ndarray:
-    """The group of 16 tiles that each row reaches by always taking the nearest box; else -1."""
+def _home_groups(
+    boxes: Boxes, rows: np.ndarray, which: np.ndarray, work: BoxWorkspace
+) -> np.ndarray:
+    """Return the group that each row in `which` reaches by the nearest boxes, and else -1."""
     home = np.empty(len(rows), np.int64)
     for i in range(len(rows)):
         home[i] = 0 if which[i] else -1
         if which[i]:
-            known = _load_row(rows, i, probe)
+            known = _load_row(rows, i, work)
             for tier in range(len(boxes.sizes) - 1, 0, -1):
-                bits = _open(boxes, tier, home[i], probe, known)
-                home[i] = home[i] * LANES + _closest(probe, tier, bits)
+                bits = _open(boxes, tier, home[i], work, known)
+                home[i] = home[i] * LANES + _closest(work, tier, bits)
     return home
 
 
@@ -239,10 +233,14 @@ def search_boxes(
     which: np.ndarray | None = None,
     allowed: int = sys.maxsize,
 ) -> np.ndarray:
-    """Search for the rows in the mask `which`, `allowed` boxes each. Returns who got an answer."""
+    """Fill `found` with squared distances for float64 `rows`, and return which were answered.
+
+    Only the rows in the mask `which` are tried, and each may open `allowed` boxes. A row with
+    nothing known gets node -1.
+    """
     d, tiers = rows.shape[1], len(boxes.sizes)
     cells = np.empty((1, d)), np.empty(d), np.empty(d, np.int64)
-    probe = Probe(*cells, np.empty((tiers + 1, LANES)), np.empty(tiers, np.int64))
-    home = _home_groups(boxes, rows, np.ones(len(rows), bool) if which is None else which, probe)
+    work = BoxWorkspace(*cells, np.empty((tiers + 1, LANES)), np.empty(tiers, np.int64))
+    home = _home_groups(boxes, rows, np.ones(len(rows), bool) if which is None else which, work)
     order = group(home, len(boxes.low))[0]  # near rows, taken together, find their nodes cached
-    return _walk(boxes, rows, (order, home), allowed, probe, found)
+    return _walk(boxes, rows, (order, home), allowed, work, found)

@@ -19,13 +19,14 @@ from hisosom_cli.neighbors.simd import (
 
 @leaf
 def _square(gap: Any) -> Any:
+    """Square each lane, and count a NaN as 0."""
     known = nan_to_zero(gap)
     return known * known
 
 
 @leaf
 def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
-    """From `x[i]` to `nodes[j]`, in the precision of `x`. It has the same bits on every CPU."""
+    """Measure from `x[i]` to `nodes[j]` in the precision of `x`, alike on every CPU."""
     d = x.shape[1]
     row, node, paired = np.int64(i) * d, np.int64(j) * d, d - d % (2 * LANES)
     even = odd = splat(x, 0)  # two sums, so that an addition need not wait for the last
@@ -42,7 +43,7 @@ def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
 def set_difference(
     out: np.ndarray, a: int, x: np.ndarray, i: int, nodes: np.ndarray, j: int, factor: float
 ) -> None:
-    """`out[a] = factor * (nodes[j] - x[i])`, with 0 where unknown and up to a multiple of 16."""
+    """Set `out[a]` to `factor * (nodes[j] - x[i])`, with 0 in the gaps and the padding."""
     d = x.shape[1]
     row, node = np.int64(i) * d, np.int64(j) * d
     for c in range(0, d, LANES):

@@ -31,7 +31,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 @cache
 def cache_folder() -> Path | None:
-    """The first usable folder of those that docs/batch.md lists."""
+    """Return the first usable cache folder of those that docs/batch.md lists."""
     chosen = os.environ.get("HISOSOM_CACHE_DIR")
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     for folder in (chosen, _PACKAGE / "__pycache__" / "kernels", Path(home, "hisosom")):
@@ -47,6 +47,7 @@ def cache_folder() -> Path | None:
 
 
 def _writable(folder: Path, mode: int = 0o777) -> bool:
+    """Create a folder if need be, and tell whether files can be written in it."""
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
     except OSError:
@@ -56,7 +57,7 @@ def _writable(folder: Path, mode: int = 0o777) -> bool:
 
 @cache
 def source_digest(package: str) -> str:
-    """Of every file in a package, and in those that it builds on."""
+    """Hash every source file of a package, and of the packages that it builds on."""
     hasher = xxhash.xxh3_64("".join(map(source_digest, KERNEL_PACKAGES.get(package, ()))).encode())
     for path in sorted((_PACKAGE / package).rglob("*.py")):
         hasher.update(bytes(path.relative_to(_PACKAGE)) + path.read_bytes())
@@ -65,6 +66,7 @@ def source_digest(package: str) -> str:
 
 @cache
 def _package_folder(package: str) -> Path | None:
+    """Return the folder for a package's machine code, or None if it is not to be cached."""
     folder = cache_folder()
     if folder is None or package not in KERNEL_PACKAGES:
         return None
@@ -72,6 +74,7 @@ def _package_folder(package: str) -> Path | None:
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function when it is first called, and cache it in its package's folder."""
     compiled = compile_lazily(function, **options, **_OPTIONS)
     package, _, module = function.__module__.removeprefix("hisosom_cli.").partition(".")
     if folder := _package_folder(package):
@@ -90,16 +93,16 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def outlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An `inner` function that allocates nothing, so that its calls count no references."""
+    """Compile an `inner` function that allocates nothing, so its calls count no references."""
     return _cached(function, for_python=False, allocates=False)
 
 
 def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `inner` for hot helpers that allocate nothing: inlined, with no reference counting."""
+    """Compile a hot helper that allocates nothing. It is inlined into the kernels that call it."""
     return compile_lazily(function, for_python=False, allocates=False, forceinline=True, **_OPTIONS)
 
 
 def summing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A `leaf` whose sums may be split over vector lanes. NaN still behaves as NaN."""
+    """Compile a `leaf` whose sums may be split over vector lanes. NaN still behaves as NaN."""
     options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
     return compile_lazily(function, for_python=False, allocates=False, forceinline=True, **options)

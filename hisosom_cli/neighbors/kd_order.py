@@ -8,7 +8,7 @@ from hisosom_cli.neighbors.simd import LANES
 
 @leaf
 def _widest(x: np.ndarray, order: np.ndarray, start: int, stop: int, span: np.ndarray) -> int:
-    """The column with the largest range, judged on a few of the rows."""
+    """Return the column with the largest range, judged on a few of the rows."""
     for c in range(x.shape[1]):
         span[0, c] = span[1, c] = x[order[start], c]
     for at in range(start, stop, 1 + (stop - start) // 12):
@@ -37,7 +37,7 @@ def _partition(key: np.ndarray, order: np.ndarray, start: int, stop: int, pivot:
 
 @leaf
 def _select(key: np.ndarray, order: np.ndarray, start: int, stop: int, middle: int) -> None:
-    """Quickselect: afterwards no key before `middle` is above one from it on."""
+    """Reorder by quickselect, so that no key before `middle` is above one from there on."""
     while start < middle < stop:
         a, b, c = key[start], key[(start + stop) // 2], key[stop - 1]
         pivot = max(min(a, b), min(max(a, b), c))
@@ -51,7 +51,7 @@ def _select(key: np.ndarray, order: np.ndarray, start: int, stop: int, middle: i
 
 @kernel
 def compact_order(x: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """`ids` reordered so that every aligned run of 16, 256, ... rows fills a small box."""
+    """Reorder `ids` so that every aligned run of 16, 256, ... rows fills a small box."""
     order, key = np.empty(len(ids), np.int64), np.empty(len(ids), x.dtype)
     for at in range(len(ids)):
         order[at] = ids[at]

@@ -14,13 +14,13 @@ SQUARED, NODE = range(2)
 
 
 class Matches(NamedTuple):
-    """Best first. Node -1 with distance NaN means no answer, as for a row with nothing known."""
+    """Each row's nearest nodes, best first. Node -1 with distance NaN means no answer."""
 
     node: np.ndarray  # (n, k)
     distance: np.ndarray  # (n, k); squared while a kernel fills it
 
 
-class Best(NamedTuple):
+class BestLists(NamedTuple):
     """The sorted lists of a few rows, in which empty places are infinite.
 
     A list of up to 16 is one vector, and takes each offer at once. A longer one lets offers wait
@@ -35,17 +35,22 @@ class Best(NamedTuple):
 
 
 def no_matches(n: int, k: int) -> Matches:
+    """Return `k` empty matches for each of `n` rows."""
     return Matches(np.full((n, k), -1), np.full((n, k), np.nan))
 
 
 @inner
-def new_best(rows: int, k: int, most_offers: int) -> Best:
+def new_best(rows: int, k: int, most_offers: int) -> BestLists:
+    """Allocate lists of length `k` for some rows, which take up to `most_offers` at a time."""
     lists = np.empty((rows + 1, 2, LANES if k <= LANES else 2 * k + LANES))
-    return Best(lists[:rows], k, np.empty((2, most_offers)), np.zeros(rows, np.int64), lists[rows])
+    return BestLists(
+        lists[:rows], k, np.empty((2, most_offers)), np.zeros(rows, np.int64), lists[rows]
+    )
 
 
 @leaf
-def clear(best: Best, r: int) -> None:
+def clear(best: BestLists, r: int) -> None:
+    """Empty the list of row r."""
     width = best.lists.shape[2]
     for at in range(2 * r * width, 2 * r * width + best.k, LANES):
         store(best.lists, at, splat(best.lists, np.inf))
@@ -53,20 +58,20 @@ def clear(best: Best, r: int) -> None:
 
 
 @leaf
-def worst(best: Best, r: int) -> float:
-    """A squared distance beyond which no candidate is among row r's best."""
+def worst(best: BestLists, r: int) -> float:
+    """Return a squared distance beyond which no candidate is among row r's best."""
     return best.lists[np.uint64(r), SQUARED, np.uint64(best.k - 1)]
 
 
 @leaf
-def offer(best: Best, s: int, node: int, squared: float) -> None:
+def offer(best: BestLists, s: int, node: int, squared: float) -> None:
     """Make a candidate the s-th of the next `take_offers`."""
     best.offers[SQUARED, np.uint64(s)], best.offers[NODE, np.uint64(s)] = squared, node
 
 
 @leaf
-def _with(places: Any, pairs: np.ndarray, first: int, end: int) -> Any:
-    """16 sorted `places`, as (squared, node), with `pairs[:, first:end]` put in."""
+def _insert_sorted(places: Any, pairs: np.ndarray, first: int, end: int) -> Any:
+    """Insert `pairs[:, first:end]` into 16 sorted `places`, which are (squared, node) vectors."""
     values, ids = places
     for s in range(first, end):
         value, node = load_one(pairs, s), load_one(pairs, pairs.shape[1] + s)
@@ -94,17 +99,18 @@ def _merge(source: np.ndarray, first: int, middle: int, end: int, out: np.ndarra
 
 @leaf
 def _copy(source: np.ndarray, first: int, end: int, out: np.ndarray) -> None:
+    """Copy the matches `first:end` of `source` to the same places of `out`."""
     for at in range(np.uint64(first), np.uint64(end)):
         out[SQUARED, at], out[NODE, at] = source[SQUARED, at], source[NODE, at]
 
 
 @outlined
-def _merge_waiting(best: Best, r: int) -> None:
+def _merge_waiting(best: BestLists, r: int) -> None:
     """Sort the offers behind a long list, 16 at a time and then by merging, and merge them in."""
     pairs, spare, k, end = best.lists[r], best.spare, best.k, best.k + best.waiting[r]
     empty = splat(pairs, np.inf)
     for first in range(k, end, LANES):
-        values, ids = _with((empty, empty), pairs, first, min(first + LANES, end))
+        values, ids = _insert_sorted((empty, empty), pairs, first, min(first + LANES, end))
         store(pairs, first, values)
         store(pairs, pairs.shape[1] + first, ids)
     run = LANES
@@ -119,7 +125,8 @@ def _merge_waiting(best: Best, r: int) -> None:
 
 
 @outlined
-def _queue(best: Best, r: int, count: int) -> None:
+def _queue(best: BestLists, r: int, count: int) -> None:
+    """Put the first `count` offers behind the long list r, and merge them in once k are waiting."""
     pairs, k = best.lists[r], best.k
     for s in range(count):
         at, squared = np.uint64(k + best.waiting[r]), best.offers[SQUARED, s]
@@ -130,20 +137,20 @@ def _queue(best: Best, r: int, count: int) -> None:
 
 
 @leaf
-def take_offers(best: Best, r: int, count: int) -> None:
+def take_offers(best: BestLists, r: int, count: int) -> None:
     """Put the first `count` offers into list r, as far as they belong there."""
     if best.k > LANES:
         _queue(best, np.int64(r), np.int64(count))
         return
     places = load(best.lists, 2 * r * LANES), load(best.lists, (2 * r + 1) * LANES)
-    values, ids = _with(places, best.offers, 0, count)
+    values, ids = _insert_sorted(places, best.offers, 0, count)
     store(best.lists, 2 * r * LANES, values)
     store(best.lists, (2 * r + 1) * LANES, ids)
 
 
 @leaf
-def write(best: Best, r: int, found: Matches, i: int) -> None:
-    """List r, after its last offer, as row i of `found`. An empty place gives node -1."""
+def write(best: BestLists, r: int, found: Matches, i: int) -> None:
+    """Write list r, after its last offer, as row i of `found`. An empty place gives node -1."""
     if best.waiting[np.uint64(r)]:
         _merge_waiting(best, np.int64(r))
     for rank in range(best.k):

@@ -21,9 +21,9 @@ from hisosom_cli.neighbors.screen.quantise import (
     quantise_nodes,
     robust_centre,
 )
-from hisosom_cli.neighbors.screen.scan import Pair, scan
+from hisosom_cli.neighbors.screen.scan import ScreenInput, scan
 from hisosom_cli.neighbors.simd import LANES
-from hisosom_cli.neighbors.tiles import Tiles, measure_balls, tile
+from hisosom_cli.neighbors.tiles import RowTiles, measure_balls, tile
 
 # The screen does the arithmetic five times as fast, but spends about 35 ns on each row. So it is
 # for rows of this many columns, and for those of at least 16 when the nodes have this many cells.
@@ -31,113 +31,95 @@ WIDE = 64
 MANY_CELLS = 12_000
 
 
-class Screened(NamedTuple):
+class ScreenedRows(NamedTuple):
+    """Wide rows as the 8-bit screen takes them: their ids, their centre and their codes."""
+
     ids: np.ndarray
     centre: np.ndarray
     codes: RowCodes
 
 
-class Prepared(NamedTuple):
-    """Rows in the layout that their width calls for. The other is empty."""
+class PreparedRows(NamedTuple):
+    """Rows that are ready to be searched. Narrow ones fill `tiles`, and wide ones `screened`."""
 
     x: np.ndarray  # holds the rows; after `prepare_some` it may hold others too
     n: int
-    holes: bool  # some cell is unknown
-    tiles: Tiles
-    screened: Screened
+    has_gaps: bool  # some cell is unknown
+    tiles: RowTiles
+    screened: ScreenedRows
 
 
 @inner
-def _screened(x: np.ndarray, ids: np.ndarray) -> Screened:
+def _round_rows(x: np.ndarray, ids: np.ndarray) -> ScreenedRows:
+    """Round the rows `x[ids]` to bytes about their own centre."""
     centre = robust_centre(x, ids)
-    return Screened(ids, centre, quantise(x, ids, centre, np.int64(ROW_LEVELS)))
+    return ScreenedRows(ids, centre, quantise(x, ids, centre, np.int64(ROW_LEVELS)))
 
 
 @kernel
-def prepare(x: np.ndarray) -> Prepared:
-    """The rows of `x`, which must not change while they are searched."""
+def prepare(x: np.ndarray) -> PreparedRows:
+    """Prepare the rows of `x` for searches. They must not change while they are searched."""
     wide = x.shape[1] >= WIDE
-    tiles, screened = tile(x[:0] if wide else x), _screened(x, first_numbers(len(x) if wide else 0))
-    return Prepared(x, len(x), tiles.holes or len(screened.codes.masks) > 0, tiles, screened)
+    tiles, screened = (
+        tile(x[:0] if wide else x),
+        _round_rows(x, first_numbers(len(x) if wide else 0)),
+    )
+    return PreparedRows(x, len(x), tiles.has_gaps or len(screened.codes.masks) > 0, tiles, screened)
 
 
 @kernel
-def prepare_some(x: np.ndarray, ids: np.ndarray) -> Prepared:
-    """As `prepare(x[ids])` for int64 `ids`, but wide rows are not copied."""
+def prepare_some(x: np.ndarray, ids: np.ndarray) -> PreparedRows:
+    """Prepare the rows `x[ids]`, for int64 `ids`, without copying wide ones."""
     if x.shape[1] < WIDE:
         return prepare(take(x, ids))
-    screened = _screened(x, ids)
-    return Prepared(x, len(ids), len(screened.codes.masks) > 0, tile(x[:0]), screened)
+    screened = _round_rows(x, ids)
+    return PreparedRows(x, len(ids), len(screened.codes.masks) > 0, tile(x[:0]), screened)
 
 
 @kernel
-def with_balls(rows: Prepared) -> Prepared:
-    """Quicker to search, if the rows are narrow and in `compact_order`. No answer changes."""
-    return Prepared(rows.x, rows.n, rows.holes, measure_balls(rows.tiles), rows.screened)
+def with_balls(rows: PreparedRows) -> PreparedRows:
+    """Add the bounding balls that speed up the search of narrow rows in `compact_order`."""
+    return PreparedRows(rows.x, rows.n, rows.has_gaps, measure_balls(rows.tiles), rows.screened)
 
 
 @inner
-def span(rows: Prepared, start: int, stop: int) -> Prepared:
-    """A view of the rows `start:stop` of a `prepare(x)`, without balls. 16 must divide `start`."""
+def span(rows: PreparedRows, start: int, stop: int) -> PreparedRows:
+    """Return a view of the rows `start:stop` of a `prepare(x)`. 16 must divide `start`."""
     (cells, _, _, balls), (ids, centre, codes), n = rows.tiles, rows.screened, stop - start
-    tiles = Tiles(
-        cells[start // LANES : -(-stop // LANES)], min(n, rows.tiles.n), rows.holes, balls[:0]
+    tiles = RowTiles(
+        cells[start // LANES : -(-stop // LANES)], min(n, rows.tiles.n), rows.has_gaps, balls[:0]
     )
     some = RowCodes(
-        codes.codes[start:stop], codes.facts[start:stop], codes.masks[start:stop], codes.columns
+        codes.codes[start:stop], codes.stats[start:stop], codes.masks[start:stop], codes.columns
     )
-    return Prepared(rows.x[start:stop], n, rows.holes, tiles, Screened(ids[:n], centre, some))
+    return PreparedRows(
+        rows.x[start:stop], n, rows.has_gaps, tiles, ScreenedRows(ids[:n], centre, some)
+    )
 
 
 @leaf
 def _in_floats(nodes: np.ndarray) -> bool:
+    """Tell whether these nodes are searched in floats, and not through the screen."""
     return nodes.shape[1] < (LANES if nodes.size >= MANY_CELLS else WIDE)
 
 
-@inner
-def _screen(rows: Prepared, nodes: np.ndarray, k: int, measure: bool) -> Matches:
-    order, x = first_numbers(rows.n), rows.x
-    ids, centre, codes = rows.screened if x.shape[1] >= WIDE else _screened(x, order)
-    node_codes = quantise_nodes(nodes, first_numbers(len(nodes)), centre, rows.holes)
-    found = Matches(np.empty((rows.n, k), np.int32), np.empty((rows.n, k), x.dtype))
-    scan(Pair(x, ids, codes, nodes, node_codes), order, found, measure)
-    return found
-
-
 @kernel
-def winners(rows: Prepared, nodes: np.ndarray) -> np.ndarray:
-    """Each row's best matching unit. Of wide rows, only near-ties are read in floats."""
-    if _in_floats(nodes):
-        return tile_search.bmus(rows.tiles, nodes)[0]
-    return _screen(rows, nodes, np.int64(1), np.bool_(False)).node.reshape(rows.n)
-
-
-@kernel
-def bmus(rows: Prepared, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best matching unit and its distance."""
-    if _in_floats(nodes):
-        return tile_search.bmus(rows.tiles, nodes)
-    found = _screen(rows, nodes, np.int64(1), np.bool_(True))
-    return found.node.reshape(rows.n), found.distance.reshape(rows.n)
-
-
-@kernel
-def k_nearest(rows: Prepared, nodes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's `min(k, len(nodes))` nearest nodes, best first, and their distances."""
+def k_nearest(rows: PreparedRows, nodes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's `min(k, len(nodes))` nearest nodes and their squared distances."""
     if _in_floats(nodes):
         return tile_search.k_nearest(rows.tiles, nodes, k)
-    found = _screen(rows, nodes, min(k, len(nodes)), np.bool_(True))
+    order, x, shape = first_numbers(rows.n), rows.x, (rows.n, min(k, len(nodes)))
+    ids, centre, codes = rows.screened if x.shape[1] >= WIDE else _round_rows(x, order)
+    node_codes = quantise_nodes(nodes, first_numbers(len(nodes)), centre, rows.has_gaps)
+    found = Matches(np.empty(shape, np.int32), np.empty(shape, x.dtype))
+    scan(ScreenInput(x, ids, codes, nodes, node_codes), order, found)
     return found.node, found.distance
 
 
 @kernel
-def two_nearest(rows: Prepared, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `k_nearest` for two, but sooner, and as (2, n or more) arrays. A lone node is both."""
+def bmus(rows: PreparedRows, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's best matching unit and its squared distance."""
     if _in_floats(nodes):
-        return tile_search.two_nearest(rows.tiles, nodes)
-    near, squared = _screen(rows, nodes, min(2, len(nodes)), np.bool_(True))
-    index, error = np.empty((2, rows.n), np.int32), np.empty((2, rows.n), squared.dtype)
-    for i in range(rows.n):
-        index[0, i], index[1, i] = near[i, 0], near[i, -1]
-        error[0, i], error[1, i] = squared[i, 0], squared[i, -1]
-    return index, error
+        return tile_search.bmus(rows.tiles, nodes)
+    near, squared = k_nearest(rows, nodes, np.int64(1))
+    return near.reshape(rows.n), squared.reshape(rows.n)

@@ -28,27 +28,27 @@ stack_variable = cgutils.alloca_once_value
 def compile_lazily(
     function: Callable[..., Any], *, for_python: bool, allocates: bool = True, **options: Any
 ) -> Any:
-    """`numba.njit`, without the wrappers and the reference counting that are not needed."""
+    """Apply `numba.njit`, without the wrappers and reference counting that are not needed."""
     options |= {"no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
     return _njit(**options, **({} if allocates else {"_nrt": False}))(function)
 
 
 def cpu_features() -> frozenset[str]:
-    """What the kernels are compiled for: this CPU, unless NUMBA_CPU_FEATURES says otherwise."""
+    """Return the features that kernels are compiled for: this CPU's, or NUMBA_CPU_FEATURES."""
     listed = _config.CPU_FEATURES
     listed = codegen.get_host_cpu_features() if listed is None else listed
     return frozenset(item[1:] for item in listed.split(",") if item.startswith("+"))
 
 
 def target_name() -> str:
-    """Names all that compiled code depends on, apart from our own source."""
+    """Return a name for all that compiled code depends on, apart from our own source."""
     cpu = _config.CPU_NAME or llvm.get_host_cpu_name()
     rest = sorted(cpu_features()), llvmlite.__version__, _config.PYVERSION, _config.BOUNDSCHECK
     return f"numba-{numba.__version__}-{cpu}-{xxhash.xxh32_hexdigest(repr(rest).encode())}"
 
 
 def _read(path: Path) -> Any:
-    """What `_write` stored. It raises if the file is missing or damaged."""
+    """Return what `_write` stored, or raise if the file is missing or damaged."""
     stored = path.read_bytes()
     if xxhash.xxh3_128_digest(stored[_CHECKSUM_BYTES:]) != stored[:_CHECKSUM_BYTES]:
         raise OSError(f"{path} is damaged")
@@ -56,6 +56,7 @@ def _read(path: Path) -> Any:
 
 
 def _write(path: Path, value: Any) -> None:
+    """Store a value with its checksum, atomically. A failure only costs a later compilation."""
     content, unfinished = serialize.dumps(value), path.with_suffix(f".{os.urandom(4).hex()}")
     with suppress(OSError):  # a full disk
         try:
@@ -87,11 +88,12 @@ def _start_runtime(context: Any, path: Path) -> None:
 
 
 def _load(module: str, name: str, signature: Any) -> None:
+    """Load or compile one signature of a function that a cached caller needs."""
     getattr(import_module(module), name).compile(signature)
 
 
 def _forwarder(cres: Any, symbol: str) -> Any:
-    """What a caller links in place of a function's code: a jump to the function's `symbol`.
+    """Build the module that a caller links in place of a function: a jump to its `symbol`.
 
     numba would copy the code, with that of all it calls, into each caller and compile it again.
     """
@@ -106,7 +108,7 @@ def _forwarder(cres: Any, symbol: str) -> Any:
 
 
 class _Cache(caching.NullCache):
-    """One checksummed file for each signature. An entry that does not load is a miss.
+    """A cache with one checksummed file for each signature. An entry that does not load is a miss.
 
     numba's own cache keeps an index that processes race to rewrite, is tied to the source's path
     and time stamp, and imports the compiler's half of numba just to load.
@@ -145,6 +147,7 @@ class _Cache(caching.NullCache):
 
 
 def _symbol(path: Path) -> str:
+    """Return the linker's name for the code that is cached at `path`."""
     return f"hisosom.{path.parent.name}.{path.stem}"
 
 

@@ -23,6 +23,7 @@ CELLS_AT_A_TIME = 1 << 21  # of the rows, to bound the memory of their float64 c
 # This many times the nodes' spread away, float64 no longer tells a row's distances apart as finely
 # as float32 tells the nodes apart.
 FAR = 1e9
+# Only the spread's order of magnitude matters, so a few nodes estimate it.
 SPREAD_SAMPLE = 64
 
 
@@ -43,6 +44,7 @@ class NodeIndex:
         self._far = FAR * spreads[len(some) * 3 // 4]
 
     def _worth_sorting(self) -> bool:
+        """Tell whether enough rows have come to repay sorting the nodes."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
             return self._rows_seen > ROWS_TO_SORT_BOXES
         from hisosom_cli.neighbors.screen.cells import cell_count
@@ -51,7 +53,7 @@ class NodeIndex:
         return count >= FEWEST_IN_CELLS and self._rows_seen >= ROWS_PER_CELL * cell_count(count)
 
     def _build(self) -> Callable[[np.ndarray, Matches], object]:
-        """Each route imports its own kernels, so that a query does not wait for the other's."""
+        """Build the search. Each route imports its own kernels, so no query waits for both."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
             from hisosom_cli.neighbors.boxes import build_boxes, search_boxes
 
@@ -63,6 +65,7 @@ class NodeIndex:
         return ScreenIndex(self.x, self.ids, cells).search
 
     def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], object]:
+        """Return the search for that many more rows, and rebuild it if sorting now pays."""
         with self._lock:
             self._rows_seen += rows
             if self._search is None or self._sorted != self._worth_sorting():
@@ -71,7 +74,7 @@ class NodeIndex:
             return self._search
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
-        """The `k` nearest nodes of each row, or all of them if there are fewer."""
+        """Return the `k` nearest nodes of each row, or all of them if there are fewer."""
         (n, d), k = rows.shape, min(k, len(self.ids))
         found = Matches(np.empty((n, k), np.int64), np.empty((n, k)))
         search, step = self._ready_for(n), max(1, CELLS_AT_A_TIME // d)
@@ -81,10 +84,12 @@ class NodeIndex:
         found.distance[found.node[:, 0] < 0] = np.nan
         np.sqrt(found.distance, out=found.distance)
         for i in np.flatnonzero(found.distance[:, 0] > self._far) if self._far else ():
-            found.node[i], found.distance[i] = self._from_afar(rows[i], found.node[i, 0], k)
+            found.node[i], found.distance[i] = self._rank_for_far_row(rows[i], found.node[i, 0], k)
         return found
 
-    def _from_afar(self, row: np.ndarray, best: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rank_for_far_row(
+        self, row: np.ndarray, best: int, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Rank the nodes by how much farther they are than the best so far, which does not cancel.
 
         For nodes c and b and the row r, that is the sum of (c - b)(c + b - 2r).

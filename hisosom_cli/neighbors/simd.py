@@ -21,6 +21,8 @@ WORD = ir.IntType(32)
 
 
 class Lanes(types.Type):
+    """The numba type of 16 floats in a vector."""
+
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
@@ -28,6 +30,8 @@ class Lanes(types.Type):
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
+    """Tells numba to hold `Lanes` as an LLVM vector."""
+
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, LANES))

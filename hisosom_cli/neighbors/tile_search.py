@@ -6,19 +6,29 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, leaf
 from hisosom_cli.neighbors.simd import LANES, if_less, less_bits, load, splat, store
-from hisosom_cli.neighbors.tiles import STEP, Sieve, Tiles, distances, listed, new_sieve, sift
+from hisosom_cli.neighbors.tiles import (
+    STEP,
+    RowTiles,
+    TileShortlist,
+    distances,
+    list_candidates,
+    listed_offsets,
+    new_tile_shortlist,
+)
 
 
 @inner
-def bmus(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best matching unit and its distance."""
-    cells, sieve = rows.cells, new_sieve(rows, nodes, np.int64(1))
+def bmus(rows: RowTiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's best matching unit and its squared distance."""
+    cells, shortlist = rows.cells, new_tile_shortlist(rows, nodes, np.int64(1))
     bmu, error = np.empty(rows.n, np.int32), np.empty(len(cells) * LANES, cells.dtype)
-    out, one = sieve.work, splat(cells, 1)
+    out, one = shortlist.work, splat(cells, 1)
     for t in range(len(cells)):
         best, winner, place = splat(cells, np.inf), splat(cells, 0), splat(cells, 0)
-        for j in range(0, sift(sieve, rows, t, np.int64(1)), STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
+        for j in range(0, list_candidates(shortlist, rows, t, np.int64(1)), STEP):
+            distances(
+                cells, t, nodes, listed_offsets(nodes, shortlist.short, j), rows.has_gaps, out
+            )
             for s in range(STEP):
                 found = load(out, s * LANES)
                 winner = if_less(found, best, place, winner)
@@ -27,7 +37,7 @@ def bmus(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         store(error, t * LANES, best)
         store(out, 0, winner)
         for lane in range(min(LANES, rows.n - t * LANES)):
-            bmu[np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[0, lane])]
+            bmu[np.uint64(t * LANES + lane)] = shortlist.short[np.uint32(out[0, lane])]
     return bmu, error[: rows.n]
 
 
@@ -46,62 +56,41 @@ def _insert(found: Any, point: Any, best: np.ndarray, who: np.ndarray) -> None:
 
 
 @leaf
-def _best_k(rows: Tiles, t: int, points: np.ndarray, sieve: Sieve, best: Any, who: Any) -> None:
+def _best_k(
+    rows: RowTiles, t: int, points: np.ndarray, shortlist: TileShortlist, best: Any, who: Any
+) -> None:
+    """Fill `best` and `who` (k, 16) with the distances and ids of tile t's nearest points."""
     cells, k = rows.cells, len(best)
     for rank in range(k):
         store(best, rank * LANES, splat(cells, np.inf))
         store(who, rank * LANES, splat(cells, rank))
-    count = sift(sieve, rows, t, k)
+    count = list_candidates(shortlist, rows, t, k)
     for j in range(0, count, STEP):
-        distances(cells, t, points, listed(points, sieve.short, j), rows.holes, sieve.work)
+        distances(
+            cells,
+            t,
+            points,
+            listed_offsets(points, shortlist.short, j),
+            rows.has_gaps,
+            shortlist.work,
+        )
         for s in range(min(STEP, count - j)):
-            found = load(sieve.work, s * LANES)
+            found = load(shortlist.work, s * LANES)
             if j < 4 * k or less_bits(found, load(best, (k - 1) * LANES)):
-                _insert(found, splat(cells, sieve.short[np.uint64(j + s)]), best, who)
+                _insert(found, splat(cells, shortlist.short[np.uint64(j + s)]), best, who)
 
 
 @inner
-def k_nearest(rows: Tiles, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's `min(k, len(points))` nearest points, best first, and their distances."""
+def k_nearest(rows: RowTiles, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's `min(k, len(points))` nearest points and their squared distances."""
     cells, k = rows.cells, min(k, len(points))
     index, error = np.empty((rows.n, k), np.int32), np.empty((rows.n, k), cells.dtype)
     best, who = np.empty((k, LANES), cells.dtype), np.empty((k, LANES), cells.dtype)
-    sieve = new_sieve(rows, points, k)
+    shortlist = new_tile_shortlist(rows, points, k)
     for t in range(len(cells)):
-        _best_k(rows, t, points, sieve, best, who)
+        _best_k(rows, t, points, shortlist, best, who)
         for rank in range(k):
             for lane in range(min(LANES, rows.n - t * LANES)):
                 error[np.uint64(t * LANES + lane), rank] = best[rank, lane]
                 index[np.uint64(t * LANES + lane), rank] = np.int32(who[rank, lane])
-    return index, error
-
-
-@inner
-def two_nearest(rows: Tiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `k_nearest` for two, but in registers, and as (2, n or more) arrays."""
-    cells, sieve = rows.cells, new_sieve(rows, nodes, np.int64(2))
-    width, out = len(cells) * LANES, sieve.work
-    index, error = np.empty((2, width), np.int32), np.empty((2, width), cells.dtype)
-    for t in range(len(cells)):
-        best = second = splat(cells, np.inf)
-        winner = runner = place = splat(cells, 0)
-        count = sift(sieve, rows, t, np.int64(2))
-        for j in range(0, count, STEP):
-            distances(cells, t, nodes, listed(nodes, sieve.short, j), rows.holes, out)
-            for s in range(min(STEP, count - j)):
-                found = load(out, s * LANES)
-                runner = if_less(found, best, winner, if_less(found, second, place, runner))
-                second = if_less(found, best, best, if_less(found, second, found, second))
-                winner, best = (
-                    if_less(found, best, place, winner),
-                    if_less(found, best, found, best),
-                )
-                place = place + splat(cells, 1)
-        store(error, t * LANES, best)
-        store(error, width + t * LANES, second if count > 1 else best)
-        store(out, 0, winner)
-        store(out, LANES, runner)
-        for rank in range(2):
-            for lane in range(LANES):
-                index[rank, np.uint64(t * LANES + lane)] = sieve.short[np.uint32(out[rank, lane])]
     return index, error

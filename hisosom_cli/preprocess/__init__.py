@@ -1,1 +1,1 @@
-"""From the user's columns to the scaled space: a list of transforms, and their fitting."""
+"""The transforms from the user's columns to the scaled space, and their fitting."""

@@ -7,37 +7,41 @@ import numpy as np
 from hisosom_cli.neighbors.jit import kernel, summing
 
 Cells = Any  # (n, d): an array, or a SciPy CSR array
+# So many rows of a product share each row of the matrix while that is in the cache.
 ROWS_AT_ONCE = 8
 STRIPE_BYTES = 1 << 18  # of a dense matrix, which then stay in the second-level cache
 CELLS_A_STRIPE = 4  # a mean row has at least so many, or finding them would be most of the work
 
 
 def is_sparse(x: Cells) -> bool:
+    """Tell whether the rows are a sparse array."""
     return not isinstance(x, np.ndarray)
 
 
 def dense(x: Cells) -> np.ndarray:
+    """Return the rows as a dense array."""
     return x.toarray() if is_sparse(x) else x
 
 
 def with_values(x: Cells, values: np.ndarray) -> Cells:
-    """A CSR array with other values in the same cells."""
+    """Return a CSR array with other values in the same cells."""
     return type(x)((values, x.indices, x.indptr), shape=x.shape)
 
 
 def read_only(x: np.ndarray) -> np.ndarray:
-    """A C-ordered view. A kernel that gets only these is compiled once, and copies no input."""
+    """Return a read-only, C-ordered view, so that a kernel is compiled for one kind of array."""
     view = np.ascontiguousarray(x).view()
     view.flags.writeable = False
     return view
 
 
 def gaps_by_row(x: Cells) -> np.ndarray:
-    """How many cells of each sparse row are unknown."""
+    """Count the unknown cells of each sparse row."""
     return np.diff(np.searchsorted(np.flatnonzero(np.isnan(x.data)), x.indptr))
 
 
 def nothing_known(x: Cells) -> np.ndarray:
+    """Tell which rows have no known cell."""
     if is_sparse(x):
         return gaps_by_row(x) == x.shape[1]
     empty = np.isnan(x[:, 0])
@@ -47,7 +51,7 @@ def nothing_known(x: Cells) -> np.ndarray:
 
 
 def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
-    """The rows that know some of these columns but not all. Of sparse rows, all columns count."""
+    """Return the rows that know some of these columns but not all. If sparse, all columns count."""
     if is_sparse(x):
         unknown = gaps_by_row(x)
     else:
@@ -56,7 +60,7 @@ def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
 
 
 def lengths(x: Cells) -> np.ndarray:
-    """Each row's length. Unknown cells count as if they were like the row's known ones."""
+    """Return each row's length. Unknown cells count as if they were like the row's known ones."""
     width = x.shape[1]
     if is_sparse(x):
         values = np.nan_to_num(np.square(x.data, dtype=np.float64), posinf=np.inf)
@@ -67,6 +71,7 @@ def lengths(x: Cells) -> np.ndarray:
 
 @summing
 def _squares(x: np.ndarray, row: int) -> tuple[float, float]:
+    """Return the sum of the squares of a row's known cells, and their number."""
     squares = known = 0.0
     for c in range(x.shape[1]):
         cell = np.float64(x[row, c])
@@ -77,6 +82,7 @@ def _squares(x: np.ndarray, row: int) -> tuple[float, float]:
 
 @kernel
 def _lengths(x: np.ndarray) -> np.ndarray:
+    """Compute `lengths` for dense rows."""
     out = np.empty(len(x))
     for i in range(len(x)):
         squares, known = _squares(x, i)
@@ -84,15 +90,15 @@ def _lengths(x: np.ndarray) -> np.ndarray:
     return out
 
 
-def filled(x: Cells, centre: np.ndarray) -> Cells:
-    """Sparse rows with `centre` in their unknown cells."""
+def fill_gaps(x: Cells, centre: np.ndarray) -> Cells:
+    """Return sparse rows with `centre` in their unknown cells."""
     unknown = np.isnan(x.data)
     return with_values(x, np.where(unknown, centre[x.indices], x.data)) if unknown.any() else x
 
 
 @kernel
 def _product(x: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """Four terms at a time, for `ROWS_AT_ONCE` rows while those of `matrix` are in the cache."""
+    """Add `x @ matrix` to `out`, four terms at a time."""
     inner = len(matrix)
     for first in range(0, len(x), ROWS_AT_ONCE):
         rows = range(np.uint64(first), np.uint64(min(len(x), first + ROWS_AT_ONCE)))
@@ -115,7 +121,7 @@ def _product(x: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
 
 
 def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """x @ matrix in float64. Unlike BLAS's, a row's sums do not depend on the rows beside it."""
+    """Return `x @ matrix` in float64. Unlike BLAS's, a row's sums do not depend on other rows."""
     out = np.zeros((len(x), matrix.shape[1]))
     _product(*(read_only(part.astype(np.float64, copy=False)) for part in (x, matrix)), out)
     return out
@@ -129,6 +135,7 @@ def _add_product(
     out: np.ndarray,
     transposed: bool,
 ) -> None:
+    """Compute `add_product` on CSR arrays. Each of `stripes` is the column where one ends."""
     data, indices, indptr = cells
     reached = indptr[:-1].copy()
     for stop in stripes:
@@ -144,7 +151,7 @@ def _add_product(
 
 
 def add_product(x: Cells, given: np.ndarray, out: np.ndarray, transposed: bool = False) -> None:
-    """out += x @ given, or x.T @ given, for sparse x.
+    """Add `x @ given`, or `x.T @ given`, to `out`, for sparse x.
 
     SciPy's product misses the cache at every cell of wide rows. This takes the columns in stripes,
     and still adds each row's cells in their order.

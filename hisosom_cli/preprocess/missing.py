@@ -8,10 +8,12 @@ from hisosom_cli.preprocess.cells import Cells, is_sparse, with_values
 
 # A huge code, such as the largest float32, is often printed with six digits or quoted with three.
 HUGE, SLACK = 1e12, 5e-6
+# This is netCDF's default fill value, which is often quoted as 9.97e36.
 NETCDF_FILL, NETCDF_SLACK = 9.969209968386869e36, 1e-4
 
 
 def _matches(values: np.ndarray, code: float) -> np.ndarray:
+    """Tell which values are the code, allowing for the ways in which files round it."""
     if abs(code / NETCDF_FILL - 1) < NETCDF_SLACK:
         code, slack = NETCDF_FILL, NETCDF_SLACK
     elif abs(code) > HUGE:
@@ -25,6 +27,7 @@ def _matches(values: np.ndarray, code: float) -> np.ndarray:
 
 
 def code_cells(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
+    """Tell which values are one of the codes."""
     found = np.zeros(values.shape, bool)
     for code in codes:
         found |= _matches(values, code)
@@ -32,7 +35,7 @@ def code_cells(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
 
 
 def without_codes(x: Cells, codes: Sequence[float]) -> Cells:
-    """With NaN in their place."""
+    """Return the rows with NaN in place of the codes."""
     values = x.data if is_sparse(x) else x
     if not codes or not (found := code_cells(values, codes)).any():
         return x
@@ -41,6 +44,7 @@ def without_codes(x: Cells, codes: Sequence[float]) -> Cells:
 
 
 def is_code(category: str, codes: Sequence[float]) -> bool:
+    """Tell whether a category's name spells one of the codes."""
     try:
         return bool(codes) and bool(code_cells(np.array(float(category)), codes))
     except ValueError:

@@ -29,6 +29,7 @@ class Moments:
         )
 
     def merge(self, other: "Moments") -> "Moments":
+        """Add the rows of `other`, which must have the same origin."""
         known = self.known + other.known
         step, share = other.mean - self.mean, other.known / np.where(known > 0, known, 1)
         self.squares += other.squares + step**2 * self.known * share
@@ -39,20 +40,23 @@ class Moments:
 
     @property
     def variance(self) -> np.ndarray:
+        """Each column's variance over its known cells."""
         return self.squares / np.where(self.known > 0, self.known, 1)
 
     @property
     def deviation(self) -> np.ndarray:
+        """Each column's standard deviation, or 0 where that is only rounding."""
         deviation = np.sqrt(self.variance)
         return np.where(deviation > ROUNDING * np.abs(self.mean), deviation, 0.0)
 
     @property
     def power(self) -> float:
-        """Eq. 5, over the known cells."""
+        """The rows' total variance (Eq. 5), over the known cells."""
         return float(self.squares.sum() / self.mass)
 
 
 def _sparse_moments(x: Cells, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the known weight, mean, squared deviations and reach of sparse columns."""
     width, unknown = x.shape[1], np.isnan(x.data)
     values = np.where(unknown, 0, x.data).astype(np.float64)
 
@@ -73,6 +77,7 @@ def _sparse_moments(x: Cells, weight: np.ndarray) -> tuple[np.ndarray, ...]:
 def _moments(
     x: np.ndarray, weight: np.ndarray, origin: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the known weight, mean, squared deviations and reach of dense columns."""
     n, d = x.shape
     known, mean, squares, reach = np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(d)
     for i in range(n):

@@ -1,4 +1,4 @@
-"""Between the user's units and the scaled space, in which all distances are measured.
+"""The list of transforms between the user's units and the scaled space, where distances count.
 
 In the user's units, a categorical column holds its category's index. The scaled space may have
 more columns (one for each category) or fewer (principal axes).
@@ -21,8 +21,8 @@ from hisosom_cli.preprocess.steps import (
     Project,
     Step,
     Whiten,
+    apply_steps,
     as_shares,
-    through,
 )
 
 Kind = TypeVar("Kind")
@@ -37,10 +37,12 @@ class Transforms:
     high: np.ndarray | None = None
 
     def every(self, kind: type[Kind]) -> list[Kind]:
+        """Return the steps of one kind."""
         return [step for step in self.steps if isinstance(step, kind)]
 
     @property
     def kinds(self) -> list[str]:
+        """The steps' names, as our files have them."""
         names = {kind: name for name, kind in STEPS.items()}
         return [names[type(step)] for step in self.steps]
 
@@ -51,14 +53,16 @@ class Transforms:
 
     @property
     def cosine(self) -> bool:
+        """Whether distances are cosine distances."""
         return bool(self.every(Normalise))
 
     @property
     def reduced(self) -> bool:
+        """Whether the rows are projected on principal axes."""
         return bool(self.every(Project))
 
     def same_as(self, other: "Transforms") -> bool:
-        """Whether both lead to the same scaled space."""
+        """Tell whether both lead to the same scaled space."""
         return self.kinds == other.kinds and all(
             np.array_equal(ours, theirs)
             for steps in zip(self.steps, other.steps, strict=True)
@@ -68,14 +72,14 @@ class Transforms:
     def apply(
         self, x: Cells, dtype: np.typing.DTypeLike = np.float64, out: np.ndarray | None = None
     ) -> np.ndarray:
-        """Rows that know only part of a `mixed` group get an estimate, which serves training."""
+        """Scale rows. One that knows only part of a `mixed` group gets an estimate of it."""
         *first, last = self.steps
         if is_sparse(x) and not self.keeps_sparse:
             x = dense(x)
         if isinstance(last, Affine):
-            x = through(first, x)
+            x = apply_steps(first, x)
             return last.apply(x, np.empty(x.shape, dtype) if out is None else out)
-        x = through(self.steps, x)
+        x = apply_steps(self.steps, x)
         if out is None:
             return x.astype(dtype, copy=False)
         out[:] = x
@@ -94,18 +98,18 @@ class Transforms:
         return False
 
     def invert(self, scaled: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
-        """In the user's units. Some `columns` of a wide, reduced model cost only their share."""
+        """Return scaled rows in the user's units, in all or only in some `columns`."""
         if columns is None:
-            return self._undone(scaled, 0)
+            return self._undo_from(scaled, 0)
         if not self.reduced or {"onehot", "whiten"} & set(self.kinds):
-            return self._undone(scaled, 0)[:, columns]
+            return self._undo_from(scaled, 0)[:, columns]
         chosen, order = np.unique(np.asarray(columns, np.int64), return_inverse=True)
         after = self.kinds.index("project") + 1
-        steps = (*(_restricted(step, chosen) for step in self.steps[:after]), *self.steps[after:])
+        steps = (*(_restrict(step, chosen) for step in self.steps[:after]), *self.steps[after:])
         return Transforms(steps).invert(scaled)[:, order]
 
-    def _undone(self, scaled: np.ndarray, first: int) -> np.ndarray:
-        """The rows as they were before the step at `first`."""
+    def _undo_from(self, scaled: np.ndarray, first: int) -> np.ndarray:
+        """Return the rows as they were before the step at `first`."""
         x = scaled.astype(np.float64, copy=False)
         with np.errstate(over="ignore"):
             for step in reversed(self.steps[first:]):
@@ -130,13 +134,13 @@ class Transforms:
         return [self.sources[step.columns] for step in self.every(Whiten)]
 
     def scaled_mask(self, mask: np.ndarray) -> np.ndarray:
-        """The scaled columns that are known when the user's columns in `mask` are."""
+        """Tell which scaled columns are known when the user's columns in `mask` are."""
         if axes := self.every(Project):
             return np.full(axes[0].axes.shape[1], mask.all())
         return mask[self.sources]
 
     def same_units(self, columns: list[int]) -> bool:
-        """Whether equal steps along these columns of the user's are equal distances."""
+        """Tell whether equal steps along these of the user's columns are equal distances."""
         if any(self.every(kind) for kind in (Log1p, Arcsinh, OneHot)):
             return False
         return bool(np.ptp(self.column_factors[columns]) == 0)
@@ -159,14 +163,14 @@ class Transforms:
         return np.add.reduceat(squares, expansions[0].starts, axis=1) if expansions else squares
 
     def category_shares(self, scaled: np.ndarray, column: int) -> np.ndarray:
-        """(rows, categories): how much of each category a node or an estimate has."""
+        """Return the share of each category in each node or estimate."""
         at = self.kinds.index("onehot")
-        return as_shares(self._undone(scaled, at + 1)[:, self.every(OneHot)[0].spans()[column]])
+        return as_shares(self._undo_from(scaled, at + 1)[:, self.every(OneHot)[0].spans()[column]])
 
     # Estimates of unknown cells.
 
     def deviation(self, scaled: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """The standard deviations `sd` of the estimates `scaled`, in the user's units.
+        """Convert the standard deviations `sd` of the estimates to the user's units.
 
         For a category it is the chance that another is right.
         """
@@ -177,17 +181,17 @@ class Transforms:
         return sd
 
     def clip(self, x: np.ndarray) -> np.ndarray:
-        """Rows in the user's units, held to each column's training range."""
+        """Clip rows in the user's units to each column's training range."""
         return x if self.low is None else np.clip(x, self.low, self.high)
 
     # Cosine distance. Between vectors of length 1 it is half the squared Euclidean one.
 
     def _from_origin(self, scaled: np.ndarray) -> np.ndarray:
         """Undo the last step, which only centres the unit vectors."""
-        return self._undone(scaled, len(self.steps) - 1)
+        return self._undo_from(scaled, len(self.steps) - 1)
 
     def searched(self, nodes: np.ndarray) -> np.ndarray:
-        """The nodes as queries must meet them. For cosine distance that is at length 1."""
+        """Return the nodes as queries must meet them, at length 1 for cosine distance."""
         if not self.cosine:
             return nodes
         vectors = self._from_origin(nodes)
@@ -197,7 +201,7 @@ class Transforms:
         return self.every(Affine)[-1].apply(vectors).astype(nodes.dtype)
 
     def distances(self, distance: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Euclidean distances, (n,) or (n, k), from scaled `rows` to `searched` nodes, as shown."""
+        """Convert Euclidean distances from `rows` to `searched` nodes to the model's metric."""
         if not self.cosine:
             return distance
         squares = np.square(distance, dtype=np.float64)
@@ -207,8 +211,8 @@ class Transforms:
         return (squares / 2).astype(distance.dtype)
 
 
-def _restricted(step: Step, columns: np.ndarray) -> Step:
-    """The part of a step that `invert` needs for these ascending columns."""
+def _restrict(step: Step, columns: np.ndarray) -> Step:
+    """Return the part of a step that `invert` needs for these ascending columns."""
     if isinstance(step, Affine):
         return Affine(step.offset[columns], step.factor[columns])
     if isinstance(step, Project):

@@ -2,6 +2,9 @@
 
 A row's result never depends on the rows beside it, so no step uses BLAS, whose sums do. Steps that
 keep zeros at zero also take a SciPy CSR array. None changes its argument.
+
+Every step has three methods. `apply` goes towards the scaled space, and `invert` goes back.
+`deviation` takes back the standard deviations `sd` of the estimates `x`.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,7 +16,7 @@ from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.preprocess.cells import (
     Cells,
     add_product,
-    filled,
+    fill_gaps,
     gaps_by_row,
     is_sparse,
     lengths,
@@ -28,7 +31,7 @@ from hisosom_cli.preprocess.cells import (
 def _on_columns(
     x: Cells, columns: np.ndarray, change: Callable[[np.ndarray, Any], np.ndarray]
 ) -> Cells:
-    """`change` gets the cells of these columns, and an index of their places in `columns`."""
+    """Apply `change` to these columns. It gets their cells, and their places in `columns`."""
     if is_sparse(x):
         place = np.full(x.shape[1], -1)
         place[columns] = np.arange(len(columns))
@@ -43,13 +46,15 @@ def _on_columns(
 
 
 def _half_span(step: "Log1p | Arcsinh", x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """Half of the interval from one deviation below to one above, once the step is undone."""
+    """Return half of the interval from `x - sd` to `x + sd`, once the step is undone."""
     out = sd.copy()
     out[:, step.columns] = (step.invert(x + sd) - step.invert(x - sd))[:, step.columns] / 2
     return out
 
 
 class Log1p(NamedTuple):
+    """Takes log(1 + x) of some columns."""
+
     columns: np.ndarray  # ascending
 
     def apply(self, x: Cells) -> Cells:
@@ -58,10 +63,13 @@ class Log1p(NamedTuple):
     def invert(self, x: np.ndarray) -> np.ndarray:
         return _on_columns(x, self.columns, lambda cells, _: np.expm1(cells))
 
-    deviation = _half_span
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return _half_span(self, x, sd)
 
 
 class Arcsinh(NamedTuple):
+    """Takes arcsinh(x / cofactor) of some columns."""
+
     columns: np.ndarray  # ascending
     cofactor: np.ndarray  # for each of them
 
@@ -71,7 +79,8 @@ class Arcsinh(NamedTuple):
     def invert(self, x: np.ndarray) -> np.ndarray:
         return _on_columns(x, self.columns, lambda cells, _: np.sinh(cells) * self.cofactor)
 
-    deviation = _half_span
+    def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        return _half_span(self, x, sd)
 
 
 class OneHot(NamedTuple):
@@ -90,7 +99,7 @@ class OneHot(NamedTuple):
         return np.searchsorted(self.sources, np.arange(len(self.sizes)))
 
     def spans(self) -> dict[int, slice]:
-        """The output columns of each categorical one."""
+        """Return the output columns of each categorical one."""
         starts, columns = self.starts, np.flatnonzero(self.sizes).tolist()
         return {at: slice(starts[at], starts[at] + self.sizes[at]) for at in columns}
 
@@ -102,13 +111,14 @@ class OneHot(NamedTuple):
         return out
 
     def invert(self, x: np.ndarray) -> np.ndarray:
-        """The category with the largest share."""
+        """Choose the category with the largest share."""
         out = x.take(self.starts, axis=1)
         for column, span in self.spans().items():
             out[:, column] = np.where(np.isnan(out[:, column]), np.nan, x[:, span].argmax(axis=1))
         return out
 
     def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """Give an estimated category the chance that another is right."""
         out = sd.take(self.starts, axis=1)
         for column, span in self.spans().items():
             doubt = 1 - as_shares(x[:, span]).max(axis=1)
@@ -117,20 +127,21 @@ class OneHot(NamedTuple):
 
 
 def as_shares(x: np.ndarray) -> np.ndarray:
-    """Interpolated one-hot cells, as shares that add up to 1."""
+    """Turn interpolated one-hot cells into shares that add up to 1."""
     x = np.maximum(x, np.finfo(np.float64).tiny)
     return x / x.sum(axis=1, keepdims=True)
 
 
 @kernel
 def _affine(x: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to `(x - offset) * factor`."""
     for i in range(len(x)):
         for c in range(x.shape[1]):
             out[i, c] = (x[i, c] - offset[c]) * factor[c]
 
 
 class Affine(NamedTuple):
-    """(x - offset) * factor. For sparse rows the offset is 0."""
+    """Computes (x - offset) * factor. For sparse rows the offset is 0."""
 
     offset: np.ndarray
     factor: np.ndarray
@@ -160,13 +171,13 @@ class Whiten(NamedTuple):
     matrix: np.ndarray
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        """In a row that knows only some of the columns, the others take their likeliest values."""
+        """Whiten the rows. Where only some columns are known, the rest take likeliest values."""
         part, split = x.take(self.columns, axis=1), split_rows(x, self.columns)
         part[split] = _likeliest(part[split], self.matrix)
         return self._with(x, product(part, self.matrix))
 
     def _with(self, x: np.ndarray, part: np.ndarray) -> np.ndarray:
-        """`x` with `part` in this step's columns."""
+        """Return `x` with `part` in this step's columns."""
         if np.array_equal(self.columns, np.arange(x.shape[1])):
             return part
         out = x.astype(np.float64)
@@ -214,7 +225,7 @@ class Normalise(NamedTuple):
 
 
 class Project(NamedTuple):
-    """(x - centre) @ axes. An unknown cell counts as the centre's; an empty row stays unknown."""
+    """Computes (x - centre) @ axes. A gap takes the centre's value, unless the row is empty."""
 
     centre: np.ndarray  # (d,)
     axes: np.ndarray  # (d, k), orthonormal
@@ -222,7 +233,7 @@ class Project(NamedTuple):
     def apply(self, x: Cells) -> np.ndarray:
         if is_sparse(x):
             out = np.repeat(-product(self.centre[None], self.axes), x.shape[0], axis=0)
-            add_product(filled(x, self.centre), self.axes, out)
+            add_product(fill_gaps(x, self.centre), self.axes, out)
         else:
             centred = x - self.centre
             np.copyto(centred, 0, where=np.isnan(centred))
@@ -252,7 +263,8 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-def through(steps: Iterable[Step], x: Cells) -> Cells:
+def apply_steps(steps: Iterable[Step], x: Cells) -> Cells:
+    """Apply the steps in turn."""
     no_direction = None
     for step in steps:
         x = step.apply(x)

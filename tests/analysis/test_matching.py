@@ -40,7 +40,7 @@ def kriged(row, nodes, hits):
         return np.linalg.solve(left, np.append(variogram(own), 1))[:k] @ nodes[:, ~known]
 
     dissent = np.square(nodes[:, ~known] - guess(noise)).sum(axis=1)
-    return guess(noise + complete.DISSENT * (dissent / dissent.mean()) ** 2)
+    return guess(noise + complete.DISAGREEMENT * (dissent / dissent.mean()) ** 2)
 
 
 def test_completion_is_kriging_under_each_rows_own_mask():

@@ -11,7 +11,7 @@ from hisosom_cli.errors import DamagedError
 from hisosom_cli.hierarchy.fit import plan_level
 from hisosom_cli.hierarchy.level import Training, fit_level
 from hisosom_cli.hierarchy.passes.sampling import collect
-from hisosom_cli.hierarchy.passes.sorting import RouteCache, Slice, joined
+from hisosom_cli.hierarchy.passes.sorting import PatchRows, RouteCache, join_patch_rows
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import build_graph, embed, fit_root
 from hisosom_cli.isosom.lattice import cells_of
@@ -50,7 +50,7 @@ def two_patches(n=6000):
 
     def part(start, stop):
         order, offsets = group(patch[start:stop], 2)
-        return Slice(rows.part(start, stop), order, offsets, error[start:stop][order])
+        return PatchRows(rows.part(start, stop), order, offsets, error[start:stop][order])
 
     return patches, part, rows.weight, error
 
@@ -71,7 +71,7 @@ def test_the_sample_does_not_depend_on_how_the_rows_are_cut():
     patches, part, _, _ = two_patches()
     parts = [part(0, 3), part(3, 2500), part(2500, 6000)]
     whole = collect([part(0, 6000)], patches, True, 0)
-    for cut in parts, [joined(parts)]:
+    for cut in parts, [join_patch_rows(parts)]:
         for found, wanted in zip(collect(cut, patches, True, 0), whole, strict=True):
             assert_array_equal(found, wanted)
 

@@ -117,8 +117,8 @@ def test_equal_patches_still_get_their_budget():
 
 def test_ghsom_inserts_a_line_towards_the_least_similar_neighbour():
     grid = np.float32([[[0], [10]], [[1], [13]]])
-    assert ghsom.inserted(grid, 0, 0)[..., 0].tolist() == [[0, 5, 10], [1, 7, 13]]
-    assert ghsom.inserted(grid.transpose(1, 0, 2), 1, 1)[:, 1, 0].tolist() == [1, 7, 13]
+    assert ghsom.insert_line(grid, 0, 0)[..., 0].tolist() == [[0, 5, 10], [1, 7, 13]]
+    assert ghsom.insert_line(grid.transpose(1, 0, 2), 1, 1)[:, 1, 0].tolist() == [1, 7, 13]
 
 
 def test_ghsom_grows_from_2_by_2_until_tau1_or_its_bound():

@@ -11,11 +11,11 @@ from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom import fit
 from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
-from hisosom_cli.isosom.lattice import Lattice, positions, shaped
+from hisosom_cli.isosom.lattice import Lattice, positions, shaped_lattice
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.options import AUTO, MapSize
+from hisosom_cli.isosom.polish.annealing import anneal, find_affinities
 from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
-from hisosom_cli.isosom.polish.seating import anneal, find_ties
 from hisosom_cli.isosom.som import Schedule, batch_som, mini_batch, points
 from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.nearest import bmus
@@ -46,8 +46,8 @@ def test_a_perfect_map_has_no_topographic_error_and_a_shuffled_one_has(rows, col
     winner = np.repeat(np.arange(len(z)), 20)
     x = z[winner] + np.random.default_rng(0).uniform(-0.25, 0.25, (len(winner), 2))
 
-    def error(seats):
-        nodes = Nodes(z, z, seats, np.full(len(z), -1), *[np.zeros(len(z))] * 7)
+    def error(cells):
+        nodes = Nodes(z, z, cells, np.full(len(z), -1), *[np.zeros(len(z))] * 7)
         return topographic_errors(Tree.of([nodes]), x, winner).mean()
 
     shuffled = np.random.default_rng(0).permutation(z)
@@ -59,7 +59,7 @@ def test_a_perfect_map_has_no_topographic_error_and_a_shuffled_one_has(rows, col
 @pytest.mark.parametrize("aspect", [1.0, 4.0, np.inf])
 @pytest.mark.parametrize("count", [1, 2, 7, 24, 157])
 def test_a_shaped_lattice_has_exactly_its_nodes(count, aspect):
-    lattice = shaped(count, aspect, True)
+    lattice = shaped_lattice(count, aspect, True)
     assert len(set(lattice.cell)) == count
     assert lattice.cell.max() < lattice.rows * lattice.columns < count + lattice.rows
     if count > 100:
@@ -208,8 +208,10 @@ def test_seating_restores_the_order_of_a_shuffled_map(hexagonal):
     nodes = positions(grid(6, 6, hexagonal)).astype(np.float32)
     x = blobs(nodes, 40, spread=0.25)
     shuffled = Lattice(10, 10, hexagonal, np.random.default_rng(0).permutation(100)[:36])
-    ties = find_ties(find_rivals(points(x, np.ones(len(x))), nodes, 6, 0.18), np.ones(len(x)), 36)
-    seated = anneal(shuffled, ties, 0.3, 5000, 0)
+    affinities = find_affinities(
+        find_rivals(points(x, np.ones(len(x))), nodes, 6, 0.18), np.ones(len(x)), 36
+    )
+    seated = anneal(shuffled, affinities, 0.3, 5000, 0)
     assert topographic_error(x, nodes, positions(shuffled)) > 0.8
     assert topographic_error(x, nodes, positions(seated)) < 0.25
     assert len(set(seated.cell)) == 36

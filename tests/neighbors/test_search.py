@@ -112,10 +112,7 @@ def test_prepared_rows_find_the_nodes_of_brute_force(kind, count, holes):
     assert_allclose(squared, distance**2, rtol=1e-5)
     if kind != "heavy tails":  # from a long row, float32 cannot tell the short nodes apart
         assert_array_equal(near, wanted)
-    assert_array_equal(nearest.winners(rows, nodes), near[:, 0])
     assert_array_equal(nearest.bmus(nearest.prepare(x[ids]), nodes), (near[:, 0], squared[:, 0]))
-    for two, many in zip(nearest.two_nearest(rows, nodes), (near, squared), strict=True):
-        assert_array_equal(two[:, :70].T, many[:, [0, min(1, count - 1)]])
 
 
 @pytest.mark.parametrize("columns", [5, 70])

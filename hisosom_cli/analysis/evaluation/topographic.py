@@ -6,26 +6,31 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.lattice import are_apart
 from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import prepare_some, two_nearest
+from hisosom_cli.neighbors.nearest import k_nearest, prepare_some
 
 
 @kernel
 def _runners_up(x: np.ndarray, winner: np.ndarray, groups: tuple, maps: tuple) -> np.ndarray:
-    """`groups` is the rows' order by their winners' maps, and `maps` the nodes, with offsets."""
+    """Return each row's nearest node, other than its winner, in the winner's map.
+
+    `groups` is the rows' order by map, and `maps` is the nodes. Each comes with its offsets.
+    """
     (order, offsets), (nodes, starts), second = groups, maps, np.empty_like(winner)
     for p in range(len(offsets) - 1):
         some = order[offsets[p] : offsets[p + 1]]
         if len(some):
-            near = two_nearest(prepare_some(x, some), nodes[starts[p] : starts[p + 1]])[0]
+            near = k_nearest(prepare_some(x, some), nodes[starts[p] : starts[p + 1]], np.int64(2))[
+                0
+            ]
             for at, i in enumerate(some):
-                second[i] = starts[p] + near[1 if starts[p] + near[0, at] == winner[i] else 0, at]
+                second[i] = starts[p] + near[at, -1 if starts[p] + near[at, 0] == winner[i] else 0]
     return second
 
 
 def topographic_errors(
     tree: Tree, rows: np.ndarray, winner: np.ndarray, nodes: np.ndarray | None = None
 ) -> np.ndarray:
-    """Whether each row's nearest other node in its winner's map is not a lattice neighbour.
+    """Tell whether each row's second node in its winner's map is no lattice neighbour.
 
     `nodes` are the vectors that were searched, if not the tree's own.
     """

@@ -24,6 +24,7 @@ def _descend(
     width: int,
     found: Matches,
 ) -> None:
+    """Run the beam down the tree for each row, and keep the best eligible nodes that it meets."""
     one, most_children = np.int64(1), 0
     for parent in range(len(maps) - 1):
         most_children = max(most_children, maps[parent + 1] - maps[parent])
@@ -56,7 +57,7 @@ def _descend(
 def beam_search(
     x: np.ndarray, maps: np.ndarray, rows: np.ndarray, k: int, width: int, eligible: np.ndarray
 ) -> Matches:
-    """The best `k` of the `eligible` nodes (a mask up to some level's end) that the beam visits.
+    """Return the best `k` visited nodes of those in the mask `eligible`, which ends with a level.
 
     `x` and `maps` are the tree's. A row whose beam meets fewer than `k` is searched again with a
     wider one.

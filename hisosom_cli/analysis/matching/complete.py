@@ -12,18 +12,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.cholesky import Systems, add_to_diagonal, new_systems, pack, set_gram, solve
-from hisosom_cli.isosom.lli import mix
+from hisosom_cli.isosom.cholesky import (
+    LinearSystems,
+    add_to_diagonal,
+    new_systems,
+    pack,
+    set_gram,
+    solve,
+)
+from hisosom_cli.isosom.lli import weighted_mean
 from hisosom_cli.neighbors.distance import set_difference, squared_distance
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.simd import LANES, load, multiply_add, splat, store
 
+# The first four constants shape the kriging, and were chosen together as described above.
 NEIGHBOURS = 48
 SLOPE = 0.1  # the linear part of the variogram: the paper's own term
 BEND = 0.7  # how fast its curved part levels off
 RIDGE = 0.025
 NEAR = 0.5  # beyond this squared distance the ridge grows quickly
-DISSENT = 0.1  # more ridge for a match that disagrees with the first estimate
+DISAGREEMENT = 0.1  # more ridge for a match that disagrees with the first estimate
 GAP = 5.0  # a step this many times the matches' median one leads to another branch,
 WIDE = 2.0  # if it is also this long; otherwise tight clumps of nodes would each be a branch
 SAME = 1e-8  # a squared distance this small is rounding
@@ -31,8 +39,8 @@ LEAST_UNIT = 1e-300  # a smaller squared spread has no reciprocal, and counts as
 HALVINGS = 8  # bring an exponent, which is at most 4 BEND NEIGHBOURS, within reach of its series
 
 
-class _Room(NamedTuple):
-    """For one row's matches."""
+class _KrigingWorkspace(NamedTuple):
+    """The working memory for one row's matches."""
 
     squared: np.ndarray  # (k,): their distances from the row
     link: np.ndarray  # (k,): in Prim's algorithm, each one's step from those that are taken
@@ -43,12 +51,14 @@ class _Room(NamedTuple):
 
 
 @outlined
-def _branch(nodes: np.ndarray, near: np.ndarray, unit: float, room: _Room) -> int:
+def _keep_best_branch(
+    nodes: np.ndarray, near: np.ndarray, unit: float, work: _KrigingWorkspace
+) -> int:
     """Move to the front the matches that short steps join to the best one, and count them.
 
     Prim's algorithm takes all of them before its first long step. `unit` is squared.
     """
-    k, link, steps, squared = len(near), room.link, room.steps, room.squared
+    k, link, steps, squared = len(near), work.link, work.steps, work.squared
     for at in range(1, k):
         closest, longest = at, 0.0
         for j in range(at, k):
@@ -73,21 +83,23 @@ def _branch(nodes: np.ndarray, near: np.ndarray, unit: float, room: _Room) -> in
 
 
 @outlined
-def _choose(rows: np.ndarray, i: int, nodes: np.ndarray, near: np.ndarray, room: _Room) -> int:
+def _choose_matches(
+    rows: np.ndarray, i: int, nodes: np.ndarray, near: np.ndarray, work: _KrigingWorkspace
+) -> int:
     """Move to the front of `near` the matches that have a say in row i, and count them."""
     k, unit = len(near), 0.0
     for j in range(k):
-        room.squared[j] = squared_distance(rows, i, nodes, near[j])
-        unit += room.squared[j] / len(near)
-    if room.squared[0] <= SAME * unit:  # the row lies on some nodes, so the others have no say
-        while room.squared[k - 1] > SAME * unit:
+        work.squared[j] = squared_distance(rows, i, nodes, near[j])
+        unit += work.squared[j] / len(near)
+    if work.squared[0] <= SAME * unit:  # the row lies on some nodes, so the others have no say
+        while work.squared[k - 1] > SAME * unit:
             k -= 1
-    return _branch(nodes, near[:k], unit, room)
+    return _keep_best_branch(nodes, near[:k], unit, work)
 
 
 @leaf
 def _variogram(like: np.ndarray, squared: Any) -> Any:
-    """SLOPE x + 1 - exp(-BEND x) for 16 squared distances x."""
+    """Return SLOPE x + 1 - exp(-BEND x) for 16 squared distances x."""
     small, series = squared * splat(like, -BEND / 2**HALVINGS), splat(like, 1 / 24)
     for term in 1 / 6, 1 / 2, 1.0:
         series = multiply_add(series, small, splat(like, term))
@@ -98,9 +110,9 @@ def _variogram(like: np.ndarray, squared: Any) -> Any:
 
 
 @outlined
-def _covariances(systems: Systems, s: int, count: int, room: _Room) -> None:
-    """From the gaps' dot products to the covariance of the matches' errors as guesses."""
-    matrix, norms, own = systems.matrix, room.norms, room.own
+def _covariances(systems: LinearSystems, s: int, count: int, work: _KrigingWorkspace) -> None:
+    """Turn the dot products of the matches' offsets into the covariance of their errors."""
+    matrix, norms, own = systems.matrix, work.norms, work.own
     for a in range(len(norms)):
         norms[a] = matrix[s, a, a] if a < count else 0.0
     for a in range(0, count, LANES):
@@ -115,22 +127,27 @@ def _covariances(systems: Systems, s: int, count: int, room: _Room) -> None:
 
 
 @outlined
-def _pose(
-    systems: Systems, s: int, row: tuple, nodes: np.ndarray, hits: np.ndarray, room: _Room
+def _build_kriging_system(
+    systems: LinearSystems,
+    s: int,
+    row: tuple,
+    nodes: np.ndarray,
+    hits: np.ndarray,
+    work: _KrigingWorkspace,
 ) -> None:
-    """The system for the weights of a `row`: the rows, its number, and its chosen matches."""
+    """Build system s for the weights of a `row`, which is the rows, its number and its matches."""
     (rows, i, near), matrix = row, systems.matrix[s]
     k, count, unit, usual = len(matrix) - 1, len(near), 0.0, 0.0
     for a in range(count):
-        room.link[a] = np.sqrt(max(1, hits[near[a]]))  # how far to trust it
-        unit, usual = unit + room.squared[a], usual + room.link[a]
+        work.link[a] = np.sqrt(max(1, hits[near[a]]))  # how far to trust it
+        unit, usual = unit + work.squared[a], usual + work.link[a]
     factor = np.sqrt(count / unit) if unit > LEAST_UNIT else 1.0
     for a in range(count):
-        set_difference(room.gaps, a, rows, i, nodes, near[a], factor)
-    set_gram(systems, s, room.gaps, count)
-    _covariances(systems, s, count, room)
+        set_difference(work.gaps, a, rows, i, nodes, near[a], factor)
+    set_gram(systems, s, work.gaps, count)
+    _covariances(systems, s, count, work)
     for a in range(count):
-        matrix[a, a] += RIDGE * (NEAR + room.norms[a]) ** 2 * usual / (count * room.link[a])
+        matrix[a, a] += RIDGE * (NEAR + work.norms[a]) ** 2 * usual / (count * work.link[a])
         matrix[k, a] = 1.0
     for a in range(count, k):  # the matches that were left out get the weight 0
         for b in range(a):
@@ -139,23 +156,31 @@ def _pose(
 
 
 @outlined
-def _add_dissent(
-    systems: Systems, s: int, guess: np.ndarray, nodes: np.ndarray, near: np.ndarray, room: _Room
+def _penalise_disagreement(
+    systems: LinearSystems,
+    s: int,
+    guess: np.ndarray,
+    nodes: np.ndarray,
+    near: np.ndarray,
+    work: _KrigingWorkspace,
 ) -> None:
-    """`guess` (1, d) is the first estimate of the unknown cells, and NaN in the known."""
+    """Add to the ridge of each match as far as it disagrees with the first estimate.
+
+    `guess` (1, d) is that estimate in the unknown cells, and NaN in the known.
+    """
     usual = 0.0
     for a in range(len(near)):
-        room.link[a] = squared_distance(guess, 0, nodes, near[a])
-        usual += room.link[a]
+        work.link[a] = squared_distance(guess, 0, nodes, near[a])
+        usual += work.link[a]
     for a in range(len(near) if usual > LEAST_UNIT else 0):
-        add_to_diagonal(systems, s, a, DISSENT * (room.link[a] * (len(near) / usual)) ** 2)
+        add_to_diagonal(systems, s, a, DISAGREEMENT * (work.link[a] * (len(near) / usual)) ** 2)
 
 
 @kernel
 def completed(
     rows: np.ndarray, near: np.ndarray, nodes: np.ndarray, hits: np.ndarray
 ) -> np.ndarray:
-    """Float64 `rows` with each NaN filled from the nodes `near` (n, k), which are best first.
+    """Fill each NaN of float64 `rows` from the nodes `near` (n, k), which are best first.
 
     A node that is the mean of more rows counts for more. A row without matches stays unknown.
     """
@@ -163,23 +188,23 @@ def completed(
     out, near, systems = rows.copy(), near.copy(), new_systems(k)
     reals, padded = np.empty((3, k)), np.zeros((2, systems.matrix.shape[2]), np.float32)
     gaps = np.empty((k, -(-d // LANES) * LANES), np.float32)
-    room = _Room(reals[0], reals[1], reals[2], gaps, padded[0], padded[1])
+    work = _KrigingWorkspace(reals[0], reals[1], reals[2], gaps, padded[0], padded[1])
     counts, mixed, guess = np.zeros(LANES, np.int64), np.empty(d + LANES + k), np.empty((1, d))
     for start in range(0, n, LANES):
         for s in range(min(LANES, n - start)):
             i = start + s
-            counts[s] = _choose(rows, i, nodes, near[i], room) if near[i, 0] >= 0 else 0
-            _pose(systems, s, (rows, i, near[i, : counts[s]]), nodes, hits, room)
+            counts[s] = _choose_matches(rows, i, nodes, near[i], work) if near[i, 0] >= 0 else 0
+            _build_kriging_system(systems, s, (rows, i, near[i, : counts[s]]), nodes, hits, work)
         pack(systems)
         for turn in range(2):
             solve(systems)
             for s in range(min(LANES, n - start)):
                 i, used = start + s, near[start + s, : counts[s]]
-                mix(systems, s, nodes, used, mixed)
+                weighted_mean(systems, s, nodes, used, mixed)
                 for c in range(d if len(used) else 0):
                     known = rows[i, c] == rows[i, c]
                     guess[0, c] = np.nan if known else mixed[c]
                     out[i, c] = rows[i, c] if known else mixed[c]
                 if not turn:
-                    _add_dissent(systems, s, guess, nodes, used, room)
+                    _penalise_disagreement(systems, s, guess, nodes, used, work)
     return out

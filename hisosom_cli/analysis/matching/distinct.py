@@ -16,8 +16,8 @@ WIDER = 4  # each search asks for this many times the candidates of the last
 CANDIDATE_CELLS = 1 << 20  # rows times candidates at a time, to bound the memory
 
 
-class Answers(NamedTuple):
-    """What tells two matches apart."""
+class DistinctRule(NamedTuple):
+    """What is needed to tell whether one match repeats another."""
 
     x: np.ndarray  # every node, in the user's units
     label: np.ndarray  # numbered from 0, with a number for "none" too
@@ -26,17 +26,18 @@ class Answers(NamedTuple):
     high: np.ndarray
 
 
-def answers_of(x: np.ndarray, label: np.ndarray, radius: float) -> Answers:
+def answers_of(x: np.ndarray, label: np.ndarray, radius: float) -> DistinctRule:
+    """Gather the nodes, their labels and the box around each label's nodes."""
     label = np.unique(label, return_inverse=True)[1]
     order, x = np.argsort(label), np.ascontiguousarray(x, np.float64)
     starts = np.searchsorted(label[order], np.arange(label.max() + 1))
     low, high = (extreme.reduceat(x[order], starts) for extreme in (np.minimum, np.maximum))
-    return Answers(x, label, float(radius), low, high)
+    return DistinctRule(x, label, float(radius), low, high)
 
 
 @leaf
-def _covers_its_label(answers: Answers, part: np.ndarray, label: int) -> bool:
-    """Whether every node with the label repeats a match whose compared cells are `part`."""
+def _covers_its_label(answers: DistinctRule, part: np.ndarray, label: int) -> bool:
+    """Tell whether every node with the label repeats a match with the cells `part`."""
     squared = 0.0
     for c in range(len(part)):
         if part[c] == part[c]:
@@ -45,7 +46,7 @@ def _covers_its_label(answers: Answers, part: np.ndarray, label: int) -> bool:
 
 
 @kernel
-def _thin(near: Matches, compared: np.ndarray, answers: Answers, kept: Matches) -> np.ndarray:
+def _thin(near: Matches, compared: np.ndarray, answers: DistinctRule, kept: Matches) -> np.ndarray:
     """Keep each row's candidates that repeat no better one. Returns which rows may find more."""
     (x, label, radius), k = answers[:3], kept.node.shape[1]
     parts, unfinished = np.empty((k, x.shape[1])), np.empty(len(compared), np.bool_)
@@ -71,7 +72,7 @@ def _thin(near: Matches, compared: np.ndarray, answers: Answers, kept: Matches) 
 
 
 def _widths(k: int) -> list[int]:
-    """How many candidates to ask for in turn."""
+    """Return how many candidates to ask for in each turn."""
     widths = [WIDER * k]
     while widths[-1] < max(MOST_CANDIDATES, WIDER**2 * k):
         widths.append(WIDER * widths[-1])
@@ -79,9 +80,9 @@ def _widths(k: int) -> list[int]:
 
 
 def distinct(
-    search: Search, rows: np.ndarray, unknown: np.ndarray, k: int, answers: Answers
+    search: Search, rows: np.ndarray, unknown: np.ndarray, k: int, answers: DistinctRule
 ) -> Matches:
-    """Each row's best `k` matches, skipping one that repeats a better one.
+    """Return each row's best `k` matches, skipping any that repeats a better one.
 
     A repeat has the same label, and lies within the radius over the user's columns that are
     `unknown`; for a row with nothing unknown, over all. Rows with fewer answers end in node -1.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import DamagedError
-from hisosom_cli.hierarchy.passes.sorting import Slice, one_patch
+from hisosom_cli.hierarchy.passes.sorting import PatchRows, one_patch
 from hisosom_cli.hierarchy.patches import Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Nodes
@@ -31,7 +31,7 @@ STRAY_ROWS, STRAY_SHARE = 8, 0.05
 
 
 class Chances(NamedTuple):
-    """For each patch. A row's chance is the greatest of the three terms, and at most 1."""
+    """Three terms for each patch. A row's chance is the greatest of them, and at most 1."""
 
     least: np.ndarray
     per_weight: np.ndarray
@@ -40,14 +40,15 @@ class Chances(NamedTuple):
 
 
 def _per_error(size: np.ndarray | int, error: np.ndarray) -> np.ndarray:
+    """Return the chance per unit of weighted error, for a sample of `size` and a total `error`."""
     return size / (USUAL_ERROR * np.where(error > 0, error, np.inf))
 
 
 @kernel
 def draw(
-    part: Slice, chances: Chances, progress: np.ndarray, seed: int
+    part: PatchRows, chances: Chances, progress: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ids of the chosen rows, their weights, and where each patch starts among them.
+    """Draw rows, and return their ids, their weights, and where each patch starts among them.
 
     The chances are laid end to end, and one point falls at random in each unit of length.
     `progress` (patches, 2) has the length and the points so far, so that slices can follow on.
@@ -78,7 +79,7 @@ def draw(
 
 
 @kernel
-def shuffled(
+def shuffle_patches(
     x: np.ndarray,
     ids: np.ndarray,
     weight: np.ndarray,
@@ -86,7 +87,7 @@ def shuffled(
     key: np.ndarray,
     seed: int,
 ) -> PatchSamples:
-    """The rows `x[ids]` with their weights, each patch's in a random order."""
+    """Copy the rows `x[ids]` with their weights, each patch's in a random order."""
     order = first_numbers(len(ids))
     for p in range(len(offsets) - 1):
         own_seed, start = mix(seed + 1, -key[p] - 2), offsets[p]
@@ -100,6 +101,7 @@ def shuffled(
 
 
 def _check_counts(patches: Patches, seen: np.ndarray) -> None:
+    """Refuse patches that get far more or fewer rows than their nodes were made from."""
     wrong = np.flatnonzero(np.abs(seen - patches.rows) > STRAY_ROWS + STRAY_SHARE * patches.rows)
     if len(wrong):
         p = wrong[0]
@@ -109,8 +111,10 @@ def _check_counts(patches: Patches, seen: np.ndarray) -> None:
         )
 
 
-def collect(parts: Iterable[Slice], patches: Patches, by_error: bool, seed: int) -> PatchSamples:
-    """Each patch's sample, shuffled, from all of its rows. It has about `patches.used` of them."""
+def collect(
+    parts: Iterable[PatchRows], patches: Patches, by_error: bool, seed: int
+) -> PatchSamples:
+    """Draw and shuffle each patch's sample, of about `patches.used` rows."""
     count, size = len(patches.parent), patches.used
     per_error = _per_error(size, patches.mass * patches.noise * by_error)
     chances = Chances(size / patches.rows, size / patches.mass, per_error, patches.parent)
@@ -129,22 +133,23 @@ def collect(parts: Iterable[Slice], patches: Patches, by_error: bool, seed: int)
         keys = np.concatenate([np.repeat(np.arange(count), np.diff(found[3])) for found in drawn])
         ids, offsets = group(keys, count)
         weight = np.concatenate([found[2] for found in drawn])[ids]
-    return shuffled(x, ids, weight, offsets, patches.parent, seed)
+    return shuffle_patches(x, ids, weight, offsets, patches.parent, seed)
 
 
 def even_sample(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
-    """At most `size` rows, spread evenly through the source."""
+    """Draw at most `size` rows, spread evenly through the source."""
     return rows.gather(pick(rows.count, size, seed), workers)
 
 
 def _draw_from_block(
     rows: RowSource, nodes: np.ndarray | None, chances: Chances, seed: int, index: int
 ) -> NumberedRows:
+    """Draw from one block. With `nodes`, the rows of each node count as a patch."""
     part = one_patch(rows.block(index))
     if nodes is not None:
         found = assign(part.rows.x, part.ids, part.offsets, nodes, np.array([0, len(nodes)]))
         order, offsets = group(found.node, len(nodes))
-        part = Slice(part.rows, order, offsets, found.error[order])
+        part = PatchRows(part.rows, order, offsets, found.error[order])
     own = chances._replace(key=index * len(chances.key) + chances.key)
     picks, weight, _ = draw(part, own, np.zeros((len(own.key), 2)), seed)
     return part.rows.take(picks)._replace(weight=weight)
@@ -153,17 +158,19 @@ def _draw_from_block(
 def _draw_from_all(
     rows: RowSource, nodes: np.ndarray | None, chances: Chances, workers: Workers, seed: int
 ) -> NumberedRows:
+    """Draw from every block on the workers. The sample has at least one row."""
     task = partial(_draw_from_block, rows, nodes, chances, seed)
     parts = workers.map(task, range(rows.n_blocks), "sampling rows")
     return stacked([part for part in parts if len(part.x)] or [rows.block(0).part(0, 1)])
 
 
 def _block_weight(rows: RowSource, index: int) -> float:
+    """Return the total weight of a block's rows."""
     return float(rows.block(index).weights().sum())
 
 
 def sample_by_weight(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
-    """`even_sample`, but if the rows have weights, the heavy ones are not missed."""
+    """Draw as `even_sample` does, but do not miss the heavy ones among weighted rows."""
     even = even_sample(rows, size, workers, seed)
     if not len(even.weight) or size >= rows.count:
         return even
@@ -177,7 +184,7 @@ def sample_by_weight(rows: RowSource, size: int, workers: Workers, seed: int) ->
 def sample_by_error(
     rows: RowSource, root: Nodes, size: int, workers: Workers, seed: int
 ) -> NumberedRows:
-    """A sample in which rows count by their weight, and by their error on a tallied `root` map.
+    """Draw rows by their weight, and by their error on a tallied `root` map.
 
     It has about `size` rows if these are even, and up to 3.2 times as many if not.
     """

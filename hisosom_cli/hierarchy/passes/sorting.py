@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hisosom_cli.hierarchy.routing import descend
-from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.hierarchy.tree import Tree, offsets_of
 from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
@@ -19,11 +19,12 @@ from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
 from hisosom_cli.streams.workers import Workers
 
 MOST_SLICES = 2048  # batches times shards; fewer, larger shards keep it down
+# This bounds the memory of one task, and the work that is lost if it fails.
 MOST_SHARD_BLOCKS = 32
 SHARD_COPIES = 6  # a shard is in memory three times while it is sorted, in half of the room
 
 
-class Slice(NamedTuple):
+class PatchRows(NamedTuple):
     """Patch p has the rows `ids[offsets[p]:offsets[p + 1]]` of `rows`."""
 
     rows: NumberedRows
@@ -32,25 +33,25 @@ class Slice(NamedTuple):
     error: np.ndarray  # for each of `ids`, the squared distance to its patch's node
 
 
-def one_patch(rows: NumberedRows) -> Slice:
-    """All the rows, before any node is known."""
+def one_patch(rows: NumberedRows) -> PatchRows:
+    """Treat all the rows as one patch, before any node is known."""
     n = len(rows.x)
-    return Slice(rows, np.arange(n), np.array([0, n]), np.zeros(n, rows.x.dtype))
+    return PatchRows(rows, np.arange(n), np.array([0, n]), np.zeros(n, rows.x.dtype))
 
 
-def joined(parts: list[Slice]) -> Slice:
-    """Consecutive slices of the same patches, as one."""
+def join_patch_rows(parts: list[PatchRows]) -> PatchRows:
+    """Join consecutive parts of the same patches into one."""
     if len(parts) == 1:
         return parts[0]
     patch = np.arange(len(parts[0].offsets) - 1)
     keys = np.concatenate([np.repeat(patch, np.diff(part.offsets)) for part in parts])
     order, offsets = group(keys, len(patch))
     rows = stacked([part.rows.take(part.ids) for part in parts])
-    return Slice(rows, order, offsets, np.concatenate([part.error for part in parts])[order])
+    return PatchRows(rows, order, offsets, np.concatenate([part.error for part in parts])[order])
 
 
 class Routes(NamedTuple):
-    """Where rows in memory have got to. Those of one node are in ascending order."""
+    """The nodes that rows in memory have reached. One node's rows are in ascending order."""
 
     ids: np.ndarray
     node: np.ndarray  # in the tree's last level, or -1
@@ -65,66 +66,76 @@ class RouteCache:
     parts: list[Routes] = field(default_factory=list)
 
     def keep(self, tree: Tree, parts: list[Routes]) -> None:
+        """Remember the routes through `tree`."""
         self.tree, self.parts = tree, parts
 
     def take(self, tree: Tree) -> list[Routes]:
-        """Those through `tree`, if they were kept. The cache is emptied."""
+        """Return the routes through `tree` if they were kept, and empty the cache."""
         parts, self.tree, self.parts = self.parts if self.tree is tree else [], None, []
         return parts
 
 
-class Shard(Protocol):
-    def slice(self, first: int, count: int) -> Slice:
-        """Its rows of `count` consecutive patches."""
+class SortedShard(Protocol):
+    """Some of the training rows, sorted by patch."""
+
+    def slice(self, first: int, count: int) -> PatchRows:
+        """Return the shard's rows of `count` consecutive patches."""
         ...
 
     def discard(self) -> None: ...
 
 
 class SortedIds(NamedTuple):
-    whole: Slice
+    """A shard of rows that stay in memory, of which only the numbers are sorted."""
 
-    def slice(self, first: int, count: int) -> Slice:
+    whole: PatchRows
+
+    def slice(self, first: int, count: int) -> PatchRows:
         rows, ids, offsets, error = self.whole
         start, stop = offsets[first], offsets[first + count]
         inside = offsets[first : first + count + 1] - start
-        return Slice(rows, ids[start:stop], inside, error[start:stop])
+        return PatchRows(rows, ids[start:stop], inside, error[start:stop])
 
     def discard(self) -> None:
         pass
 
 
 class SortedCopy(NamedTuple):
+    """A shard of rows that were copied to scratch space in sorted order."""
+
     kept: Kept
 
-    def slice(self, first: int, count: int) -> Slice:
+    def slice(self, first: int, count: int) -> PatchRows:
         offsets = self.kept.read("offsets", first, first + count + 1)
         start, stop = offsets[0], offsets[-1]
         rows, error = kept_rows(self.kept, start, stop), self.kept.read("error", start, stop)
-        return Slice(rows, np.arange(stop - start), offsets - start, error)
+        return PatchRows(rows, np.arange(stop - start), offsets - start, error)
 
     def discard(self) -> None:
         self.kept.discard()
 
 
 def _route_block(rows: RowSource, tree: Tree, index: int) -> Routes:
+    """Send one block of rows down the tree."""
     path, error = descend(rows.block(index).x, tree.nodes.x, tree.maps, tree.starts)
     return Routes(index * rows.step + np.arange(len(error)), path[-1].copy(), error)
 
 
 def find_routes(rows: RowSource, tree: Tree, workers: Workers, what: str) -> list[Routes]:
+    """Send all rows down the tree. `what` names the pass in the progress report."""
     return list(workers.map(partial(_route_block, rows, tree), range(rows.n_blocks), what))
 
 
 @kernel
 def _count(routes: Routes, patch: np.ndarray, counts: np.ndarray) -> None:
+    """Add the number of each patch's rows to `counts`."""
     for node in routes.node:
         if patch[node] >= 0:
             counts[patch[node]] += 1
 
 
 @kernel
-def _deal(
+def _place_rows(
     routes: Routes, patch: np.ndarray, places: np.ndarray, ids: np.ndarray, error: np.ndarray
 ) -> None:
     """Put each row at its patch's place in `ids` and `error`, and move that place on."""
@@ -136,32 +147,19 @@ def _deal(
             places[p] += 1
 
 
-def sorted_ids(
-    rows: NumberedRows, parts: list[Routes], patch: np.ndarray, threads: Workers
-) -> SortedIds:
-    """A counting sort, in which each thread takes consecutive `parts`.
+def sorted_ids(rows: NumberedRows, parts: list[Routes], patch: np.ndarray) -> SortedIds:
+    """Sort the rows' numbers by patch, by counting.
 
     `patch` gives each node's patch, or -1. Its last entry is for the rows without a node.
     """
-    shares = np.array_split(np.arange(len(parts)), threads.count)
-
-    def counted(share: np.ndarray) -> np.ndarray:
-        counts = np.zeros(patch.max() + 1, np.int64)
-        for at in share:
-            _count(parts[at], patch, counts)
-        return counts
-
-    counts = np.array(list(threads.map(counted, shares)))
-    offsets = np.append(0, counts.sum(axis=0).cumsum())
-    places = offsets[:-1] + counts.cumsum(axis=0) - counts
+    counts = np.zeros(patch.max() + 1, np.int64)
+    for part in parts:
+        _count(part, patch, counts)
+    offsets, places = offsets_of(counts), counts.cumsum() - counts
     ids, error = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], parts[0].error.dtype)
-
-    def deal(share: int) -> None:
-        for at in shares[share]:
-            _deal(parts[at], patch, places[share], ids, error)
-
-    list(threads.map(deal, range(len(shares))))
-    return SortedIds(Slice(rows, ids, offsets, error))
+    for part in parts:
+        _place_rows(part, patch, places, ids, error)
+    return SortedIds(PatchRows(rows, ids, offsets, error))
 
 
 def sort_shard(rows: RowSource, tree: Kept, scratch: Scratch, blocks: range) -> SortedCopy:
@@ -178,7 +176,7 @@ def sort_shard(rows: RowSource, tree: Kept, scratch: Scratch, blocks: range) -> 
 def sorted_copies(
     rows: RowSource, tree: Tree, patch: np.ndarray, batches: int, workers: Workers, scratch: Scratch
 ) -> list[SortedCopy]:
-    """All the rows of the patches, for that many `batches` to read."""
+    """Copy the patches' rows to sorted shards, sized for that many `batches` to read."""
     arrays = {"x": tree.nodes.x, "maps": tree.maps, "starts": tree.starts, "patch": patch}
     kept = scratch.keep(arrays | {"count": patch.max(keepdims=True) + 1})
     fitting = scratch.room // (SHARD_COPIES * workers.count * rows.step * rows.row_bytes)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hisosom_cli.hierarchy.passes.sorting import Slice
+from hisosom_cli.hierarchy.passes.sorting import PatchRows
 from hisosom_cli.hierarchy.patches import FittedMaps
 from hisosom_cli.hierarchy.routing import Assigned, assign
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import prepare, winners
+from hisosom_cli.neighbors.nearest import bmus, prepare
 from hisosom_cli.neighbors.search import NodeIndex
 
 # For each node, sums over its rows: 1, the weight, the weighted squared error, the weighted error,
@@ -17,8 +17,9 @@ HITS, MASS, SQUARED, ERROR, TAIL, NEAREST = range(6)
 
 @kernel
 def _add_rows(
-    part: Slice, found: Assigned, variance: np.ndarray, sums: np.ndarray, example: np.ndarray
+    part: PatchRows, found: Assigned, variance: np.ndarray, sums: np.ndarray, example: np.ndarray
 ) -> None:
+    """Add each row to the sums of its node, and keep each node's nearest row as its example."""
     rows, ids, offsets, _ = part
     for p in range(len(offsets) - 1):
         for i in range(np.uint64(offsets[p]), np.uint64(offsets[p + 1])):
@@ -48,7 +49,7 @@ class Tally:
         self.votes: np.ndarray = np.empty(0)
 
     def add(
-        self, part: Slice, nodes: np.ndarray, maps: np.ndarray, variance: np.ndarray
+        self, part: PatchRows, nodes: np.ndarray, maps: np.ndarray, variance: np.ndarray
     ) -> Assigned:
         """Count the rows in, and return their nodes. `variance` is that of each patch's rows."""
         rows = part.rows
@@ -62,10 +63,12 @@ class Tally:
         return found
 
     def _vote(self, pairs: np.ndarray, votes: np.ndarray) -> None:
+        """Add weight to pairs of a node and a label."""
         self.pairs, where = np.unique(np.append(self.pairs, pairs), return_inverse=True)
         self.votes = np.bincount(where, np.append(self.votes, votes))
 
     def merge(self, later: "Tally") -> "Tally":
+        """Add the tally of the rows that follow these."""
         ours, theirs = self.sums[:, NEAREST], later.sums[:, NEAREST]
         nearer = (later.example >= 0) & ((self.example < 0) | (theirs < ours))
         self.sums[:, :NEAREST] += later.sums[:, :NEAREST]
@@ -74,7 +77,7 @@ class Tally:
         return self
 
     def columns(self, dtype: np.dtype) -> dict[str, np.ndarray]:
-        """The statistics of `Nodes`."""
+        """Return the statistics as the columns of `Nodes`."""
         hits, mass, squared, error, _, _ = self.sums.T
         label, share = np.full(len(hits), -1, np.int32), np.zeros(len(hits), np.float32)
         if len(self.pairs):
@@ -101,13 +104,13 @@ def inherit(nodes: Nodes, heirs: np.ndarray, maps: np.ndarray) -> None:
         members = np.arange(maps[p], maps[p + 1])
         empty = heirs[np.searchsorted(heirs, maps[p]) : np.searchsorted(heirs, maps[p + 1])]
         donors = np.setdiff1d(members, empty)
-        nearest = donors[winners(prepare(nodes.x[empty]), nodes.x[donors])]
+        nearest = donors[bmus(prepare(nodes.x[empty]), nodes.x[donors])[0]]
         for column in nodes.example, nodes.label, nodes.share:
             column[empty] = column[nearest]
 
 
-def described(fitted: FittedMaps, parents: np.ndarray, tally: Tally) -> Nodes:
-    """The maps' nodes, with what their rows say about each."""
+def build_nodes(fitted: FittedMaps, parents: np.ndarray, tally: Tally) -> Nodes:
+    """Combine the maps' nodes with the tally of their rows."""
     parent = np.repeat(parents, np.diff(fitted.maps))
     nodes = Nodes(fitted.x, fitted.y, fitted.z, parent, **tally.columns(fitted.x.dtype))
     inherit(nodes, np.flatnonzero(nodes.hits == 0), fitted.maps)

@@ -1,1 +1,1 @@
-"""What the paper lacks: steps in the input space that give a map the accuracy of k-means."""
+"""Steps in the input space that bring a map near the accuracy of k-means. The paper has none."""

@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
-from hisosom_cli.isosom.som import WeightedRows, add_way, move_to_means
+from hisosom_cli.isosom.som import WeightedRows, add_difference, move_to_means
+from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import two_nearest, winners
+from hisosom_cli.neighbors.nearest import bmus, k_nearest
 from hisosom_cli.neighbors.random import mix, uniform
 from hisosom_cli.neighbors.simd import LANES
 
 CLEAR_GAIN = 2.0  # a move costs order, so it must save this many times what it loses
+# This bounds the time that one of many child maps can take.
 SETTLE_ROUNDS = 8
 SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
@@ -23,14 +25,13 @@ MANY_EMPTY = 0.08
 FEW_COLUMNS = 4  # in these, a row stands for its cluster well enough
 SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
 
-# Each node's accounts, in weighted squared error: what removing it would add, what a new node on
+# Each node's sums, in weighted squared error: what removing it would add, what a new node on
 # its seed would save, and what its rows have now. Its heir would take over some of its rows.
 LOSS, GAIN, ERROR = range(3)
-SEED_ROW, HEIR = range(2)
 
 
 class Relocation(NamedTuple):
-    """One round of `relocate`."""
+    """The options of one round of `relocate`."""
 
     radius: float  # of the batch step that comes first
     forced: int  # this many nodes are moved on trial; if none, those whose move clearly pays
@@ -42,7 +43,7 @@ LLOYD_AND_MOVES = Relocation(0.0, 0, 0.0)
 
 @kernel
 def has_heavy_tail(count: int, total: float, squares: float) -> bool:
-    """Whether a few of `count` rows hold most of the error, by its sum and its sum of squares."""
+    """Tell, from the sum and the sum of squares of `count` errors, if a few dominate them."""
     return count * squares > (1 + HEAVY_TAIL**2) * total * total
 
 
@@ -55,7 +56,7 @@ def _seeds(
     seed_row: np.ndarray,
     gain: np.ndarray,
 ) -> np.ndarray:
-    """A place for a second node in each cell. `gain` gets what it would save.
+    """Propose a place for a second node among each node's rows, and add its saving to `gain`.
 
     It is the seed row or, if that saves more, the mean of the rows on its side. In many dimensions
     one row is too noisy to stand for its cluster.
@@ -84,7 +85,7 @@ def _seeds(
         gain[cell] += data.weight[i] * max(0.0, nearer)
         if nearer > (2 * SIDE - 1) * error[seed_row[cell]]:
             mass[cell], noise[cell] = mass[cell] + w, noise[cell] + w * w * error[i]
-            add_way(shift, cell, w, x, i, nodes)
+            add_difference(shift, cell, w, x, i, nodes)
     for j in range(m):
         squared = squared_distance(shift, j, shift, m)
         saved = unit * (squared - noise[j]) / mass[j] if mass[j] > 0 else 0.0
@@ -96,28 +97,29 @@ def _seeds(
 
 
 @inner
-def _accounts(
+def _node_sums(
     data: WeightedRows, nodes: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's BMU, and each node's three sums, its heir and its seed."""
+    """Return each row's BMU, and each node's three sums, its heir and its proposed seed."""
     x, weight, m = data.x, data.weight, len(nodes)
-    near, error = two_nearest(data.prepared, nodes)
-    sums, links = np.zeros((3, m)), np.zeros((2, m), np.int64)
-    for node in range(m):
-        links[HEIR, node] = node
+    near, error = k_nearest(data.prepared, nodes, np.int64(2))
+    sums, heir, seed_row = np.zeros((3, m)), first_numbers(m), np.zeros(m, np.int64)
+    bmu, nearest = np.empty(len(x), np.int32), np.empty(len(x), error.dtype)
     for i in range(len(x)):
-        j, own = np.uint32(near[0, i]), weight[i] * error[0, i]
-        sums[LOSS, j] += weight[i] * error[1, i] - own
+        bmu[i], nearest[i] = near[i, 0], error[i, 0]
+        j, own = np.uint32(bmu[i]), weight[i] * nearest[i]
+        sums[LOSS, j] += weight[i] * error[i, -1] - own
         sums[ERROR, j] += own
-        links[HEIR, j] = near[1, i]
+        heir[j] = near[i, -1]
         drawn = uniform(seed, i) * sums[ERROR, j] < own  # as k-means++ draws
-        links[SEED_ROW, j] += drawn * (i - links[SEED_ROW, j])
-    seeds = _seeds(data, nodes, near[0], error[0], links[SEED_ROW], sums[GAIN])
-    return near[0], sums, links[HEIR], seeds
+        seed_row[j] += drawn * (i - seed_row[j])
+    seeds = _seeds(data, nodes, bmu, nearest, seed_row, sums[GAIN])
+    return bmu, sums, heir, seeds
 
 
 @leaf
 def _first_greatest(sums: np.ndarray, which: int, sign: float) -> int:
+    """Return the first node at which `sign * sums[which]` is greatest."""
     best, most = 0, -np.inf
     for j in range(sums.shape[1]):
         value = sign * sums[which, j]
@@ -126,8 +128,8 @@ def _first_greatest(sums: np.ndarray, which: int, sign: float) -> int:
 
 
 @leaf
-def _reseat(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
-    """Give `node` the free cell nearest to `host`. Shifting others aside would break more ties."""
+def _move_beside(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
+    """Give `node` the free lattice cell that is nearest to that of `host`."""
     cell, columns, best = lattice.cell, lattice.columns, 1 << 60
     taken[cell[node]] = 0
     home_row, home_column = cell[host] // columns, cell[host] % columns
@@ -144,11 +146,11 @@ def _reseat(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> None:
 def relocate(
     data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
 ) -> tuple[float, int, float]:
-    """One batch step, then move the least useful nodes to the worst cells, all in place.
+    """Take one batch step, then move the least useful nodes to the largest errors, in place.
 
     Returns the error before the step, the number of moves, and the radius that the step had.
     """
-    bmu, sums, heir, seeds = _accounts(data, nodes, seed)
+    bmu, sums, heir, seeds = _node_sums(data, nodes, seed)
     empty = 0
     for j in range(len(nodes)):
         empty += sums[ERROR, j] == 0 and sums[LOSS, j] == 0
@@ -168,7 +170,7 @@ def relocate(
             break
         for c in range(nodes.shape[1]):
             nodes[node, c] = seeds[host, c]
-        _reseat(lattice, taken, node, host)
+        _move_beside(lattice, taken, node, host)
         sums[need, host] = sums[need, node] = 0.0
         sums[LOSS, node] = sums[LOSS, heir[node]] = np.inf
         moves += 1
@@ -177,11 +179,11 @@ def relocate(
 
 @kernel
 def settle(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, rounds: int, seed: int) -> None:
-    """Lloyd's steps and the moves that clearly pay, in place, until the error stops falling."""
+    """Repeat Lloyd's step and the moves that clearly pay, in place, until the error levels off."""
     before = np.inf
     for turn in range(rounds):
         error = relocate(data, nodes, lattice, LLOYD_AND_MOVES, mix(seed, turn))[0]
         if error == 0 or error > SETTLED * before:
             break
         before = error
-    move_to_means(data, winners(data.prepared, nodes), nodes, lattice, np.float64(0))
+    move_to_means(data, bmus(data.prepared, nodes)[0], nodes, lattice, np.float64(0))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice, positions
+from hisosom_cli.isosom.polish.annealing import WARM, Rivals, anneal, find_affinities
 from hisosom_cli.isosom.polish.lloyd import (
     SETTLE_ROUNDS,
     Relocation,
@@ -18,33 +19,31 @@ from hisosom_cli.isosom.polish.lloyd import (
     settle,
 )
 from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
-from hisosom_cli.isosom.polish.seating import WARM, Rivals, anneal, find_ties
 from hisosom_cli.isosom.som import (
     Schedule,
     WeightedRows,
     geometric,
     mini_batch,
     mini_batch_som,
-    points,
 )
 from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import two_nearest
+from hisosom_cli.neighbors.nearest import k_nearest, prepare
 from hisosom_cli.neighbors.random import mix
 
 # Rows with more `contrast` lie on a sheet. The surfaces have 2.7, pen strokes 1.5 and images 1.1.
 SHEET_CONTRAST = 1.9
+# The contrast is a ratio of two means, which a few rows give closely enough.
 CONTRAST_ROWS = 128
 FEWEST_ORDERED = 4  # smaller maps have hardly a pair of nodes that are not neighbours
 FIRST_ROWS, MIDDLE_ROWS = 3, 24  # for each node: in the first epoch, and for moves and nudges
 FIRST_PULL = 10.0  # pulls are in units of the softness
 PULL_AFTER_MOVES = 5.0  # the least last pull where moves have traded order for accuracy
 SOFTNESS_PER_CONTRAST = 0.23  # a row's rivals are closer together in more dimensions
-SURE_HITS = 4  # a node with this many rows before the last, gentle step does not lose them all
 
 
 class Effort(NamedTuple):
-    """How long and how hard a map is polished."""
+    """The options that say how long and how hard a map is polished."""
 
     first_radius: float  # as a share of the lattice's length
     last_radius: float
@@ -93,31 +92,32 @@ ROOT_EFFORT = Effort(
 
 
 @kernel
-def contrast(data: WeightedRows, nodes: np.ndarray) -> float:
-    """The rows' squared distances to their second nearest nodes, over those to the nearest."""
-    error, first, second = two_nearest(data.prepared, nodes)[1], 0.0, 0.0
-    for i in range(len(data.x)):
-        first, second = first + error[0, i], second + error[1, i]
-    return second / first if first > 0 else np.inf
-
-
-@kernel
 def noise_contrast(x: np.ndarray, weight: np.ndarray, nodes: np.ndarray) -> float:
-    """The `contrast` of a few of the shuffled rows `x`; infinite where they cannot be noisy."""
+    """Divide the squared distances to the second nearest nodes by those to the nearest.
+
+    A few of the shuffled rows `x` estimate this. It is infinite where rows cannot count as noisy.
+    """
     if len(nodes) < FEWEST_ORDERED or x.shape[1] <= 2:
         return np.inf
-    return contrast(points(x[:CONTRAST_ROWS], weight[:CONTRAST_ROWS]), nodes)
+    error, first, second = k_nearest(prepare(x[:CONTRAST_ROWS]), nodes, np.int64(2))[1], 0.0, 0.0
+    for i in range(len(error)):
+        first, second = first + error[i, 0], second + error[i, 1]
+    return second / first if first > 0 else np.inf
 
 
 @leaf
 def softness_for(effort: Effort, contrast: float) -> float:
+    """Return the share within which two squared distances count as nearly equal."""
     return effort.least_softness + SOFTNESS_PER_CONTRAST * (min(contrast, SHEET_CONTRAST) - 1)
 
 
 @inner
-def _seat(data: WeightedRows, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int) -> None:
-    ties = find_ties(rivals, data.weight, len(lattice.cell))
-    for j, cell in enumerate(anneal(lattice, ties, np.float64(WARM), sweeps, seed).cell):
+def _reassign_cells(
+    data: WeightedRows, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int
+) -> None:
+    """Assign the nodes to lattice cells again, in place, starting from their present ones."""
+    affinities = find_affinities(rivals, data.weight, len(lattice.cell))
+    for j, cell in enumerate(anneal(lattice, affinities, np.float64(WARM), sweeps, seed).cell):
         lattice.cell[j] = cell
 
 
@@ -130,7 +130,7 @@ def _rough_order(
     softness: float,
     seed: int,
 ) -> bool:
-    """SOM epochs, moves that pay, and nudges, each on other rows. True if a node was moved."""
+    """Run SOM epochs, moves and nudges on mini-batches, and return true if a node was moved."""
     radius, turn, moved = effort.last_radius, effort.epochs, False
     start = max(2 * radius, effort.first_radius * max(lattice.rows, lattice.columns))
     schedule = Schedule(start, radius, effort.epochs)
@@ -147,7 +147,7 @@ def _rough_order(
         batch = mini_batch(data, int(each * len(nodes)), turn + 1 + step)
         rivals = find_rivals(batch, nodes, effort.rivals, softness)
         if moved and step % 2 == 0:
-            _seat(batch, rivals, lattice, effort.sweeps, mix(seed, step))
+            _reassign_cells(batch, rivals, lattice, effort.sweeps, mix(seed, step))
         nudge(batch, nodes, positions(lattice), rivals, FIRST_PULL * softness)
     return moved
 
@@ -160,8 +160,8 @@ def polish_noisy(
     effort: Effort,
     contrast: float,
     seed: int,
-) -> bool:
-    """Polish a map in place, on shuffled rows. Returns true if every node surely has some."""
+) -> None:
+    """Polish a map in place, on shuffled rows."""
     softness = softness_for(effort, contrast)
     moved = _rough_order(data, nodes, lattice, effort, softness, seed)
     rivals, total, squares = find_rivals(data, nodes, effort.rivals, softness), 0.0, 0.0
@@ -171,12 +171,7 @@ def polish_noisy(
     if has_heavy_tail(len(data.x), total, squares):  # which the parts may have missed
         settle(data, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
         rivals = find_rivals(data, nodes, effort.rivals, softness)
-        _seat(data, rivals, lattice, effort.sweeps, seed)
-    hits, sure = np.zeros(len(nodes), np.int64), 0
-    for i in range(len(data.x)):
-        hits[rivals.near[i, 0]] += 1
-        sure += hits[rivals.near[i, 0]] == SURE_HITS
+        _reassign_cells(data, rivals, lattice, effort.sweeps, seed)
     pull = max(effort.last_pull, PULL_AFTER_MOVES) if moved else effort.last_pull
     nudge(data, nodes, positions(lattice), rivals, pull * softness)
     keep_within(nodes, column_ranges(data.x))
-    return sure == len(nodes)

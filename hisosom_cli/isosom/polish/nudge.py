@@ -8,8 +8,8 @@ same loss of accuracy.
 import numpy as np
 
 from hisosom_cli.isosom.lattice import are_adjacent
-from hisosom_cli.isosom.polish.seating import Rivals, runner_up_shares
-from hisosom_cli.isosom.som import WeightedRows, add_way
+from hisosom_cli.isosom.polish.annealing import Rivals, runner_up_shares
+from hisosom_cli.isosom.som import WeightedRows, add_difference
 from hisosom_cli.neighbors.arrays import column_ranges as column_ranges  # for `keep_within`
 from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
@@ -22,14 +22,14 @@ FAINTEST = 0.02  # a force under this share of the winner's is not worth adding 
 
 @kernel
 def find_rivals(data: WeightedRows, nodes: np.ndarray, count: int, softness: float) -> Rivals:
-    """There must be at least two nodes."""
+    """Find each row's `count` nearest nodes. There must be at least two nodes."""
     near, error = k_nearest(data.prepared, nodes, count)
     return Rivals(near, error, softness)
 
 
 @kernel
 def keep_within(nodes: np.ndarray, ranges: tuple[np.ndarray, np.ndarray]) -> None:
-    """A push may take a node to values that no row has. Bring those back, in place."""
+    """Clip the nodes in place to the rows' `column_ranges`, which a push may have left."""
     for j in range(len(nodes)):
         for c in range(nodes.shape[1]):
             low, high = ranges[0][c], ranges[1][c]
@@ -40,7 +40,7 @@ def keep_within(nodes: np.ndarray, ranges: tuple[np.ndarray, np.ndarray]) -> Non
 def _forces(
     data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each node, the sum of its pulls and that of their strengths."""
+    """Return, for each node, the sum of the forces on it and the sum of their strengths."""
     (near, error, softness), weight, total, typical = rivals, data.weight, 0.0, 0.0
     step = np.zeros((len(nodes), -(-nodes.shape[1] // LANES) * LANES), nodes.dtype)
     share, adjacent, mass = np.empty(near.shape[1]), np.empty(near.shape[1]), np.zeros(len(nodes))
@@ -58,7 +58,7 @@ def _forces(
             force = scale * share[rank] * (adjacent[rank] - ordered) if rank else 1.0
             if abs(force) > FAINTEST:
                 mass[np.uint32(near[i, rank])] += own * abs(force)
-                add_way(step, np.int64(near[i, rank]), own * force, data.x, i, nodes)
+                add_difference(step, np.int64(near[i, rank]), own * force, data.x, i, nodes)
     return step, mass
 
 
@@ -66,7 +66,7 @@ def _forces(
 def nudge(
     data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
 ) -> None:
-    """A Lloyd step plus `pull` times the gradient of a soft topographic error, in place."""
+    """Take a Lloyd step plus `pull` times the gradient of a soft topographic error, in place."""
     step, mass = _forces(data, nodes, z, rivals, pull)
     for j in range(len(nodes)):
         scale = 1 / mass[j] if mass[j] > 0 else 0.0

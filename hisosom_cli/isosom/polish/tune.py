@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.isosom.lattice import Lattice, are_apart, positions, reframed
+from hisosom_cli.isosom.lattice import Lattice, are_apart, positions, reframe
+from hisosom_cli.isosom.polish.annealing import HOT, WARM, anneal, find_affinities
 from hisosom_cli.isosom.polish.lloyd import Relocation, relocate, settle
 from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
-from hisosom_cli.isosom.polish.seating import HOT, WARM, anneal, find_ties
 from hisosom_cli.isosom.som import (
     Map,
     Schedule,
@@ -21,7 +21,7 @@ from hisosom_cli.isosom.som import (
     batch_som,
 )
 from hisosom_cli.neighbors.arrays import column_ranges
-from hisosom_cli.neighbors.nearest import bmus, prepare, winners
+from hisosom_cli.neighbors.nearest import bmus, prepare
 
 SMOOTHING = Schedule(1.2, 0.4, 20)
 SHARPENING, GRID_SHARPENING = Schedule(0.0, 0.0, 1), Schedule(0.0, 0.0, 2)  # Lloyd's steps
@@ -31,20 +31,20 @@ FIRST_MOVED = 0.1  # the share of the nodes in the first trial
 TRIAL_GAIN = 0.998  # a trial is kept if it leaves this share of the squared error
 MARGIN = 2  # empty cells on each side, so that seating has room
 ORDER_WORTH = 0.4  # 0.01 less topographic error is worth 0.4% more quantization error
-MOST_SPENT = 1.015  # but nudging may not raise the quantization error by more than this factor
-MOST_SPENT_ON_GRID = 1.003  # a grid without holes has paid for its order already
+MOST_NUDGE_COST = 1.015  # but nudging may not raise the quantization error by more than this factor
+MOST_NUDGE_COST_ON_GRID = 1.003  # a grid without holes has paid for its order already
 DIAGONAL = 2**0.5  # a full rectangular grid cannot part diagonal cells, so they count as touching
 CLEAR_WIN = 1.01  # the spent map also fits the sample's accidents, so it must win by this
 MOST_LOST = 1.035  # on a heavy tail, no order makes up for this times the spent map's error
 HONEYCOMB = 0.02  # a map with less topographic error is given up only for twice that margin
-BEST_RESEATED = 0.03  # the least topographic error to be hoped for from seating afresh
+BEST_REASSIGNED = 0.03  # the least topographic error to be hoped for from seating afresh
 PULLS, NUDGES = (0.4, 0.6, 0.9, 1.2, 1.6), 4  # that many nudges at each pull
 RIVALS, SOFTNESS = 8, 0.18
 FIRST_SWEEPS, LATER_SWEEPS, FRESH_SWEEPS = 300, 200, 5000  # of the annealing
 FEWEST_TUNED = 3  # fewer nodes are all neighbours
 
 
-class Seating(NamedTuple):
+class AnnealingOptions(NamedTuple):
     heat: float  # of the first annealing
     sweeps: int
     whole_grid: bool
@@ -65,7 +65,7 @@ def _error(data: WeightedRows, squared: np.ndarray) -> float:
     return float(np.sqrt(squared @ data.weight / data.weight.sum()))
 
 
-def _spend(
+def _kmeans_candidate(
     data: WeightedRows, smooth: np.ndarray, lattice: Lattice, heavy_tail: bool, seed: int
 ) -> np.ndarray:
     """Try moving many nodes at once, then fewer and fewer, keeping what helps."""
@@ -86,23 +86,23 @@ def _spend(
     return best
 
 
-def _order(
-    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Seating, seed: int
+def _improve_order(
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: AnnealingOptions, seed: int
 ) -> Candidate:
     """Seat and nudge in turn, ever harder, for as long as it pays."""
     nodes, ranges, (heat, sweeps, whole_grid) = nodes.copy(), column_ranges(data.x), how
-    most_spent = MOST_SPENT_ON_GRID if whole_grid else MOST_SPENT
+    most_cost = MOST_NUDGE_COST_ON_GRID if whole_grid else MOST_NUDGE_COST
     unit = DIAGONAL if whole_grid and not lattice.hexagonal else 1.0
     found: list[Candidate] = []
     rivals = find_rivals(data, nodes, RIVALS, SOFTNESS)
     for turn, pull in enumerate((*PULLS, None)):
-        ties = find_ties(rivals, data.weight, len(nodes))
-        lattice = anneal(lattice, ties, heat, sweeps, seed + turn)
+        affinities = find_affinities(rivals, data.weight, len(nodes))
+        lattice = anneal(lattice, affinities, heat, sweeps, seed + turn)
         z, heat, sweeps = positions(lattice) / unit, WARM, LATER_SWEEPS
         broken = are_apart(z, rivals.near[:, 0], rivals.near[:, 1])
         errors = _error(data, rivals.error[:, 0]), float(np.average(broken, weights=data.weight))
         now = Candidate(nodes.copy(), lattice, *errors)
-        if found and (now.error > most_spent * found[0].error or now.cost >= found[-1].cost):
+        if found and (now.error > most_cost * found[0].error or now.cost >= found[-1].cost):
             break
         found.append(now)
         for _ in range(NUDGES if pull else 0):
@@ -112,9 +112,9 @@ def _order(
     return found[-1]
 
 
-def _along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
+def _sort_along(nodes: np.ndarray, chain: np.ndarray) -> np.ndarray:
     """`nodes` in their order along a curve. On a lattice of one line that is the best seating."""
-    link = winners(prepare(nodes), chain)
+    link = bmus(prepare(nodes), chain)[0]
     ahead = np.einsum("ij,ij->i", nodes - chain[link], np.gradient(chain, axis=0)[link])
     return nodes[np.lexsort((ahead, link))]
 
@@ -127,21 +127,25 @@ def tune(data: WeightedRows, placed: Map, whole_grid: bool, heavy_tail: bool, se
     smooth, lattice = placed.x.copy(), placed.lattice
     batch_som(data, smooth, lattice, SMOOTHING)
     batch_som(data, smooth, lattice, GRID_SHARPENING if whole_grid else SHARPENING)
-    spent = _spend(data, smooth, lattice, heavy_tail, seed)
+    kmeans = _kmeans_candidate(data, smooth, lattice, heavy_tail, seed)
     if len(smooth) < FEWEST_TUNED:
-        return placed._replace(x=spent)
-    fresh = Seating(HOT, FRESH_SWEEPS, whole_grid)
+        return placed._replace(x=kmeans)
+    fresh = AnnealingOptions(HOT, FRESH_SWEEPS, whole_grid)
     if min(lattice.rows, lattice.columns) == 1:
-        spent, fresh = _along(spent, smooth), fresh._replace(heat=WARM)
+        kmeans, fresh = _sort_along(kmeans, smooth), fresh._replace(heat=WARM)
         if not whole_grid:  # the rows lie along a curve
-            return placed._replace(x=spent)
-    lattice = lattice if whole_grid else reframed(lattice, MARGIN)
-    best = _order(data, smooth, lattice, Seating(WARM, FIRST_SWEEPS, whole_grid), seed)
+            return placed._replace(x=kmeans)
+    lattice = lattice if whole_grid else reframe(lattice, MARGIN)
+    best = _improve_order(
+        data, smooth, lattice, AnnealingOptions(WARM, FIRST_SWEEPS, whole_grid), seed
+    )
     margin = CLEAR_WIN**2 if best.topographic_error < HONEYCOMB else CLEAR_WIN
-    hoped = Candidate(spent, lattice, _error(data, bmus(data.prepared, spent)[1]), BEST_RESEATED)
+    hoped = Candidate(
+        kmeans, lattice, _error(data, bmus(data.prepared, kmeans)[1]), BEST_REASSIGNED
+    )
     if margin * hoped.cost < best.cost:
-        other = _order(data, spent, lattice, fresh, seed)
+        other = _improve_order(data, kmeans, lattice, fresh, seed)
         too_coarse = heavy_tail and best.error > MOST_LOST * other.error
         if too_coarse or margin * other.cost < best.cost:
             best = other
-    return Map(best.x, placed.y, best.lattice if whole_grid else reframed(best.lattice, 0))
+    return Map(best.x, placed.y, best.lattice if whole_grid else reframe(best.lattice, 0))

@@ -15,26 +15,25 @@ from hisosom_cli.neighbors.arrays import first_numbers, group
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import Matches, write
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS
-from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, Block, estimate, new_block
+from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, RowEstimates, estimate, new_estimates
 from hisosom_cli.neighbors.screen.quantise import ERROR, ROW_LEVELS, NodeCodes, RowCodes
-from hisosom_cli.neighbors.screen.scan import Pair, Room, new_room, search_panels, start_block
+from hisosom_cli.neighbors.screen.scan import (
+    ScreenInput,
+    ScreenWorkspace,
+    new_workspace,
+    search_panels,
+    start_block,
+)
 from hisosom_cli.neighbors.screen.shortlist import bound_reach, within_any_reach
-from hisosom_cli.neighbors.screen.sketch import Sketch, sketched, within_reach
+from hisosom_cli.neighbors.screen.sketch import Sketch, project_codes, within_reach
 from hisosom_cli.neighbors.simd import (
-    LANES,
-    if_less,
-    least,
-    less_bits,
-    load,
     lowest_bit,
-    splat,
-    store,
 )
 
 SAMPLED_PER_CELL = 32  # nodes that place the centres, by one step of k-means
 
 
-class Cells(NamedTuple):
+class NodeCells(NamedTuple):
     """Cell c holds the nodes `ids[offsets[c]:offsets[c + 1]]`."""
 
     ids: np.ndarray
@@ -44,12 +43,12 @@ class Cells(NamedTuple):
 
 
 def cell_count(nodes: int) -> int:
-    """So many that a row spends about as long on the centres as on the few cells that it needs."""
+    """Return a number of cells at which a row spends as long on centres as on nodes."""
     return min(int(2 * nodes**0.5), MOST_PANELS * PANEL)
 
 
-def _tour(points: np.ndarray) -> list[int]:
-    """An order that always steps to the nearest point left, so that a panel's cells are near."""
+def _nearest_neighbour_tour(points: np.ndarray) -> list[int]:
+    """Order points by always stepping to the nearest one left, so that a panel's cells are near."""
     points = points - np.median(points, axis=0).astype(np.float64)
     norms, order = np.square(points).sum(axis=1), [0]
     scores = norms - 2 * points @ points.T
@@ -59,8 +58,11 @@ def _tour(points: np.ndarray) -> list[int]:
     return order
 
 
-def make_cells(x: np.ndarray, ids: np.ndarray, index: Callable[[np.ndarray], Any]) -> Cells:
-    """Group the nodes `x[ids]`. How well this goes changes a search's time, never its answer."""
+def make_cells(x: np.ndarray, ids: np.ndarray, index: Callable[[np.ndarray], Any]) -> NodeCells:
+    """Group the nodes `x[ids]`. How well this goes changes a search's time, never its answer.
+
+    `index` is the class `NodeIndex`, which imports this module.
+    """
     count, rng = cell_count(len(ids)), np.random.default_rng(0)
     sample = x[rng.choice(ids, min(len(ids), SAMPLED_PER_CELL * count), replace=False)]
     order, offsets = group(
@@ -69,37 +71,37 @@ def make_cells(x: np.ndarray, ids: np.ndarray, index: Callable[[np.ndarray], Any
     sizes, starts = np.diff(offsets), offsets[:-1]
     sums = np.add.reduceat(sample[order], starts[sizes > 0], dtype=np.float64)
     centres = (sums / sizes[sizes > 0, None]).astype(x.dtype)
-    centres = centres[_tour(centres)]
+    centres = centres[_nearest_neighbour_tour(centres)]
     found = index(centres).nearest(x[ids], 1)
     home, radii = found.node[:, 0].astype(np.int64), np.zeros(len(centres))
     np.maximum.at(radii, home, found.distance[:, 0])
     order, offsets = group(home, len(centres))
-    return Cells(ids[order], offsets, centres, radii)
+    return NodeCells(ids[order], offsets, centres, radii)
 
 
 def as_balls(centres: NodeCodes, radii: np.ndarray) -> NodeCodes:
-    """Centres whose error includes the radius: one may lie in a ball if any of its nodes may."""
-    facts = centres.facts.copy()
+    """Add each cell's radius to its centre's error, so that the centre stands for all its nodes."""
+    stats = centres.stats.copy()
     with np.errstate(over="ignore"):
-        facts[ERROR, : len(radii)] += (1.001 * radii).astype(np.float32)
-    return centres._replace(facts=facts)
+        stats[ERROR, : len(radii)] += (1.001 * radii).astype(np.float32)
+    return centres._replace(stats=stats)
 
 
-class _Route(NamedTuple):
+class _CellWorkspace(NamedTuple):
     """The cells, and which of their panels a block of rows has to screen."""
 
     balls: NodeCodes
     ball_panels: np.ndarray  # all of them
-    block: Block  # for the estimates of the balls, and of the sketches
+    block: RowEstimates  # for the estimates of the balls, and of the sketches
     offsets: np.ndarray
-    listed_by: np.ndarray  # the last block that listed each panel
+    listed_by: np.ndarray  # the last block that listed each panel, by its first row plus 1
     panels: np.ndarray  # the list
     row_sketches: RowCodes  # empty if there are none
     node_sketches: NodeCodes
 
 
 @leaf
-def _list(route: _Route, listed: int, block: int, first: int, end: int) -> int:
+def _list_panels(route: _CellWorkspace, listed: int, block: int, first: int, end: int) -> int:
     """Add the panels of the nodes at the places `first:end`, if new. Returns the list's length."""
     for panel in range(np.uint64(first // PANEL), np.uint64(-(-end // PANEL))):
         route.panels[np.uint64(listed)] = panel
@@ -109,7 +111,9 @@ def _list(route: _Route, listed: int, block: int, first: int, end: int) -> int:
 
 
 @leaf
-def _list_reachable(rows: RowCodes, count: int, route: _Route, reach: np.ndarray, at: Any) -> int:
+def _list_reachable(
+    rows: RowCodes, count: int, route: _CellWorkspace, reach: np.ndarray, at: Any
+) -> int:
     """Add the panels of each cell that may hold a node within some row's `reach`."""
     (listed, number), block = at, route.block
     estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
@@ -117,86 +121,67 @@ def _list_reachable(rows: RowCodes, count: int, route: _Route, reach: np.ndarray
         bits = within_any_reach(rows, count, route.balls, block, reach, (panel, panel))
         while bits:
             cell, bits = panel * PANEL + lowest_bit(bits), bits & (bits - 1)
-            listed = _list(route, listed, number, route.offsets[cell], route.offsets[cell + 1])
+            listed = _list_panels(
+                route, listed, number, route.offsets[cell], route.offsets[cell + 1]
+            )
     return listed
 
 
 @outlined
 def _scan_blocks(
-    pair: Pair, order: np.ndarray, home: np.ndarray, route: _Route, room: Room, found: Matches
+    given: ScreenInput,
+    order: np.ndarray,
+    home: np.ndarray,
+    route: _CellWorkspace,
+    workspace: ScreenWorkspace,
+    found: Matches,
 ) -> int:
-    (block, lists, best), rows, nodes = room, pair.row_codes, pair.node_codes
+    """Search for each block of rows in turn, and count the pairs of row and panel screened."""
+    (block, lists, best), rows, nodes = workspace, given.row_codes, given.node_codes
     offsets, k, screened = route.offsets, best.k, 0
     for start in range(0, len(order), ROWS):
-        count, listed = start_block(order, start, room), 0
+        count, listed = start_block(order, start, workspace), 0
         for r in range(count):  # with the nodes on either side, in case a cell has fewer than k
             cell, route.block.rows[r] = home[block.rows[r]], block.rows[r]
             first, end = max(0, offsets[cell] - k), min(len(nodes.ids), offsets[cell + 1] + k)
-            listed = _list(route, listed, start, first, end)
+            listed = _list_panels(route, listed, start + 1, first, end)
         near = route.panels[: min(listed, MOST_PANELS)]
         estimate(rows, count, nodes, near, np.int64(0), block)
         bound_reach(rows, count, nodes, near, block, k, lists)
-        listed = _list_reachable(rows, count, route, lists.reach, (listed, start))
+        listed = _list_reachable(rows, count, route, lists.reach, (listed, start + 1))
         if len(route.row_sketches.codes) and listed - len(near) <= MOST_PANELS:
             rest, sketches = route.panels[len(near) : listed], route.row_sketches
             kept = within_reach(
                 sketches, count, route.node_sketches, rest, route.block, lists.reach
             )
             listed = len(near) + kept
-        search_panels(pair, count, route.panels[:listed], len(near), room, np.bool_(True))
+        search_panels(given, count, route.panels[:listed], len(near), workspace)
         screened += count * listed
         for r in range(count):
             write(best, r, found, block.rows[r])
     return screened
 
 
-@outlined
-def _find_homes(rows: RowCodes, route: _Route, home: np.ndarray) -> None:
-    """The cell with the least estimate. It need not be the nearest."""
-    block, width = route.block, len(route.ball_panels) * PANEL
-    for start in range(0, len(home), ROWS):
-        count = min(ROWS, len(home) - start)
-        for r in range(count):
-            block.rows[r] = start + r
-        estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
-        for r in range(count):
-            first, place = r * block.estimates.shape[1], splat(block.estimates, 0)
-            lowest = load(block.estimates, first)
-            for at in range(LANES, width, LANES):
-                values = load(block.estimates, first + at)
-                place = if_less(values, lowest, splat(block.estimates, at), place)
-                lowest = if_less(values, lowest, values, lowest)
-            lane = lowest_bit(~less_bits(splat(block.estimates, least(lowest)), lowest))
-            store(block.estimates, first, place)
-            home[start + r] = np.int64(block.estimates[r, lane]) + lane
-
-
 @kernel
 def scan_cells(
-    pair: Pair,
-    kind: np.ndarray,
-    balls: NodeCodes,
-    offsets: np.ndarray,
-    sketch: Sketch,
+    given: ScreenInput,
+    order: np.ndarray,
+    home: np.ndarray,
+    cells: tuple[NodeCodes, np.ndarray, Sketch],
     found: Matches,
 ) -> float:
-    """As `scan`, and returns the share of the nodes that were screened.
+    """Search as `scan` does, but skip cells. Returns the share of the nodes that were screened.
 
-    Rows of `kind` 0 and 1 go in separate blocks, and those of kind -1 are left out.
+    `home` is each row's nearest cell. `cells` has their balls, their offsets and the sketch.
     """
-    count, cells, size = len(pair.node_codes.panel_error), len(offsets) - 1, np.int64(ROWS)
-    every, lists = first_numbers(len(balls.panel_error)), np.empty((2, count + 1), np.int64)
-    for panel in range(count):
-        lists[0, panel] = -1
-    codes, block = pair.row_codes, new_block(size, max(count, len(every)))
+    (balls, offsets, sketch), size = cells, np.int64(ROWS)
+    count, every = len(given.node_codes.panel_error), first_numbers(len(balls.panel_error))
+    codes, block = given.row_codes, new_estimates(size, max(count, len(every)))
     if len(sketch.axes.ids):
-        codes = sketched(codes, sketch.axes, np.int64(ROW_LEVELS))
+        codes = project_codes(codes, sketch.axes, np.int64(ROW_LEVELS))
     else:
-        codes = RowCodes(codes.codes[:0], codes.facts, codes.masks, codes.columns)
-    route = _Route(balls, every, block, offsets, lists[0], lists[1], codes, sketch.nodes)
-    home, key = np.empty(len(kind), np.int64), np.empty(len(kind), np.int64)
-    _find_homes(pair.row_codes, route, home)
-    for i in range(len(kind)):
-        key[i] = kind[i] * cells + home[i]
-    order, room = group(key, 2 * cells)[0], new_room(size, count, found.node.shape[1])
-    return _scan_blocks(pair, order, home, route, room, found) / (count * len(order))
+        codes = RowCodes(codes.codes[:0], codes.stats, codes.masks, codes.columns)
+    lists = np.zeros((2, count + 1), np.int64)
+    route = _CellWorkspace(balls, every, block, offsets, lists[0], lists[1], codes, sketch.nodes)
+    workspace = new_workspace(size, count, found.node.shape[1])
+    return _scan_blocks(given, order, home, route, workspace, found) / (count * len(order))

@@ -22,30 +22,36 @@ from hisosom_cli.neighbors.simd import (
     operation,
 )
 
+# The sums of so many rows with one panel fill half of AVX-512's 32 registers.
 ROWS = 8
 PANEL = 2 * LANES  # nodes that are multiplied, and ruled out, together
 
 
-def _as(builder: Any, words: Any, bits: int) -> Any:
+def _view_as(builder: Any, words: Any, bits: int) -> Any:
+    """Emit a view of a vector of words as integers of that many `bits`."""
     return builder.bitcast(words, ir.VectorType(ir.IntType(bits), words.type.count * 32 // bits))
 
 
 def _vnni(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    """Emit one step with VNNI, which has an instruction for all of it."""
     name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}"
-    return call(builder, name, total.type, total, _as(builder, row, 8), _as(builder, nodes, 8))
+    return call(
+        builder, name, total.type, total, _view_as(builder, row, 8), _view_as(builder, nodes, 8)
+    )
 
 
 def _avx2(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    """Emit one step with AVX2, which sums pairs of products in 16 bits and then pairs of those."""
     shorts = ir.VectorType(ir.IntType(16), 16)
-    row, nodes = _as(builder, row, 8), _as(builder, nodes, 8)
+    row, nodes = _view_as(builder, row, 8), _view_as(builder, nodes, 8)
     pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, row, nodes)
     ones = ir.Constant(shorts, [1] * 16)
     return builder.add(total, call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, ones))
 
 
 def _portable(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
-    """In 16 bits, which every CPU with SIMD can multiply: a word's even bytes, then its odd."""
-    row, nodes = _as(builder, row, 16), _as(builder, nodes, 16)
+    """Emit one step in 16 bits, which any SIMD unit can multiply: even bytes, then odd ones."""
+    row, nodes = _view_as(builder, row, 16), _view_as(builder, nodes, 16)
     eight, half = (ir.Constant(a.type, [n] * a.type.count) for a, n in ((row, 8), (total, 16)))
     products = [
         builder.mul(builder.lshr(a, eight), builder.ashr(b, eight))
@@ -57,6 +63,8 @@ def _portable(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
 
 
 class _Instruction(NamedTuple):
+    """How one kind of CPU multiplies bytes."""
+
     step: Callable[..., Any]  # adds four products to each 32-bit sum
     words: int  # in a register
     rows: int  # at a time, so that all their sums stay in registers
@@ -64,6 +72,7 @@ class _Instruction(NamedTuple):
 
 
 def _best_instruction() -> _Instruction:
+    """Choose the quickest way that the CPU has."""
     features = cpu_features()
     if "avx512vnni" in features:
         return _Instruction(_vnni, 16, 8, 127)
@@ -99,8 +108,8 @@ def _sums(builder: Any, rows: list[Any], nodes: Any, steps: Any) -> list[Any]:
     return [builder.load(total) for totals in sums for total in totals]
 
 
-def _joined(builder: Any, parts: list[Any]) -> list[Any]:
-    """Registers put end to end, 16 lanes at a time."""
+def _concatenate(builder: Any, parts: list[Any]) -> list[Any]:
+    """Emit shuffles that put registers end to end, 16 lanes at a time."""
     while (count := 2 * parts[0].type.count) <= LANES:
         both = indices(range(count))
         parts = [builder.shuffle_vector(*parts[i : i + 2], both) for i in range(0, len(parts), 2)]
@@ -128,5 +137,7 @@ def byte_dots(
         offsets = (builder.load(site.address(starts, place, argument=1)) for place in places)
         some = [site.address(rows, offset, WORD) for offset in offsets]
         sums += _sums(builder, some, site.address(nodes, at, argument=3), steps)
-    vectors = [builder.sitofp(vector, site.result.element) for vector in _joined(builder, sums)]
+    vectors = [
+        builder.sitofp(vector, site.result.element) for vector in _concatenate(builder, sums)
+    ]
     return site.context.make_tuple(builder, _SUMS, vectors)

@@ -7,7 +7,7 @@ import numpy as np
 from hisosom_cli.neighbors.jit import inner, leaf, outlined
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS, byte_dots
 from hisosom_cli.neighbors.screen.quantise import (
-    HOLES,
+    HAS_GAPS,
     NORM,
     SCALE,
     UNMEASURED,
@@ -19,7 +19,7 @@ from hisosom_cli.neighbors.simd import LANES, if_less, load, load_one, multiply_
 MOST_PANELS = 320  # at a time, so that the estimates of 8 rows stay in the second-level cache
 
 
-class Block(NamedTuple):
+class RowEstimates(NamedTuple):
     """A few rows that are screened together, and the room for their estimates.
 
     An estimate is the squared distance less the row's own squared norm, which changes no order.
@@ -34,17 +34,18 @@ class Block(NamedTuple):
 
 @inner
 def _aligned(rows: int, columns: int) -> np.ndarray:
-    """A float32 array that starts on a cache line, so that no vector straddles two."""
-    room = np.empty(rows * columns + LANES, np.float32)
-    start = -np.int64(room.ctypes.data // 4) % LANES
-    return room[start : start + rows * columns].reshape(rows, columns)
+    """Allocate a float32 array that starts on a cache line, so that no vector straddles two."""
+    workspace = np.empty(rows * columns + LANES, np.float32)
+    start = -np.int64(workspace.ctypes.data // 4) % LANES
+    return workspace[start : start + rows * columns].reshape(rows, columns)
 
 
 @inner
-def new_block(size: int, panels: int) -> Block:
+def new_estimates(size: int, panels: int) -> RowEstimates:
+    """Allocate the estimates of `size` rows against that many `panels`."""
     # An odd number, since rows that lie a power of two apart would share the cache's sets.
     pairs = (min(panels, MOST_PANELS) + 1) // 2 | 1
-    return Block(
+    return RowEstimates(
         np.zeros(size, np.int64),
         np.empty((2, size), np.int64),
         np.empty(size, np.float32),
@@ -54,18 +55,20 @@ def new_block(size: int, panels: int) -> Block:
 
 
 @leaf
-def _known_norms(rows: RowCodes, nodes: NodeCodes, panel: int, block: Block, at: Any) -> None:
+def _known_norms(
+    rows: RowCodes, nodes: NodeCodes, panel: int, block: RowEstimates, at: Any
+) -> None:
     """Write the nodes' squared norms, over each row's known columns, where the estimates go."""
-    (first, slot), facts, steps = at, nodes.facts, nodes.squares.shape[1] - 1
+    (first, slot), stats, steps = at, nodes.stats, nodes.squares.shape[1] - 1
     start, masks = panel * (steps + 1) * PANEL, len(block.rows) + first
     sums = byte_dots(rows.masks, block.starts, masks, nodes.squares, start, steps)
     for half in range(2):
         j = panel * PANEL + half * LANES
         scale, norm = (
-            load(facts, SCALE * facts.shape[1] + j),
-            load(facts, NORM * facts.shape[1] + j),
+            load(stats, SCALE * stats.shape[1] + j),
+            load(stats, NORM * stats.shape[1] + j),
         )
-        far = if_less(norm, splat(facts, UNMEASURED), splat(facts, 0), norm)
+        far = if_less(norm, splat(stats, UNMEASURED), splat(stats, 0), norm)
         for r in range(ROWS):
             place = (first + r) * block.estimates.shape[1] + slot * PANEL + half * LANES
             store(block.estimates, place, multiply_add(sums[2 * r + half] * scale, scale, far))
@@ -73,23 +76,23 @@ def _known_norms(rows: RowCodes, nodes: NodeCodes, panel: int, block: Block, at:
 
 @leaf
 def _estimate_panel(
-    rows: RowCodes, nodes: NodeCodes, panel: int, block: Block, at: Any, holes: bool
+    rows: RowCodes, nodes: NodeCodes, panel: int, block: RowEstimates, at: Any, has_gaps: bool
 ) -> None:
-    """For 8 rows and 32 nodes. `at` is the first row, and the nodes' place among the estimates."""
-    (first, slot), facts, steps = at, nodes.facts, nodes.words.shape[1] - 1
+    """Estimate 8 rows against 32 nodes. `at` is the first row, and the panel's slot."""
+    (first, slot), stats, steps = at, nodes.stats, nodes.words.shape[1] - 1
     out, minima = block.estimates, block.minima
     sums = byte_dots(
         rows.codes, block.starts, first, nodes.words, panel * (steps + 1) * PANEL, steps
     )
-    scales, norms = SCALE * facts.shape[1] + panel * PANEL, NORM * facts.shape[1] + panel * PANEL
-    scale_a, scale_b = load(facts, scales), load(facts, scales + LANES)
-    norm_a, norm_b = load(facts, norms), load(facts, norms + LANES)
+    scales, norms = SCALE * stats.shape[1] + panel * PANEL, NORM * stats.shape[1] + panel * PANEL
+    scale_a, scale_b = load(stats, scales), load(stats, scales + LANES)
+    norm_a, norm_b = load(stats, norms), load(stats, norms + LANES)
     for r in range(ROWS):
         place, factor = (
             (first + r) * out.shape[1] + slot * PANEL,
             load_one(block.factors, first + r),
         )
-        if holes:
+        if has_gaps:
             norm_a, norm_b = load(out, place), load(out, place + LANES)
         a = multiply_add(sums[2 * r] * scale_a, factor, norm_a)
         b = multiply_add(sums[2 * r + 1] * scale_b, factor, norm_b)
@@ -103,15 +106,15 @@ def _estimate_panel(
 
 @outlined
 def estimate(
-    rows: RowCodes, count: int, nodes: NodeCodes, panels: np.ndarray, done: int, block: Block
+    rows: RowCodes, count: int, nodes: NodeCodes, panels: np.ndarray, done: int, block: RowEstimates
 ) -> None:
     """Fill the estimates of the block's first `count` rows, for `panels` after the first `done`."""
-    holes = False
+    has_gaps = False
     for r in range(len(block.rows)):
         i = block.rows[min(r, count - 1)]
         block.starts[0, r], block.starts[1, r] = i * rows.codes.shape[1], i * rows.masks.shape[1]
-        block.factors[r] = -2 * rows.facts[np.uint64(i), SCALE]
-        holes |= rows.facts[np.uint64(i), HOLES] > 0
+        block.factors[r] = -2 * rows.stats[np.uint64(i), SCALE]
+        has_gaps |= rows.stats[np.uint64(i), HAS_GAPS] > 0
     for r in range(count if len(panels) % 2 else 0):
         place = r * block.estimates.shape[1] + len(panels) * PANEL
         store(block.estimates, place, splat(block.estimates, np.inf))
@@ -119,6 +122,6 @@ def estimate(
     for slot in range(done, len(panels)):
         panel = panels[slot]
         for first in range(0, count, ROWS):
-            if holes:
+            if has_gaps:
                 _known_norms(rows, nodes, panel, block, (first, slot))
-            _estimate_panel(rows, nodes, panel, block, (first, slot), holes)
+            _estimate_panel(rows, nodes, panel, block, (first, slot), has_gaps)

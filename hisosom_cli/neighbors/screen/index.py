@@ -7,15 +7,15 @@ import numpy as np
 
 from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.matches import Matches
-from hisosom_cli.neighbors.screen.cells import Cells, as_balls, scan_cells
+from hisosom_cli.neighbors.screen.cells import NodeCells, as_balls, scan_cells
 from hisosom_cli.neighbors.screen.quantise import (
-    HOLES,
+    HAS_GAPS,
     ROW_LEVELS,
     quantise,
     quantise_nodes,
     robust_centre,
 )
-from hisosom_cli.neighbors.screen.scan import Pair, scan
+from hisosom_cli.neighbors.screen.scan import ScreenInput, scan
 from hisosom_cli.neighbors.screen.sketch import make_sketch, no_sketch
 from hisosom_cli.neighbors.simd import LANES
 
@@ -31,7 +31,9 @@ FEWEST_BOXES = 32  # a search that may see fewer than this, and k, seldom gets t
 
 
 class ScreenIndex:
-    def __init__(self, x: np.ndarray, ids: np.ndarray, cells: Cells | None) -> None:
+    """The wide nodes `x[ids]` in bytes, with their `cells` if they have been grouped."""
+
+    def __init__(self, x: np.ndarray, ids: np.ndarray, cells: NodeCells | None) -> None:
         centre = robust_centre(x, ids)
         self._centre, self._cells = centre.astype(np.float64), cells
         self._x, self._ids = x, ids if cells is None else cells.ids
@@ -46,6 +48,7 @@ class ScreenIndex:
 
     @cached_property
     def _boxes(self) -> "Boxes":
+        """The tree of boxes, which is built when a row first needs it."""
         from hisosom_cli.neighbors.boxes import build_boxes
 
         return build_boxes(self._x, self._ids)
@@ -72,19 +75,25 @@ class ScreenIndex:
         every, cells = np.arange(len(rows)), self._cells
         codes = quantise(rows, every, self._centre, ROW_LEVELS)
         # Rows with gaps take three times as long, and would slow the others in their block.
-        holes, kind = len(codes.masks) > 0, codes.facts[:, HOLES].astype(np.int64)
-        if holes:
+        has_gaps, kind = len(codes.masks) > 0, codes.stats[:, HAS_GAPS].astype(np.int64)
+        if has_gaps:
             known = rows.shape[1] - np.isnan(rows).sum(axis=1, dtype=np.int32)
             found.node[known == 0] = -1
             kind[(known == 0) | self._by_boxes(rows, known, found)] = -1
-        count, case = int((kind >= 0).sum()), (found.node.shape[1], holes)
+        count, case = int((kind >= 0).sum()), (found.node.shape[1], has_gaps)
         if not count:
             return
-        pair = Pair(rows, every, codes, self._x, self._node_codes(holes))
+        given = ScreenInput(rows, every, codes, self._x, self._node_codes(has_gaps))
         if cells is None or count < 2 * self._cells_failed.get(case, 0):
-            scan(pair, group(kind, 2)[0], found, True)
+            scan(given, group(kind, 2)[0], found)
             return
-        balls = as_balls(self._centre_codes(holes), cells.radii)
-        sketch = (None if holes else self._sketch) or no_sketch(balls)
-        if scan_cells(pair, kind, balls, cells.offsets, sketch, found) > MOST_SCREENED:
+        balls = as_balls(self._centre_codes(has_gaps), cells.radii)
+        sketch = (None if has_gaps else self._sketch) or no_sketch(balls)
+        # Rows are searched in the order of their nearest cells, so that a block needs few.
+        nearest = Matches(np.zeros((len(rows), 1), np.int64), np.empty((len(rows), 1)))
+        to_centres = given._replace(nodes=cells.centres, node_codes=self._centre_codes(has_gaps))
+        scan(to_centres, group(kind, 2)[0], nearest)
+        home = nearest.node.ravel().clip(0)
+        order = group(kind * len(cells.radii) + home, 2 * len(cells.radii))[0]
+        if scan_cells(given, order, home, (balls, cells.offsets, sketch), found) > MOST_SCREENED:
             self._cells_failed[case] = count

@@ -34,41 +34,44 @@ PREFETCH_ROWS = 4  # how far ahead rows are asked for: about the latency of main
 
 # What is kept of each vector: the value of one code, the rounded vector's squared norm, a bound
 # for its distance from the true one, and whether it has an unknown cell.
-SCALE, NORM, ERROR, HOLES = range(4)
+SCALE, NORM, ERROR, HAS_GAPS = range(4)
 
 
 class RowCodes(NamedTuple):
+    """Rows rounded to bytes, with what is needed to bound their distances."""
+
     codes: np.ndarray  # (n, d padded to 16) uint8: the code plus 128; an unknown cell has code 0
-    facts: np.ndarray  # (n, 4) float32: SCALE, NORM, ERROR, HOLES
+    stats: np.ndarray  # (n, 4) float32: SCALE, NORM, ERROR, HOLES
     masks: np.ndarray  # (n, twice that width): 128, then 1, for each known cell; empty if all are
     columns: int
 
 
 class NodeCodes(NamedTuple):
-    """Padded to whole panels with nodes that are infinitely far away."""
+    """Nodes rounded to bytes, and padded to whole panels with nodes that are infinitely far."""
 
     words: np.ndarray  # (panels, 1 + steps, 32) int32, as `byte_dots` takes them
     squares: np.ndarray  # the same for the codes' squares, which the masks multiply; or empty
-    facts: np.ndarray  # (3, nodes) float32: SCALE, NORM, ERROR
+    stats: np.ndarray  # (3, nodes) float32: SCALE, NORM, ERROR
     panel_error: np.ndarray  # the largest ERROR in each panel
     ids: np.ndarray  # (nodes,) without the padding
 
 
 @leaf
 def float_slack(columns: int) -> Any:
-    """A generous bound for the relative error of a float32 sum over the columns, in 16 lanes."""
+    """Return a generous bound for the relative error of a float32 sum over the columns."""
     return np.float32(2e-6 + 4e-9 * columns)
 
 
 @leaf
 def _median(a: Any, b: Any, c: Any) -> Any:
+    """Return the median of three vectors, lane by lane."""
     low, high = if_less(a, b, a, b), if_less(a, b, b, a)
     return if_less(c, low, low, if_less(c, high, c, high))
 
 
 @kernel
 def robust_centre(x: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A point amid `x[ids]` that a few huge values do not move: medians of three, of 27 rows."""
+    """Return a point amid `x[ids]` that huge values do not move, by medians of 27 rows."""
     d, count = x.shape[1], 27
     centre, some = np.zeros(-(-d // LANES) * LANES, x.dtype), np.empty((count, LANES), x.dtype)
     for c in range(0, d if len(ids) else 0, LANES):
@@ -86,20 +89,20 @@ def robust_centre(x: np.ndarray, ids: np.ndarray) -> np.ndarray:
 @leaf
 def _centre_row(x: np.ndarray, i: int, ahead: int, centre: np.ndarray, out: np.ndarray) -> Any:
     """Write `x[i] - centre` to `out`. Returns its largest size, and whether a cell is unknown."""
-    d, largest, holes = x.shape[1], splat(out, 0), 0
+    d, largest, has_gaps = x.shape[1], splat(out, 0), 0
     for c in range(0, d, LANES):
         prefetch(x, ahead * d + c)
         cells = load(x, i * d + c) if c + LANES <= d else load_first(x, i * d + c, d - c)
-        holes |= nan_bits(cells)
+        has_gaps |= nan_bits(cells)
         cells = convert(out, cells - load(centre, c))
         largest = if_less(largest, absolute(cells), absolute(cells), largest)
         store(out, c, cells)
-    return greatest(largest), holes != 0
+    return greatest(largest), has_gaps != 0
 
 
 @leaf
 def _round_row(cells: np.ndarray, factor: float, codes: np.ndarray, i: int) -> Any:
-    """Returns the sum of the codes' squares, and that of the squares of what rounding lost."""
+    """Round `factor * cells` into row i. Returns the squared norms of the codes and the loss."""
     rounder, squares, lost = splat(cells, ROUNDER), splat(cells, 0), splat(cells, 0)
     for c in range(0, len(cells), LANES):
         exact = nan_to_zero(load(cells, c) * splat(cells, factor))
@@ -113,33 +116,35 @@ def _round_row(cells: np.ndarray, factor: float, codes: np.ndarray, i: int) -> A
 
 @kernel
 def quantise(x: np.ndarray, ids: np.ndarray, centre: np.ndarray, levels: int) -> RowCodes:
-    """The rows `x[ids]`, less `centre`, as codes of at most `levels`."""
+    """Round the rows `x[ids]`, less `centre`, to codes of at most `levels`."""
     n, d, width, zero = len(ids), x.shape[1], len(centre), np.float32(0)
-    codes, facts = np.empty((n, width), np.uint8), np.empty((n, 4), np.float32)
+    codes, stats = np.empty((n, width), np.uint8), np.empty((n, 4), np.float32)
     top = np.float32(int(min(levels, np.sqrt(2.0**31 / width))))  # dot products must fit 32 bits
-    cells, slack, any_holes = np.empty(width, np.float32), 4 * float_slack(d), False
+    cells, slack, any_gaps = np.empty(width, np.float32), 4 * float_slack(d), False
     longest = np.float32(LONGEST / np.sqrt(d))
     for i in range(n):
-        largest, holes = _centre_row(x, ids[i], ids[min(i + PREFETCH_ROWS, n - 1)], centre, cells)
+        largest, has_gaps = _centre_row(
+            x, ids[i], ids[min(i + PREFETCH_ROWS, n - 1)], centre, cells
+        )
         scale = max(largest, SHORTEST) / top if largest < longest else zero
         squares, lost = _round_row(cells, np.float32(1) / scale if scale else zero, codes, i)
         error = scale * (np.sqrt(lost) * np.float32(1.001) + np.float32(slack) * np.sqrt(squares))
-        facts[i, SCALE], facts[i, NORM] = scale, scale * squares * scale
-        facts[i, ERROR], facts[i, HOLES] = error + SHORTEST if scale else np.inf, holes
-        any_holes |= holes
-    masks = np.zeros((n if any_holes else 0, 2 * width), np.uint8)
+        stats[i, SCALE], stats[i, NORM] = scale, scale * squares * scale
+        stats[i, ERROR], stats[i, HAS_GAPS] = error + SHORTEST if scale else np.inf, has_gaps
+        any_gaps |= has_gaps
+    masks = np.zeros((n if any_gaps else 0, 2 * width), np.uint8)
     second = np.uint64(-(-d // 4) * 4)
     for i in range(len(masks)):
         row = np.uint64(ids[i])
         for c in range(np.uint64(d)):
             known = np.uint8(x[row, c] == x[row, c])
             masks[i, c], masks[i, second + c] = known * 128, known
-    return RowCodes(codes, facts, masks, d)
+    return RowCodes(codes, stats, masks, d)
 
 
 @leaf
 def _word(codes: np.ndarray, j: int, step: int) -> int:
-    """Four columns of a node as signed bytes."""
+    """Pack four columns of a node into one word of signed bytes."""
     row, c = np.uint64(j), np.uint64(4 * step)
     low = np.uint32(codes[row, c]) | np.uint32(codes[row, c + np.uint64(1)]) << 8
     high = np.uint32(codes[row, c + np.uint64(2)]) | np.uint32(codes[row, c + np.uint64(3)]) << 8
@@ -148,7 +153,7 @@ def _word(codes: np.ndarray, j: int, step: int) -> int:
 
 @inner
 def _squares(codes: np.ndarray, panels: int, steps: int) -> np.ndarray:
-    """A square is 128 times one byte plus another. Times a mask, they sum to the known part."""
+    """Split each code's square into two bytes, which a row's mask sums over its known cells."""
     squares = np.zeros((panels, 1 + 2 * steps, PANEL), np.int32)
     for j in range(len(codes) if panels else 0):
         for c in range(4 * steps):
@@ -159,11 +164,11 @@ def _squares(codes: np.ndarray, panels: int, steps: int) -> np.ndarray:
 
 
 @kernel
-def interleave(plain: RowCodes, ids: np.ndarray, for_holes: bool) -> NodeCodes:
-    """Quantised nodes in the layout of `byte_dots`. `for_holes` if a row may have unknown cells."""
+def interleave(plain: RowCodes, ids: np.ndarray, for_gaps: bool) -> NodeCodes:
+    """Lay rounded nodes out for `byte_dots`. Rows with unknown cells need `for_gaps`."""
     codes, steps, panels = plain.codes, -(-plain.columns // 4), -(-len(ids) // PANEL)
     words = np.zeros((panels, 1 + steps, PANEL), np.int32)
-    facts, panel_error = np.zeros((3, panels * PANEL), np.float32), np.zeros(panels, np.float32)
+    stats, panel_error = np.zeros((3, panels * PANEL), np.float32), np.zeros(panels, np.float32)
     for j in range(len(ids)):
         panel, lane, total = np.uint64(j // PANEL), np.uint64(j % PANEL), np.int32(0)
         for c in range(codes.shape[1]):
@@ -171,16 +176,16 @@ def interleave(plain: RowCodes, ids: np.ndarray, for_holes: bool) -> NodeCodes:
         words[panel, 0, lane] = -ZERO * total  # takes away what the rows' 128 adds
         for step in range(steps):
             words[panel, np.uint64(1 + step), lane] = _word(codes, j, step)
-        error = facts[ERROR, j] = plain.facts[j, ERROR]
-        facts[SCALE, j] = plain.facts[j, SCALE]
-        facts[NORM, j] = plain.facts[j, NORM] if error < np.inf else UNMEASURED
+        error = stats[ERROR, j] = plain.stats[j, ERROR]
+        stats[SCALE, j] = plain.stats[j, SCALE]
+        stats[NORM, j] = plain.stats[j, NORM] if error < np.inf else UNMEASURED
         panel_error[j // PANEL] = max(panel_error[j // PANEL], error)
     for j in range(len(ids), panels * PANEL):
-        facts[NORM, j] = np.inf
-    return NodeCodes(words, _squares(codes, len(words) * for_holes, steps), facts, panel_error, ids)
+        stats[NORM, j] = np.inf
+    return NodeCodes(words, _squares(codes, len(words) * for_gaps, steps), stats, panel_error, ids)
 
 
 @kernel
-def quantise_nodes(x: np.ndarray, ids: np.ndarray, centre: np.ndarray, holes: bool) -> NodeCodes:
-    """The nodes `x[ids]`, for rows with the same `centre`, which may have `holes`."""
-    return interleave(quantise(x, ids, centre, np.int64(NODE_LEVELS)), ids, holes)
+def quantise_nodes(x: np.ndarray, ids: np.ndarray, centre: np.ndarray, has_gaps: bool) -> NodeCodes:
+    """Round the nodes `x[ids]` for rows with the same `centre`, which may have gaps."""
+    return interleave(quantise(x, ids, centre, np.int64(NODE_LEVELS)), ids, has_gaps)

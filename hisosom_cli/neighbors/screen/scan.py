@@ -8,7 +8,7 @@ from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import (
-    Best,
+    BestLists,
     Matches,
     clear,
     new_best,
@@ -18,7 +18,7 @@ from hisosom_cli.neighbors.matches import (
     write,
 )
 from hisosom_cli.neighbors.screen.dots import ROWS
-from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, Block, estimate, new_block
+from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, RowEstimates, estimate, new_estimates
 from hisosom_cli.neighbors.screen.quantise import NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.shortlist import (
     FINITE,
@@ -35,7 +35,7 @@ MOST_ROWS = 32
 COLUMNS_PER_PANEL = 2
 
 
-class Pair(NamedTuple):
+class ScreenInput(NamedTuple):
     """The two sides of a search, in floats and in bytes."""
 
     x: np.ndarray
@@ -45,91 +45,94 @@ class Pair(NamedTuple):
     node_codes: NodeCodes
 
 
-class Room(NamedTuple):
-    """All that one block of rows needs."""
+class ScreenWorkspace(NamedTuple):
+    """The working memory of one block of rows."""
 
-    block: Block
+    block: RowEstimates
     lists: Shortlists
-    best: Best
+    best: BestLists
 
 
 @inner
-def new_room(size: int, panels: int, k: int) -> Room:
-    block = new_block(size, panels)
-    return Room(block, new_shortlists(block), new_best(size, k, block.estimates.shape[1]))
+def new_workspace(size: int, panels: int, k: int) -> ScreenWorkspace:
+    """Allocate the working memory for `size` rows, that many `panels` and `k` matches."""
+    block = new_estimates(size, panels)
+    return ScreenWorkspace(
+        block, new_shortlists(block), new_best(size, k, block.estimates.shape[1])
+    )
 
 
 @leaf
-def _measure(pair: Pair, r: int, room: Room, floors: Any, needed: bool) -> None:
+def _measure(given: ScreenInput, r: int, workspace: ScreenWorkspace, floors: Any) -> None:
     """Offer row r the candidates whose floors are above the first of `floors`, up to the second."""
-    block, lists, best = room
+    block, lists, best = workspace
     low, high = splat(lists.floor, floors[0]), splat(lists.floor, floors[1])
-    i, end, count = pair.ids[np.uint64(block.rows[r])], lists.ends[r + 1], 0
+    i, end, count = given.ids[np.uint64(block.rows[r])], lists.ends[r + 1], 0
     for at in range(lists.ends[r], end, LANES):
         some = load(lists.floor, at)
         bits = first_lanes(end - at) & less_bits(low, some) & ~less_bits(high, some)
         while bits:
-            place = np.uint64(lists.place[np.uint64(at + lowest_bit(bits))])
-            lists.slots[np.uint64(count)] = pair.node_codes.ids[place]
+            j = given.node_codes.ids[np.uint64(lists.place[np.uint64(at + lowest_bit(bits))])]
+            offer(best, count, j, squared_distance(given.x, i, given.nodes, j))
             bits, count = bits & (bits - 1), count + 1
-    for s in range(count):
-        j = lists.slots[s]
-        offer(best, s, j, squared_distance(pair.x, i, pair.nodes, j) if needed else 0.0)
     take_offers(best, r, count)
 
 
 @outlined
 def search_panels(
-    pair: Pair, count: int, panels: np.ndarray, done: int, room: Room, measure: bool
+    given: ScreenInput,
+    count: int,
+    panels: np.ndarray,
+    done: int,
+    workspace: ScreenWorkspace,
 ) -> None:
-    """Offer the nodes of `panels`, of which `done` are estimated, to the block's first rows.
-
-    Without `measure`, a row that has one candidate gets it at distance 0.
-    """
-    block, lists, best = room
+    """Offer the nodes of `panels`, of which `done` are estimated, to the block's first rows."""
+    block, lists, best = workspace
     for start in range(0, len(panels), MOST_PANELS):
         some = panels[start : start + MOST_PANELS]
         for r in range(count):
             lists.reach[r] = np.sqrt(worst(best, r))
-        estimate(pair.row_codes, count, pair.node_codes, some, 0 if start else done, block)
-        shortlist(pair.row_codes, count, pair.node_codes, some, block, best.k, lists)
+        estimate(given.row_codes, count, given.node_codes, some, 0 if start else done, block)
+        shortlist(given.row_codes, count, given.node_codes, some, block, best.k, lists)
         # The likeliest k go first. Their true distances then rule out most of the others.
         for turn in range(2):
             for r in range(count):
                 split, limit = lists.likeliest[r], np.float32(min(worst(best, r), FINITE))
                 if split < FINITE or not turn:
                     floors = (split, limit) if turn else (np.float32(-1), split)
-                    _measure(pair, r, room, floors, measure or lists.kept[r] > 1)
+                    _measure(given, r, workspace, floors)
 
 
 @leaf
-def start_block(order: np.ndarray, start: int, room: Room) -> int:
+def start_block(order: np.ndarray, start: int, workspace: ScreenWorkspace) -> int:
     """Put the next rows of `order` in the block, with no matches yet, and count them."""
-    count = min(len(room.block.rows), len(order) - start)
+    count = min(len(workspace.block.rows), len(order) - start)
     for r in range(count):
-        room.block.rows[r] = order[np.uint64(start + r)]
-        clear(room.best, r)
+        workspace.block.rows[r] = order[np.uint64(start + r)]
+        clear(workspace.best, r)
     return count
 
 
 @outlined
 def _scan_blocks(
-    pair: Pair, order: np.ndarray, panels: np.ndarray, room: Room, found: Matches, measure: bool
+    given: ScreenInput,
+    order: np.ndarray,
+    panels: np.ndarray,
+    workspace: ScreenWorkspace,
+    found: Matches,
 ) -> None:
-    for start in range(0, len(order), len(room.block.rows)):
-        count = start_block(order, start, room)
-        search_panels(pair, count, panels, np.int64(0), room, measure)
+    """Search all `panels` for each block of rows in turn."""
+    for start in range(0, len(order), len(workspace.block.rows)):
+        count = start_block(order, start, workspace)
+        search_panels(given, count, panels, np.int64(0), workspace)
         for r in range(count):
-            write(room.best, r, found, room.block.rows[r])
+            write(workspace.best, r, found, workspace.block.rows[r])
 
 
 @kernel
-def scan(pair: Pair, order: np.ndarray, found: Matches, measure: bool) -> None:
-    """Find the nearest among all nodes for the rows in `order`.
-
-    Without `measure`, k is 1 and the distances mean nothing.
-    """
-    panels = first_numbers(len(pair.node_codes.panel_error))
-    size = MOST_ROWS if len(panels) * COLUMNS_PER_PANEL <= pair.x.shape[1] else ROWS
-    room = new_room(size, len(panels), found.node.shape[1])
-    _scan_blocks(pair, order, panels, room, found, measure or len(panels) > MOST_PANELS)
+def scan(given: ScreenInput, order: np.ndarray, found: Matches) -> None:
+    """Find the nearest among all nodes for the rows in `order`."""
+    panels = first_numbers(len(given.node_codes.panel_error))
+    size = MOST_ROWS if len(panels) * COLUMNS_PER_PANEL <= given.x.shape[1] else ROWS
+    workspace = new_workspace(size, len(panels), found.node.shape[1])
+    _scan_blocks(given, order, panels, workspace, found)

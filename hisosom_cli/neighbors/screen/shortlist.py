@@ -1,4 +1,4 @@
-"""From a row's estimates to the few nodes that can be among its k nearest.
+"""Narrow a row's estimates down to the few nodes that can be among its k nearest.
 
 Let e be the distance between the rounded row and a rounded node, and r and n their rounding errors.
 The true distance lies in e - r - n to e + r + n. The k least estimates so give an upper bound for
@@ -11,7 +11,7 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, leaf, outlined
 from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL
-from hisosom_cli.neighbors.screen.estimate import Block
+from hisosom_cli.neighbors.screen.estimate import RowEstimates
 from hisosom_cli.neighbors.screen.quantise import (
     ERROR,
     NORM,
@@ -38,6 +38,7 @@ from hisosom_cli.neighbors.simd import (
 
 INFINITY: Any = np.float32(np.inf)  # a Python float would widen the arithmetic to float64
 NOTHING: Any = np.float32(0)
+# Positive floats are ordered as their bit patterns are, and this is the last of those.
 INFINITY_BITS = 0x7F800000
 MOST_BY_LANES = 12  # up to this k, the k-th of 16 lanes' minima is near enough the k-th of all
 MOST_RANKED = 256  # ranking values by counting takes time that grows as their number squared
@@ -48,12 +49,11 @@ ERROR_GUESS = np.float32(2 * ROW_LEVELS / NODE_LEVELS)
 
 
 class Shortlists(NamedTuple):
-    """Those of a block's rows, end to end."""
+    """The candidates of each row of a block, end to end."""
 
     reach: np.ndarray  # (size,): on entry, a distance beyond which the row needs no node
     cuts: np.ndarray  # (size,): an estimate that k of the row's do not exceed
     ends: np.ndarray  # (size + 1,)
-    kept: np.ndarray  # (size,): how many of the row's floors are finite
     likeliest: np.ndarray  # (size,): the floors up to this one are the k least, or all
     place: np.ndarray  # each candidate's place in the `NodeCodes`
     floor: np.ndarray  # a lower bound for its squared distance; infinite if it is out after all
@@ -63,18 +63,20 @@ class Shortlists(NamedTuple):
 
 
 @inner
-def new_shortlists(block: Block) -> Shortlists:
+def new_shortlists(block: RowEstimates) -> Shortlists:
+    """Allocate lists that can hold every node of the block's estimates."""
     size, width = block.estimates.shape
-    reals, whole = np.empty((3, size), np.float32), np.zeros((2, size + 1), np.int64)
+    reals, ends = np.empty((3, size), np.float32), np.zeros(size + 1, np.int64)
     place, floor = np.empty(size * width, np.int64), np.empty(size * width, np.float32)
-    room, slots = np.empty((2, width), np.float32), np.empty(width, np.int64)
-    rows = reals[0], reals[1], whole[0], whole[1], reals[2]
-    return Shortlists(*rows, place, floor, room[0], room[1], slots)
+    workspace, slots = np.empty((2, width), np.float32), np.empty(width, np.int64)
+    return Shortlists(
+        reals[0], reals[1], ends, reals[2], place, floor, workspace[0], workspace[1], slots
+    )
 
 
 @leaf
 def _kth_least(values: np.ndarray, first: int, count: int, k: int) -> float:
-    """Of `values[first:first + count]`, which infinities follow up to a multiple of 16."""
+    """Return the k-th least of `count` values from `first`, padded to 16 with infinities."""
     kth, one = splat(values, -np.inf), splat(values, 1)
     for at in range(first, first + count, LANES):
         some, rank = load(values, at), splat(values, 0)
@@ -86,6 +88,7 @@ def _kth_least(values: np.ndarray, first: int, count: int, k: int) -> float:
 
 @leaf
 def _count_within(values: np.ndarray, r: int, length: int, cut: float) -> int:
+    """Count the values of `values[r, :length]` that do not exceed `cut`."""
     count = length
     for at in range(r * values.shape[1], r * values.shape[1] + length, LANES):
         count -= count_bits(less_bits(splat(values, cut), load(values, at)))
@@ -94,7 +97,7 @@ def _count_within(values: np.ndarray, r: int, length: int, cut: float) -> int:
 
 @outlined
 def _bisect(values: np.ndarray, r: int, length: int, lowest: float, k: int) -> float:
-    """A cut that k, or a few more, of `values[r, :length]` do not exceed.
+    """Return a cut that k, or a few more, of `values[r, :length]` do not exceed.
 
     It halves the bit pattern of the cut's distance from `lowest`, so outliers cost no steps.
     """
@@ -110,8 +113,8 @@ def _bisect(values: np.ndarray, r: int, length: int, lowest: float, k: int) -> f
 
 
 @leaf
-def _cut(block: Block, r: int, panels: int, k: int, room: np.ndarray) -> float:
-    """An estimate that at least k of row r's do not exceed, and not many more."""
+def _cut(block: RowEstimates, r: int, panels: int, k: int, workspace: np.ndarray) -> float:
+    """Return an estimate that at least k of row r's do not exceed, and not many more."""
     if k > panels * PANEL:
         return INFINITY
     minima, first, pairs = block.minima, r * block.minima.shape[1], (panels + 1) // 2
@@ -124,34 +127,34 @@ def _cut(block: Block, r: int, panels: int, k: int, room: np.ndarray) -> float:
         if 3 * k < pairs * LANES:
             return _bisect(minima, r, pairs * LANES, least(lanes), k)
         return _bisect(block.estimates, r, 2 * pairs * PANEL, least(lanes), k)
-    store(room, 0, lanes)
-    return _kth_least(room, 0, LANES, k)
+    store(workspace, 0, lanes)
+    return _kth_least(workspace, 0, LANES, k)
 
 
 @leaf
-def may_lie_in(ball: Any, block: Block, start: int, nodes: NodeCodes, panel: int) -> int:
-    """A bit for each node of a panel, whose estimates begin at `start`, that may lie in a ball.
+def may_lie_in(ball: Any, block: RowEstimates, start: int, nodes: NodeCodes, panel: int) -> int:
+    """Return a bit for each node of a panel, with estimates from `start`, that may be in a ball.
 
     The `ball` is its radius, and a lower bound for the squared norm of its centre.
     """
     radius, norm = splat(block.estimates, ball[0]), splat(block.estimates, ball[1])
-    bits, errors = 0, ERROR * nodes.facts.shape[1] + panel * PANEL
+    bits, errors = 0, ERROR * nodes.stats.shape[1] + panel * PANEL
     for at in range(0, PANEL, LANES):
-        wide = radius + load(nodes.facts, errors + at)
+        wide = radius + load(nodes.stats, errors + at)
         bits |= less_bits(load(block.estimates, start + at), wide * wide - norm) << at
     return bits
 
 
 @leaf
 def norm_bounds(rows: RowCodes, i: int) -> tuple[float, float]:
-    """Around a rounded row's squared norm, wide enough to cover the estimates' float rounding."""
-    norm, slack = rows.facts[np.uint64(i), NORM], np.float32(3) * float_slack(rows.columns)
+    """Bound a rounded row's squared norm widely enough to cover the estimates' rounding."""
+    norm, slack = rows.stats[np.uint64(i), NORM], np.float32(3) * float_slack(rows.columns)
     return norm - slack * norm, norm + slack * norm
 
 
 @leaf
 def within_any_reach(
-    rows: RowCodes, count: int, nodes: NodeCodes, block: Block, reach: np.ndarray, at: Any
+    rows: RowCodes, count: int, nodes: NodeCodes, block: RowEstimates, reach: np.ndarray, at: Any
 ) -> int:
     """Return a bit for each node of a panel that may lie within the `reach` of some row.
 
@@ -160,20 +163,20 @@ def within_any_reach(
     (panel, slot), bits = at, 0
     for r in range(count):
         i = np.uint64(block.rows[r])
-        ball = reach[r] + rows.facts[i, ERROR], norm_bounds(rows, i)[0]
+        ball = reach[r] + rows.stats[i, ERROR], norm_bounds(rows, i)[0]
         bits |= may_lie_in(ball, block, r * block.estimates.shape[1] + slot * PANEL, nodes, panel)
     return bits
 
 
 @leaf
 def _kth_bound(rows: RowCodes, i: int, cut: float) -> float:
-    """No rounded node whose estimate is within the cut is farther than this from the true row."""
-    return np.sqrt(max(cut + norm_bounds(rows, i)[1], NOTHING)) + rows.facts[np.uint64(i), ERROR]
+    """Bound the distance from the true row to any rounded node whose estimate is within `cut`."""
+    return np.sqrt(max(cut + norm_bounds(rows, i)[1], NOTHING)) + rows.stats[np.uint64(i), ERROR]
 
 
 @leaf
 def _collect(
-    block: Block, r: int, nodes: NodeCodes, panels: np.ndarray, ball: Any, out: Shortlists
+    block: RowEstimates, r: int, nodes: NodeCodes, panels: np.ndarray, ball: Any, out: Shortlists
 ) -> int:
     """List the nodes that may lie in a ball around row r, and count them."""
     (radius, norm), estimates = ball, block.estimates
@@ -194,7 +197,7 @@ def _collect(
             lane = lowest_bit(bits)
             place = (a if lane < PANEL else b - 1) * PANEL + lane
             out.place[np.uint64(out.ends[r] + count)] = place
-            out.error[np.uint64(count)] = nodes.facts[ERROR, np.uint64(place)]
+            out.error[np.uint64(count)] = nodes.stats[ERROR, np.uint64(place)]
             out.value[np.uint64(count)] = estimates[np.uint64(r), np.uint64(slot * PANEL + lane)]
             bits, count = bits & (bits - 1), count + 1
     return count
@@ -202,13 +205,13 @@ def _collect(
 
 @leaf
 def first_lanes(count: int) -> int:
-    """A bit for each of them, up to 16."""
+    """Return a bit for each of the first `count` lanes, up to 16."""
     return (1 << min(count, LANES)) - 1
 
 
 @leaf
 def _largest_error(out: Shortlists, count: int, cut: float) -> float:
-    """Among the candidates that set the cut."""
+    """Return the largest rounding error among the candidates within the cut."""
     largest = splat(out.error, 0)
     for at in range(0, count, LANES):
         within = first_lanes(count - at) & ~less_bits(splat(out.value, cut), load(out.value, at))
@@ -219,7 +222,7 @@ def _largest_error(out: Shortlists, count: int, cut: float) -> float:
 
 @leaf
 def _set_floors(out: Shortlists, first: int, count: int, row: Any, reach: float) -> int:
-    """For a `row` with this error and squared norm. Returns how many lie within `reach`."""
+    """Set the lower bounds for a `row` (its error and norm), and count those within `reach`."""
     error, norm, zero, kept = (
         splat(out.value, row[0]),
         splat(out.value, row[1]),
@@ -242,7 +245,7 @@ def bound_reach(
     count: int,
     nodes: NodeCodes,
     panels: np.ndarray,
-    block: Block,
+    block: RowEstimates,
     k: int,
     out: Shortlists,
 ) -> None:
@@ -261,11 +264,11 @@ def shortlist(
     count: int,
     nodes: NodeCodes,
     panels: np.ndarray,
-    block: Block,
+    block: RowEstimates,
     k: int,
     out: Shortlists,
 ) -> None:
-    """For each of the block's first `count` rows, once `estimate` has been through `panels`.
+    """List the candidates of the block's first `count` rows, after `estimate` on `panels`.
 
     The lists hold every node that is within the row's `reach` and among its k nearest there.
     """
@@ -273,7 +276,7 @@ def shortlist(
         out.cuts[r] = _cut(block, r, len(panels), k, out.value)
     for r in range(count):
         i, cut, first = np.uint64(block.rows[r]), out.cuts[r], out.ends[r]
-        error, low_norm = rows.facts[i, ERROR], norm_bounds(rows, i)[0]
+        error, low_norm = rows.stats[i, ERROR], norm_bounds(rows, i)[0]
         kth, guess = _kth_bound(rows, i, cut), ERROR_GUESS * error
         while True:
             radius = min(out.reach[r], kth + guess) + error
@@ -282,11 +285,11 @@ def shortlist(
             if largest <= guess or out.reach[r] <= kth + guess:
                 break
             guess = largest
-        out.ends[r + 1], out.kept[r], out.likeliest[r] = first + listed, listed, FINITE
+        out.ends[r + 1], out.likeliest[r] = first + listed, FINITE
         if listed == 1:
             out.floor[np.uint64(first)] = 0
             continue
         reach = out.reach[r] if out.reach[r] <= kth + guess else kth + largest
-        out.kept[r] = _set_floors(out, first, listed, (error, low_norm), reach)
-        if out.kept[r] > k + 1 and listed <= MOST_RANKED:
+        kept = _set_floors(out, first, listed, (error, low_norm), reach)
+        if kept > k + 1 and listed <= MOST_RANKED:
             out.likeliest[r] = _kth_least(out.floor, first, listed, k)

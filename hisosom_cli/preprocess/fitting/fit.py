@@ -13,11 +13,11 @@ from hisosom_cli.errors import InputError, shown
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.preprocess.cells import Cells, is_sparse, lengths
 from hisosom_cli.preprocess.fitting.axes import Scatter, principal_axes
-from hisosom_cli.preprocess.fitting.groups import Group, Recipe
+from hisosom_cli.preprocess.fitting.groups import ColumnGroup, Recipe
 from hisosom_cli.preprocess.fitting.sample import (
     FLOAT32_RANGE,
     PRECISION_ROWS,
-    Profile,
+    ColumnProfile,
     choose_scale,
     precision_for,
     profile_of,
@@ -36,7 +36,7 @@ from hisosom_cli.preprocess.steps import (
     OneHot,
     Project,
     Step,
-    through,
+    apply_steps,
 )
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
@@ -46,6 +46,8 @@ OFFSET_BITS = 12  # a mean is rounded to this many bits below its column's devia
 
 
 class Fitted(NamedTuple):
+    """The fitted transforms, and what was learned about the rows on the way."""
+
     transforms: Transforms
     dtype: np.dtype  # to store the scaled rows in
     power: np.ndarray  # each scaled column's part of their total variance
@@ -55,23 +57,26 @@ class Fitted(NamedTuple):
 
 
 def _moments(steps: list[Step], origin: np.ndarray, rows: NumberedRows, w: np.ndarray) -> Moments:
-    return Moments(through(steps, rows.x), w, origin)
+    """Measure the moments of one block after the steps so far."""
+    return Moments(apply_steps(steps, rows.x), w, origin)
 
 
 def _covariance(
     steps: list[Step], columns: np.ndarray, rows: NumberedRows, weight: np.ndarray
 ) -> Covariance:
-    return Covariance(columns, through(steps, rows.x), weight)
+    """Measure the covariance of some columns of one block after the steps so far."""
+    return Covariance(columns, apply_steps(steps, rows.x), weight)
 
 
 def _scatter(
     steps: list[Step], scatter: Scatter, mean_weight: float, rows: NumberedRows, weight: np.ndarray
 ) -> np.ndarray:
-    return scatter.part(through(steps, rows.x), weight / mean_weight)
+    """Multiply vectors by the scatter matrix of one block after the steps so far."""
+    return scatter.part(apply_steps(steps, rows.x), weight / mean_weight)
 
 
-def _centre(profile: Profile, moments: Moments, exact: np.ndarray) -> np.ndarray:
-    """The mean, or the median where a few huge values make the mean, unless it must be `exact`.
+def _centre(profile: ColumnProfile, moments: Moments, exact: np.ndarray) -> np.ndarray:
+    """Return the mean, or the median where a few huge values make it, unless it must be `exact`.
 
     `moments` count from the median. The mean is rounded to a coarse power of two, so that
     subtracting it is exact for whole numbers and gives the same cells wherever the data sits.
@@ -95,17 +100,20 @@ class _Fitting:
         self.sample: Cells = self.raw.gather(positions, workers).x
 
     def add(self, step: Step) -> None:
+        """Append a step, and take the sample through it."""
         self.steps.append(step)
         with np.errstate(all="ignore"):
             self.sample = step.apply(self.sample)
 
-    def profile(self) -> Profile:
+    def profile(self) -> ColumnProfile:
+        """Measure the bulk of each column on the sample."""
         with np.errstate(all="ignore"):
             profile = profile_of(self.sample)
         sparse = is_sparse(self.sample)  # whose moments count from 0
         return profile._replace(median=np.zeros_like(profile.median)) if sparse else profile
 
     def moments(self, origin: np.ndarray | None = None) -> Moments:
+        """Measure the moments of all rows, and refuse values whose squares leave float64."""
         origin = np.zeros(self.sample.shape[1]) if origin is None else origin
         measure = partial(_moments, self.steps, origin)
         moments = self.raw.total(measure, Moments.merge, self.workers, "measuring")
@@ -118,8 +126,8 @@ class _Fitting:
             )
         return moments
 
-    def transform(self, groups: list[Group]) -> None:
-        """`data.transform`, which leaves categories alone, and then those."""
+    def transform(self, groups: list[ColumnGroup]) -> None:
+        """Add `data.transform` for the numbers, and one-hot columns for the categories."""
         names, categories = self.raw.schema.names, self.table.categories
         sizes = np.array([max(1, len(categories[n])) if n in categories else 0 for n in names])
         kind, cofactor = np.full(len(names), "none", object), np.zeros(len(names))
@@ -135,18 +143,23 @@ class _Fitting:
             self.add(OneHot(sizes))
 
     def whiten(self, columns: np.ndarray, weight: float) -> None:
+        """Add the step that whitens these columns."""
         measure = partial(_covariance, self.steps, columns)
         covariance = self.raw.total(measure, Covariance.merge, self.workers, "whitening")
         self.add(covariance.whitening(weight))
 
     def normalise(self) -> None:
+        """Add the step that gives each row the length 1."""
         ends = np.abs([self.table.low, self.table.high])
         if not 1 / LARGEST < ends[np.isfinite(ends)].max(initial=0) < LARGEST:
             self.moments()  # which refuses them, unless the steps so far have tamed them
         self.add(Normalise(np.array([np.median(lengths(self.sample)) or 1.0])))
 
     def reduce(self, count: int, cosine: bool, seed: int) -> float:
-        """Returns the total variance before. Cosines need the axes to pass through the origin."""
+        """Add the projection on `count` principal axes, and return the total variance before it.
+
+        For cosine distance the axes must pass through the origin.
+        """
         moments = self.moments()
         centre = np.zeros_like(moments.mean) if cosine else moments.mean
         unit = 1.0 if cosine else moments.power**0.5 or 1.0
@@ -163,6 +176,7 @@ class _Fitting:
 
 
 def check_logarithms(steps: list[Step] | tuple[Step, ...], table: RawTable, where: str) -> None:
+    """Refuse a column that has values at which log1p is not defined."""
     for step in (step for step in steps if isinstance(step, Log1p)):
         low = np.nan_to_num(table.low[step.columns], neginf=0)
         if low.min() <= -1:
@@ -173,7 +187,7 @@ def check_logarithms(steps: list[Step] | tuple[Step, ...], table: RawTable, wher
             )
 
 
-class _Columns(NamedTuple):
+class _ColumnOptions(NamedTuple):
     """What is asked for each column, once the categories have theirs."""
 
     scale: np.ndarray
@@ -181,20 +195,21 @@ class _Columns(NamedTuple):
     numeric: np.ndarray
 
 
-def _columns(fitting: _Fitting, groups: list[Group]) -> _Columns:
+def _columns(fitting: _Fitting, groups: list[ColumnGroup]) -> _ColumnOptions:
+    """Spread the groups' options over the present columns."""
     schema, sources = fitting.raw.schema, fitting.sources
     scale, weight = np.empty(len(schema.names), object), np.ones(len(schema.names))
     for group in groups:
         scale[group.columns], weight[group.columns] = group.scale, group.weight
     weight *= schema.column_weights or 1
     numeric = np.array([name not in fitting.table.categories for name in schema.names])
-    return _Columns(scale[sources], weight[sources], numeric[sources])
+    return _ColumnOptions(scale[sources], weight[sources], numeric[sources])
 
 
 def _factors(
-    columns: _Columns, sources: np.ndarray, profile: Profile, moments: Moments
+    columns: _ColumnOptions, sources: np.ndarray, profile: ColumnProfile, moments: Moments
 ) -> np.ndarray:
-    """A categorical column gets, in all, the variance of an average scaled column of numbers."""
+    """Return each column's factor. A categorical column gets, in all, an average one's variance."""
     deviation, unscaled = moments.deviation, columns.scale == "none"
     factor = 1 / np.where(unscaled | (deviation == 0), 1.0, deviation)
     if not columns.numeric.all():
@@ -207,7 +222,7 @@ def _factors(
 
 
 def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str, str] | None]:
-    """`data.scale` and the weights. Returns the moments before them, and what `auto` chose."""
+    """Add `data.scale` and the weights. Returns the moments before them, and what `auto` chose."""
     groups = list(recipe.groups.values())
     chosen: tuple[str, str] | None = None
     columns = _columns(fitting, groups)
@@ -242,6 +257,7 @@ def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str
 def fit_transforms(
     table: RawTable, recipe: Recipe, seed: int, where: str, workers: Workers
 ) -> Fitted:
+    """Fit all the steps that the recipe asks for, and choose the scaled rows' precision."""
     fitting, before = _Fitting(table, where, workers), None
     fitting.transform(list(recipe.groups.values()))
     moments, chosen = _scale(fitting, recipe)
@@ -272,7 +288,7 @@ def fit_transforms(
 
 
 def refit(table: RawTable, earlier: Transforms, dtype: str, where: str, workers: Workers) -> Fitted:
-    """An earlier model's steps, unchanged. Only the ranges widen."""
+    """Keep an earlier model's steps for new rows, and widen its columns' ranges."""
     check_logarithms(earlier.steps, table, where)
     fitting = _Fitting(table, where, workers)
     fitting.sources = earlier.sources

@@ -13,7 +13,9 @@ NARROW = 256  # sparse rows of no more columns are cheap as dense ones, and are 
 AUTO_AXES = 50  # for wider ones; the custom in single-cell work, and enough for most text
 
 
-class Group(NamedTuple):
+class ColumnGroup(NamedTuple):
+    """Columns that are transformed, scaled and weighted alike."""
+
     columns: np.ndarray
     scale: str  # auto, none, standard or whiten
     weight: float
@@ -22,19 +24,23 @@ class Group(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    groups: dict[str | None, Group]  # under None, the columns that are in no named one
+    """The transforms that the settings ask for."""
+
+    groups: dict[str | None, ColumnGroup]  # under None, the columns that are in no named one
     cosine: bool
     axes: int | None  # how many principal axes to keep
     sparse: bool  # the rows stay sparse until they are reduced
 
     @property
     def most_whitened(self) -> int:
+        """The number of columns in the largest whitened group."""
         groups = self.groups.values()
         return max((len(group.columns) for group in groups if group.scale == "whiten"), default=0)
 
 
-def _column_groups(data: Data, schema: Schema) -> dict[str | None, Group]:
-    groups: dict[str | None, Group] = {}
+def _column_groups(data: Data, schema: Schema) -> dict[str | None, ColumnGroup]:
+    """Resolve `data.groups` to columns, and refuse a column that is in two."""
+    groups: dict[str | None, ColumnGroup] = {}
     owner: dict[int, str] = {}
     for name, group in data.groups.items():
         try:
@@ -48,13 +54,16 @@ def _column_groups(data: Data, schema: Schema) -> dict[str | None, Group]:
                     f"and {name}. Keep it in one."
                 )
         transform = group.transform or data.transform, group.cofactor or data.cofactor
-        groups[name] = Group(np.array(columns), group.scale or data.scale, group.weight, *transform)
+        groups[name] = ColumnGroup(
+            np.array(columns), group.scale or data.scale, group.weight, *transform
+        )
     if rest := [column for column in range(len(schema.names)) if column not in owner]:
-        groups[None] = Group(np.array(rest), data.scale, 1.0, data.transform, data.cofactor)
+        groups[None] = ColumnGroup(np.array(rest), data.scale, 1.0, data.transform, data.cofactor)
     return groups
 
 
 def recipe_for(data: Data, schema: Schema) -> Recipe:
+    """Resolve the `data` settings for a table, and refuse those that its sparse rows rule out."""
     wide_sparse = schema.sparse and len(schema.names) > NARROW
     axes = (AUTO_AXES if wide_sparse else None) if data.reduce == "auto" else data.reduce
     sparse = wide_sparse and axes is not None

@@ -9,6 +9,7 @@ from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
 from hisosom_cli.preprocess.fitting.groups import NARROW
 
+# Quartiles need no more rows than this, and the cells bound the time for wide ones.
 SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 1 << 20, 100, 4096
 TAIL = 0.01  # the share of a column's cells that is clipped at either end
 # The quieter half of the columns holds under 0.0004 of the variance in real tables of mixed units
@@ -23,16 +24,18 @@ IN_CLUSTERS = 10  # there the quiet columns must have this many times the share,
 MOSTLY_ZERO = 0.75  # wide rows with more zeros are counts, of which standardising boosts the noise
 WILD = 100  # a mean this many interquartile ranges from the median is made by a few huge values
 
+# The precision is judged by the distances from a few probe rows to their nearest in a sample.
 PRECISION_ROWS, PROBES, NEIGHBOURS = 512, 32, 5
 SHARP = 1e3  # neighbours must be this many rounding errors apart
 FLOAT32_RANGE = 1e-12, 1e15  # of the distances and cells whose squares are safe in it
 
 
 def sample_size(row_cells: int) -> int:
+    """Return the number of rows to sample, if each has that many cells."""
     return min(MOST_ROWS, max(FEWEST_ROWS, SAMPLE_CELLS // row_cells))
 
 
-class Profile(NamedTuple):
+class ColumnProfile(NamedTuple):
     """Each column's bulk, which no outlier can move. All are 0 without a known cell."""
 
     median: np.ndarray  # one of the column's own values
@@ -42,12 +45,15 @@ class Profile(NamedTuple):
     counts: bool  # the rows are wide and mostly zeros; the rest is then 0 for sparse rows
 
 
-def profile_of(x: Cells) -> Profile:
+def profile_of(x: Cells) -> ColumnProfile:
+    """Measure the bulk of each column of a sample."""
     rows, width = x.shape
-    filled = np.count_nonzero(x.data if is_sparse(x) else x)
-    counts = width > NARROW and filled < (1 - MOSTLY_ZERO) * rows * width
+    nonzero = np.count_nonzero(x.data if is_sparse(x) else x)
+    counts = width > NARROW and nonzero < (1 - MOSTLY_ZERO) * rows * width
     if counts and is_sparse(x):
-        return Profile(np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width), True)
+        return ColumnProfile(
+            np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width), True
+        )
     ordered = np.array(dense(x).T, order="C")
     ordered.sort(axis=1)  # NaN last
     known = rows - np.isnan(ordered).sum(axis=1)
@@ -62,14 +68,16 @@ def profile_of(x: Cells) -> Profile:
     variance, within = (
         _clipped_variance(ordered, known, low, high, gap * (high - low)) for gap in (1.0, GAP)
     )
-    return Profile(median, quartiles, variance, np.where(within > 0, within, variance), counts)
+    return ColumnProfile(
+        median, quartiles, variance, np.where(within > 0, within, variance), counts
+    )
 
 
 @kernel
 def _clipped_variance(
     columns: np.ndarray, known: np.ndarray, low: np.ndarray, high: np.ndarray, gap: np.ndarray
 ) -> np.ndarray:
-    """Of sorted columns, pooled over the clusters that steps of more than `gap` set apart."""
+    """Return sorted columns' variances within the clusters that steps over `gap` part."""
     variance = np.zeros(len(columns))
     for c in range(len(columns)):
         count, before = known[c], low[c]
@@ -87,7 +95,7 @@ def _clipped_variance(
 
 
 def _imbalance(variance: np.ndarray, strictness: float = 1.0) -> str:
-    """In words, how a few columns drown the others. Empty if they do not."""
+    """Say in words how a few columns drown the others, or return "" if they do not."""
     shares = np.sort(variance) / variance.sum()
     if (quiet := shares[: len(shares) // 2].sum()) < strictness * QUIET_SHARE:
         return f"the quieter half of the columns holds only {100 * quiet:.2g}% of the variance"
@@ -97,8 +105,10 @@ def _imbalance(variance: np.ndarray, strictness: float = 1.0) -> str:
     return ""
 
 
-def choose_scale(profile: Profile, columns: np.ndarray, weight: np.ndarray) -> tuple[str, str]:
-    """`data.scale: auto` for these columns: the choice, and its reason.
+def choose_scale(
+    profile: ColumnProfile, columns: np.ndarray, weight: np.ndarray
+) -> tuple[str, str]:
+    """Decide `data.scale: auto` for these columns, and return the choice and its reason.
 
     Units plainly differ where half of the columns would have no say. A `weight` for each column
     may have put that right already.
@@ -119,8 +129,8 @@ def choose_scale(profile: Profile, columns: np.ndarray, weight: np.ndarray) -> t
     return "standard", f"the units differ, as {how}"
 
 
-def wild_means(profile: Profile, from_median: np.ndarray) -> np.ndarray:
-    """True where subtracting the mean would cost a column's ordinary cells their precision."""
+def wild_means(profile: ColumnProfile, from_median: np.ndarray) -> np.ndarray:
+    """Tell where subtracting the mean would cost a column's ordinary cells their precision."""
     spread = profile.quartile_range
     fallback = np.maximum(np.abs(profile.median), spread.max() or 1.0)
     return np.abs(from_median) > WILD * np.where(spread > 0, spread, fallback)
@@ -137,7 +147,7 @@ def _distances(x: np.ndarray, probes: np.ndarray) -> np.ndarray:
 
 
 def precision_for(sample: np.ndarray, largest: float) -> np.dtype:
-    """float32, unless rounding to it would blur neighbouring rows or their squares not fit in it.
+    """Choose float32, unless it would blur neighbouring rows or not hold their squares.
 
     `sample` holds scaled rows in float64, and `largest` bounds every scaled cell.
     """

@@ -8,7 +8,7 @@ FLAT = 1e-8  # a direction with this share of the largest variance is rounding, 
 
 
 class Covariance:
-    """Of centred columns with unknown cells: each pair counts the rows that know both."""
+    """The covariance of centred columns with gaps. Each pair counts the rows that know both."""
 
     def __init__(self, columns: np.ndarray, x: np.ndarray, weight: np.ndarray) -> None:
         root = np.sqrt(weight)[:, None]
@@ -20,12 +20,13 @@ class Covariance:
             self.mass = known.T @ known
 
     def merge(self, other: "Covariance") -> "Covariance":
+        """Add the rows of `other`."""
         self.products += other.products
         self.mass = self.mass + other.mass
         return self
 
     def whitening(self, weight: float) -> Whiten:
-        """The step that leaves a variance of `weight` squared in every direction."""
+        """Return the step that leaves a variance of `weight` squared in every direction."""
         covariance = self.products / np.where(self.mass, self.mass, 1) / weight**2
         # Rounding must not leak into a constant column, which would then count as a dimension.
         varying, matrix = np.flatnonzero(covariance.diagonal()), np.eye(len(covariance))

@@ -20,7 +20,7 @@ from hisosom_cli.streams.scratch import Kept, Scratch
 
 
 class Reading(NamedTuple):
-    """How the rows are to be taken in."""
+    """The options of the first pass."""
 
     where: str  # names the data in messages
     missing: Sequence[float]
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     ids: bool
 
 
-class Piece(NamedTuple):
+class StoredBlock(NamedTuple):
     """One block of a shard, in scratch space.
 
     `kept` has `x`, or `data`, `indices` and `indptr`; `row`, the places in the block of the rows
@@ -56,12 +56,13 @@ def _sparse_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _coded(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
+def _encode_texts(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
+    """Return each text's code, and give a new text the next one."""
     return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
 
 
 def _id_arrays(ids: np.ndarray | None) -> dict[str, np.ndarray]:
-    """Their UTF-8 end to end, and where each ends."""
+    """Return the ids' UTF-8 end to end, and where each ends."""
     texts = [] if ids is None else ids.tolist()
     joined = "".join(texts)
     parts = texts if joined.isascii() else (text.encode(errors="replace") for text in texts)
@@ -69,18 +70,18 @@ def _id_arrays(ids: np.ndarray | None) -> dict[str, np.ndarray]:
     return {"id_text": np.frombuffer(joined.encode(errors="replace"), np.uint8), "id_end": ends}
 
 
-class Census:
+class ShardSummary:
     """What is known of one shard once it is read. It holds no rows."""
 
     def __init__(self, width: int) -> None:
-        self.pieces: list[Piece] = []
+        self.pieces: list[StoredBlock] = []
         self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
         self.dropped: Counter[str] = Counter()
         self.texts: list[list[str]] = []  # by code: the labels, then each column's categories
         self.plain_text = self.labelled = self.weighted = False
 
     def usable(self, x: Cells, weight: np.ndarray, need_direction: bool) -> np.ndarray:
-        """False for the rows that cannot be trained on, which are counted by their reason."""
+        """Tell which rows can be trained on, and count the others by their reason."""
         reasons = {"empty": nothing_known(x)}
         if len(weight):
             reasons["weightless"] = weight == 0
@@ -94,7 +95,7 @@ class Census:
 
 
 def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
-    """Sparse rows that are to become dense do so a few at a time."""
+    """Yield a block's rows. Sparse ones that are to become dense do so a few at a time."""
     if sparse or not is_sparse(block.x):
         yield slice(None), block.x
         return
@@ -104,29 +105,34 @@ def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
 
 
 class _ShardReader:
+    """Stores the blocks of one shard, and keeps its summary and its codes for texts."""
+
     def __init__(self, schema: Schema, how: Reading, scratch: Scratch, shard: int) -> None:
         self.schema, self.how, self.scratch, self.shard = schema, how, scratch, shard
-        self.census = Census(len(schema.names))
+        self.census = ShardSummary(len(schema.names))
         self.columns = [schema.names.index(name) for name in schema.categorical]
         self.codes = [defaultdict(count(1).__next__, {"": 0}) for _ in range(1 + len(self.columns))]
 
     def _with_categories(self, x: np.ndarray, categories: list[np.ndarray]) -> np.ndarray:
+        """Return the rows with the categories' codes in their columns."""
         x = x.copy()
         for column, texts, codes in zip(self.columns, categories, self.codes[1:], strict=True):
-            coded = _coded(texts, codes)
+            coded = _encode_texts(texts, codes)
             x[:, column] = np.where(coded, coded, np.nan)
             if len(codes) > EARLY_CHECK:
                 check_categories(self.schema.names[column], len(codes), self.how.where)
         return x
 
     def _labels(self, texts: np.ndarray) -> np.ndarray:
+        """Return the labels' codes, and refuse measurements without reading them all."""
         codes, before = self.codes[0], len(self.codes[0])
-        coded = _coded(texts, codes)
+        coded = _encode_texts(texts, codes)
         if before <= EARLY_CHECK < len(codes):
             check_labels(list(codes)[1:], None, self.schema, self.how.where)
         return coded
 
     def add(self, block: InputBlock, part: slice, x: Cells) -> None:
+        """Store the usable rows of `x`, which is this `part` of the block."""
         census, how, read = self.census, self.how, x.shape[0]
         x = without_codes(x, how.missing)
         if self.columns:
@@ -147,10 +153,11 @@ class _ShardReader:
         arrays |= {"row": row, "weight": weight, "label": self._labels(label)}
         arrays |= _id_arrays(block.id[part] if how.ids and block.id is not None else None)
         sizes = read, x.shape[0], x.size, len(arrays["id_text"])
-        census.pieces.append(Piece(self.scratch.keep(arrays), self.shard, *sizes))
+        census.pieces.append(StoredBlock(self.scratch.keep(arrays), self.shard, *sizes))
 
 
-def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> Census:
+def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> ShardSummary:
+    """Read one shard into scratch space, and return its summary."""
     reader = _ShardReader(shards.schema, how, scratch, index)
     for block in shards.blocks(index):
         for part, x in _parts(block, how.sparse):

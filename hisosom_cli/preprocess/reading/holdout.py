@@ -1,4 +1,4 @@
-"""Which rows are held out. Appending rows leaves the earlier ones on their side, or nearly all."""
+"""Choose the held-out rows. Appending rows leaves nearly all earlier ones on their side."""
 
 import math
 
@@ -7,6 +7,7 @@ import numpy as np
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.random import mix, uniform
 
+# A tenth is the custom: it gives steady scores, and costs the maps little.
 AUTO_SHARE = 0.1
 SMALL_TABLE = 100  # with fewer rows each may be an item of its own, and a tenth measures nothing
 MOST_HELD_OUT = 50_000  # enough for any score, and the rest is better spent on training
@@ -14,7 +15,7 @@ MOST_HELD_OUT = 50_000  # enough for any score, and the rest is better spent on 
 
 @kernel
 def _draws(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each stretch of rows: where in it to draw, and its priority."""
+    """Return, for each stretch of rows, where in it to draw and its priority."""
     place, priority = np.empty(count), np.empty(count, np.int64)
     for i in range(count):
         place[i], priority[i] = uniform(seed, i), mix(seed, -2 - i)
@@ -22,7 +23,7 @@ def _draws(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def held_out_rows(rows: int, share: float | str, seed: int) -> np.ndarray:
-    """Ascending positions: one at random from each whole stretch of 1 / `share` rows.
+    """Return ascending positions, one at random from each whole stretch of 1 / `share` rows.
 
     Where that would give too many, the stretches double, and those of the first priority count.
     """

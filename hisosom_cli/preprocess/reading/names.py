@@ -20,40 +20,43 @@ MOST_UNREPEATED = 1000
 ROWS_A_CLASS = 4
 
 
-class Names(NamedTuple):
+class ValueNames(NamedTuple):
+    """The distinct values of a label or categorical column, over all shards."""
+
     names: list[str]
     recoded: list[np.ndarray]  # for each shard, from its own codes to an index into `names` or -1
     unseen: list[str]  # those that an earlier model lacks, if it could take no more
 
 
-def _order(text: str) -> tuple[int, str]:
-    """Whole numbers by size, then the rest."""
+def _improve_order(text: str) -> tuple[int, str]:
+    """Return a key that sorts whole numbers by size, before all other texts."""
     return len(text) if text.isdecimal() else 99, text
 
 
-def settled(
+def merge_names(
     by_shard: Sequence[list[str]],
     plain_text: bool,
     missing: Sequence[float],
     earlier: list[str] | None = None,
     may_grow: bool = True,
-) -> Names:
-    """From each shard's distinct values as written. `earlier` names keep their indices."""
+) -> ValueNames:
+    """Merge the shards' distinct values into one list. `earlier` names keep their indices."""
     written = sorted({text for texts in by_shard for text in texts})
     final = merge_spellings(written) if plain_text else written
     if earlier:
         matches = zip(final, match_spellings(final, earlier), strict=True)
         final = [match or name for name, match in matches]
     final = ["" if is_code(name, missing) else name for name in final]
-    new = sorted(set(final) - {"", *(earlier or ())}, key=_order)
+    new = sorted(set(final) - {"", *(earlier or ())}, key=_improve_order)
     names = [*(earlier or ()), *(new if may_grow else ())]
     index = {name: at for at, name in enumerate(names)}
     code = {text: index.get(name, -1) for text, name in zip(written, final, strict=True)}
     recoded = [np.array([code[text] for text in texts], np.int32) for texts in by_shard]
-    return Names(names, recoded, [] if may_grow else new)
+    return ValueNames(names, recoded, [] if may_grow else new)
 
 
 def check_categories(column: str, count: int, where: str) -> None:
+    """Refuse a column that has too many categories."""
     if count > MOST_CATEGORIES:
         raise InputError(
             f"{where}: column {shown(column)} has more than {MOST_CATEGORIES:,} categories. Merge "
@@ -62,6 +65,7 @@ def check_categories(column: str, count: int, where: str) -> None:
 
 
 def _continuous(names: Sequence[str], rows: int | None) -> bool:
+    """Tell whether the labels are numbers that look like measurements."""
     try:
         texts = (name.replace(",", ".") for name in names if name.lower() not in NO_VALUE)
         values = np.array([float(text) for text in texts])
@@ -82,8 +86,9 @@ def check_labels(names: Sequence[str], rows: int | None, schema: Schema, where: 
     """Refuse a measurement that is given as the class. `rows` is None while some are unread."""
     if _continuous(names, rows):
         what = f"the label column {shown(schema.label)} holds" if schema.label else "the labels are"
+        more = " or more" if rows is None else ""
         raise InputError(
-            f"{where}: {what} {len(names):,} different numbers{' or more' if rows is None else ''}, which "
+            f"{where}: {what} {len(names):,} different numbers{more}, which "
             "are measurements, not classes. To predict them, train on them as an ordinary column "
             "(data.label: null) and use completion: `fill`, or `query --complete`. If they only "
             "name the rows, give them as data.id."

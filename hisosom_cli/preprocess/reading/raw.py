@@ -12,8 +12,8 @@ import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.preprocess.cells import Cells, is_sparse
-from hisosom_cli.preprocess.reading.census import Census, Piece
-from hisosom_cli.preprocess.reading.names import Names
+from hisosom_cli.preprocess.reading.census import ShardSummary, StoredBlock
+from hisosom_cli.preprocess.reading.names import ValueNames
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, block_rows, stacked
 from hisosom_cli.streams.workers import Workers
 
@@ -22,10 +22,12 @@ SINGLY = 1 << 16  # rows this many cells apart are read one by one, without thos
 
 
 def _starts(sizes: Iterable[int]) -> np.ndarray:
+    """Return where each of consecutive runs starts, and where the last ends."""
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
-def _joined(parts: list[NumberedRows]) -> NumberedRows:
+def _stack_rows(parts: list[NumberedRows]) -> NumberedRows:
+    """Put dense or sparse rows end to end."""
     if len(parts) == 1 or not is_sparse(parts[0].x):
         return stacked(parts)
     from scipy.sparse import vstack
@@ -35,14 +37,18 @@ def _joined(parts: list[NumberedRows]) -> NumberedRows:
 
 
 class RawRows:
-    """A row's position counts the rows that are trained on or held out, from 0."""
+    """The stored rows as one table. Positions count the training and held-out rows from 0."""
 
     def __init__(
-        self, schema: Schema, shards: Sequence[Census], names: Sequence[Names], sparse: bool
+        self,
+        schema: Schema,
+        shards: Sequence[ShardSummary],
+        names: Sequence[ValueNames],
+        sparse: bool,
     ) -> None:
-        """`names` has those of the labels, then those of each categorical column."""
+        """Join the shards. `names` has the labels', then those of each categorical column."""
         self.schema, self.width, self.sparse = schema, len(schema.names), sparse
-        self.pieces: list[Piece] = [piece for shard in shards for piece in shard.pieces]
+        self.pieces: list[StoredBlock] = [piece for shard in shards for piece in shard.pieces]
         self.starts = _starts(piece.rows for piece in self.pieces)
         self.source_starts = _starts(piece.read for piece in self.pieces)
         self.id_starts = _starts(piece.id_bytes for piece in self.pieces)
@@ -59,7 +65,8 @@ class RawRows:
             for column, own in zip(schema.categorical, names[1:], strict=True)
         }
 
-    def _cells(self, piece: Piece, start: int, stop: int) -> Cells:
+    def _cells(self, piece: StoredBlock, start: int, stop: int) -> Cells:
+        """Read the cells of the rows `start:stop` of one piece."""
         if not self.sparse:
             return piece.kept.read("x", start, stop)
         from scipy.sparse import csr_array
@@ -69,7 +76,7 @@ class RawRows:
         return csr_array((*cells, indptr - indptr[0]), shape=(stop - start, self.width))
 
     def _part(self, at: int, places: np.ndarray) -> NumberedRows:
-        """Rows of one piece, or those `chosen` among them, with the codes of the whole table."""
+        """Read the rows at ascending `places` of one piece, with the codes of the whole table."""
         piece, start, stop = self.pieces[at], int(places[0]), int(places[-1]) + 1
         row, weight, label = (piece.kept.read(n, start, stop) for n in ("row", "weight", "label"))
         row = row if len(row) else np.arange(start, stop)
@@ -84,7 +91,7 @@ class RawRows:
         return NumberedRows(x, rows.row + self.source_starts[at], rows.weight, label)
 
     def take(self, positions: np.ndarray) -> NumberedRows:
-        """The rows at ascending positions, of which there is at least one."""
+        """Read the rows at one or more ascending positions. The caller must not change them."""
         bounds = np.searchsorted(positions, self.starts)
         parts: list[NumberedRows] = []
         for at in np.flatnonzero(np.diff(bounds)).tolist():
@@ -93,15 +100,15 @@ class RawRows:
                 parts += (self._part(at, one) for one in inside[:, None])
             else:
                 parts.append(self._part(at, inside))
-        return _joined(parts)
+        return _stack_rows(parts)
 
     def gather(self, positions: np.ndarray, workers: Workers) -> NumberedRows:
-        """`take`, on the workers."""
+        """Read rows as `take` does, on the workers."""
         cuts = np.flatnonzero(np.diff(positions // (self.step * BLOCKS_A_TASK))) + 1
-        return _joined(list(workers.map(self.take, np.split(positions, cuts))))
+        return _stack_rows(list(workers.map(self.take, np.split(positions, cuts))))
 
     def _blocks(self, start: int) -> Iterator[tuple[NumberedRows, np.ndarray]]:
-        """One task's blocks, each with its weights, which are 0 for held-out rows."""
+        """Yield one task's blocks, each with its weights, which are 0 for held-out rows."""
         for first in range(start, min(self.count, start + self.step * BLOCKS_A_TASK), self.step):
             last = min(self.count, first + self.step)
             rows = self.take(np.arange(first, last))
@@ -110,6 +117,7 @@ class RawRows:
             yield rows, weight
 
     def held_between(self, start: int, stop: int) -> np.ndarray:
+        """Return the positions of the held-out rows from `start` up to `stop`."""
         return self.held_out[slice(*np.searchsorted(self.held_out, (start, stop)))]
 
     def _task(
@@ -118,6 +126,7 @@ class RawRows:
         merge: Callable[[Sum, Sum], Sum],
         start: int,
     ) -> Sum:
+        """Measure and merge the blocks of the task that begins at `start`."""
         with np.errstate(all="ignore"):  # the caller checks what it gets
             return reduce(merge, (measure(*block) for block in self._blocks(start)))
 
@@ -128,16 +137,17 @@ class RawRows:
         workers: Workers,
         what: str,
     ) -> Sum:
-        """One pass: `measure` each block with its weights, and `merge` the results."""
+        """Make one pass: `measure` each block with its weights, and `merge` the results."""
         starts = range(0, self.count, self.step * BLOCKS_A_TASK)
         with np.errstate(all="ignore"):
             return reduce(merge, workers.map(partial(self._task, measure, merge), starts, what))
 
     def ids(self, at: int) -> tuple[np.ndarray, np.ndarray]:
-        """The UTF-8 of one piece's ids, and where each ends among those of all rows."""
+        """Return the UTF-8 of one piece's ids, and where each ends among those of all rows."""
         kept = self.pieces[at].kept
         return kept.read("id_text"), kept.read("id_end") + self.id_starts[at]
 
     def discard(self, pieces: range) -> None:
+        """Free the scratch space of these pieces."""
         for at in pieces:
             self.pieces[at].kept.discard()

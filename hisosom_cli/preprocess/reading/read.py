@@ -8,10 +8,15 @@ import numpy as np
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.preprocess.reading.census import Census, Reading, read_shard
+from hisosom_cli.preprocess.reading.census import Reading, ShardSummary, read_shard
 from hisosom_cli.preprocess.reading.codes import refuse_codes
 from hisosom_cli.preprocess.reading.holdout import held_out_rows
-from hisosom_cli.preprocess.reading.names import Names, check_categories, check_labels, settled
+from hisosom_cli.preprocess.reading.names import (
+    ValueNames,
+    check_categories,
+    check_labels,
+    merge_names,
+)
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import Shards
@@ -32,15 +37,15 @@ class RawTable(NamedTuple):
 
 
 def _names(
-    found: list[Census], columns: list[str], how: Reading, earlier: DataFacts | None
-) -> list[Names]:
-    """Of the labels, then of each categorical column."""
+    found: list[ShardSummary], columns: list[str], how: Reading, earlier: DataFacts | None
+) -> list[ValueNames]:
+    """Merge the shards' names: those of the labels, then those of each categorical column."""
     plain = any(shard.plain_text for shard in found)
     labels, *categories = zip(*(shard.texts for shard in found), strict=True)
-    names = [settled(labels, plain, (), earlier.labels if earlier else None)]
+    names = [merge_names(labels, plain, (), earlier.labels if earlier else None)]
     for column, texts in zip(columns, categories, strict=True):
         known = earlier.categories[column] if earlier else None
-        names.append(settled(texts, plain, how.missing, known, may_grow=not earlier))
+        names.append(merge_names(texts, plain, how.missing, known, may_grow=not earlier))
         check_categories(column, len(names[-1].names), how.where)
     return names
 
@@ -53,6 +58,7 @@ def read_table(
     workers: Workers,
     earlier: DataFacts | None,
 ) -> RawTable:
+    """Read and check all shards, and choose the held-out rows."""
     schema, where, data = shards.schema, how.where, settings.data
     task = partial(read_shard, shards, how, scratch)
     found = list(

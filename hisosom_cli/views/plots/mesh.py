@@ -10,6 +10,7 @@ from matplotlib.colors import Normalize, to_rgba
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
+from hisosom_cli.neighbors.axes import main_subspace, with_positive_peaks
 from hisosom_cli.views.columns import categories
 from hisosom_cli.views.plots.cells import MOST_SHAPES, by_label
 from hisosom_cli.views.plots.panel import FOOT, Panel
@@ -19,6 +20,7 @@ from hisosom_cli.views.text import clipped, counted
 
 STRETCHED = 3.0  # an edge this many times the median crosses a gap, and is drawn faintly
 PCA_POINTS = 1000  # are enough to find two principal axes
+PCA_AXES, PCA_STEPS = 16, 6  # spare axes make the first two converge in a few steps
 ROW_COLOUR = "#8fa3c4"
 
 
@@ -30,15 +32,13 @@ class Projection(NamedTuple):
 
 
 def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points' centre, and (width, 2) the axes along which they vary most."""
+    """Return the points' centre, and the axes (width, 2) along which they vary most."""
     some = points[:: -(-len(points) // PCA_POINTS)].astype(np.float64)
     centre = some.mean(axis=0)
     some -= centre
-    # The Gram matrix is small however wide the rows are.
-    mixes = np.linalg.eigh(some @ some.T)[1][:, :-3:-1]
-    axes = np.linalg.qr(np.pad(some.T @ mixes, ((0, 0), (0, 2 - mixes.shape[1]))))[0]
-    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-    return centre, axes
+    basis = main_subspace(some, PCA_AXES, steps=PCA_STEPS)
+    turn = np.linalg.eigh((scores := some @ basis).T @ scores)[1]
+    return centre, with_positive_peaks(basis @ turn[:, :-3:-1])
 
 
 def _projection(request: Request) -> Projection:

@@ -1,4 +1,4 @@
-"""Seat nodes on the lattice so that a row's first and second BMU are neighbours.
+"""Assign nodes to lattice cells so that a row's first and second BMU are neighbours.
 
 This is not in the paper. It is a quadratic assignment problem, solved by annealed swaps; the
 nodes' vectors are not involved, so it cannot cost any accuracy.
@@ -13,9 +13,9 @@ from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.random import mix, uniform
 
 MAX_PARTNERS = 128  # a power of two, for the hash table
-WEAKEST = 0.004  # lesser ties are dropped
+WEAKEST = 0.004  # weaker affinities are dropped
 FAR = 0.15  # a broken pair costs a little more when far apart, which keeps the global order
-# Temperatures, in units of a node's ties. WARM mends a map; HOT lets it form anew.
+# Temperatures, in units of a node's affinities. WARM mends a map; HOT lets it form anew.
 COLD, WARM, HOT = 0.01, 0.03, 0.2
 HOPELESS = 8  # a swap that costs this many times the temperature is not drawn for
 
@@ -28,10 +28,11 @@ class Rivals(NamedTuple):
     softness: float  # squared distances within this share of each other are nearly a tie
 
 
-class Ties(NamedTuple):
-    """Node j shares rows with `partner[offsets[j]:offsets[j + 1]]`, the strongest tie first.
+class Affinities(NamedTuple):
+    """How often two nodes are a row's first and second BMU, as a sparse matrix.
 
-    A node's strengths sum to 1 on average.
+    Node j has the partners `partner[offsets[j]:offsets[j + 1]]`, the strongest first. A node's
+    strengths sum to 1 on average.
     """
 
     offsets: np.ndarray
@@ -41,7 +42,7 @@ class Ties(NamedTuple):
 
 @leaf
 def runner_up_shares(rivals: Rivals, i: int, share: np.ndarray) -> None:
-    """How likely each of row i's nodes is to come second for rows like it: a softmax.
+    """Set `share` to the chance that each of row i's nodes comes second for rows like it.
 
     Counting only the actual second would fit the training rows and not the next ones.
     """
@@ -59,7 +60,7 @@ def runner_up_shares(rivals: Rivals, i: int, share: np.ndarray) -> None:
 
 @leaf
 def _slot(partner: np.ndarray, strength: np.ndarray, a: int, b: int) -> int:
-    """Where node a's table has b, or room for it; -1 if it is full."""
+    """Return where node a's hash table has b, or has room for it, or -1 if it is full."""
     row, size = np.uint32(a), partner.shape[1]
     for probe in range(size):
         at = np.uint32((b + probe) & (MAX_PARTNERS - 1))
@@ -70,6 +71,7 @@ def _slot(partner: np.ndarray, strength: np.ndarray, a: int, b: int) -> int:
 
 @inner
 def _count_pairs(rivals: Rivals, weight: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the weight of each pair of first and second BMUs, in a hash table for each node."""
     near, size = rivals.near, min(m, MAX_PARTNERS)  # a small map has a slot for every node
     partner, strength = np.zeros((m, size), np.uint32), np.zeros((m, size))
     share = np.empty(near.shape[1])
@@ -88,8 +90,8 @@ def _count_pairs(rivals: Rivals, weight: np.ndarray, m: int) -> tuple[np.ndarray
 
 
 @kernel
-def find_ties(rivals: Rivals, weight: np.ndarray, m: int) -> Ties:
-    """How much weight each pair of the `m` nodes has as some row's first and second."""
+def find_affinities(rivals: Rivals, weight: np.ndarray, m: int) -> Affinities:
+    """Measure how much weight each pair of the `m` nodes has as a row's first and second BMU."""
     table, counted = _count_pairs(rivals, weight, m)
     offsets, total = np.zeros(m + 1, np.int64), 0.0
     partner, strength = np.empty(table.size, np.uint32), np.empty(table.size, np.float32)
@@ -106,12 +108,12 @@ def find_ties(rivals: Rivals, weight: np.ndarray, m: int) -> Ties:
                 partner[at], strength[at] = table[j, slot], value
                 end += 1
         offsets[j + 1] = end
-    return Ties(offsets, partner[: offsets[m]], strength[: offsets[m]])
+    return Affinities(offsets, partner[: offsets[m]], strength[: offsets[m]])
 
 
 @inner
 def _cost_table(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
-    """An address for each cell, and the cost of a pair by the difference of its addresses."""
+    """Return an address for each cell, and the cost of a pair by their addresses' difference."""
     rows, columns, hexagonal, _ = lattice
     stride = 4 * columns + 4
     address = np.empty(rows * columns, np.int64)
@@ -129,37 +131,40 @@ def _cost_table(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
 
 @leaf
 def _change(
-    ties: Ties, at: np.ndarray, cost: np.ndarray, node: int, other: int, to: int
+    affinities: Affinities, at: np.ndarray, cost: np.ndarray, node: int, other: int, to: int
 ) -> np.float32:
-    """What moving `node` to the address `to` adds, apart from its tie to `other`."""
+    """Return the cost of moving `node` to the address `to`, leaving out its pair with `other`."""
     total, now = np.float32(0), at[node]
-    for e in range(np.uint64(ties.offsets[node]), np.uint64(ties.offsets[node + 1])):
-        partner = ties.partner[e]
+    for e in range(np.uint64(affinities.offsets[node]), np.uint64(affinities.offsets[node + 1])):
+        partner = affinities.partner[e]
         there = at[partner]
         change = cost[np.uint64(abs(to - there))] - cost[np.uint64(abs(now - there))]
-        total += (ties.strength[e] if partner != other else np.float32(0)) * change
+        total += (affinities.strength[e] if partner != other else np.float32(0)) * change
     return total
 
 
 @kernel
-def anneal(lattice: Lattice, ties: Ties, hot: float, sweeps: int, seed: int) -> Lattice:
+def anneal(lattice: Lattice, affinities: Affinities, hot: float, sweeps: int, seed: int) -> Lattice:
     """Offer each node, `sweeps` times, a cell beside one of its partners, cooling from `hot`."""
     rows, columns, hexagonal, start = lattice
     address, cost = _cost_table(lattice)
     m = len(start)
     cell, at = np.empty(m, np.int64), np.empty(m, np.int64)
-    guest = np.zeros(rows * columns, np.int64)  # a node's number plus 1
+    occupant = np.zeros(rows * columns, np.int64)  # a node's number plus 1
     for j in range(m):
-        cell[j], at[j], guest[start[j]] = start[j], address[start[j]], j + 1
+        cell[j], at[j], occupant[start[j]] = start[j], address[start[j]], j + 1
     for sweep in range(sweeps):
         heat = hot * (COLD / hot) ** (sweep / sweeps)
         for a in range(m):
-            draw, degree = mix(seed, 2 * (sweep * m + a)), ties.offsets[a + 1] - ties.offsets[a]
+            draw, degree = (
+                mix(seed, 2 * (sweep * m + a)),
+                affinities.offsets[a + 1] - affinities.offsets[a],
+            )
             if degree == 0:
                 continue
             # Partners are sorted by strength, and the product of two draws favours the first.
             rank = (degree * (draw & 4095) * (draw >> 12 & 4095)) >> 24
-            host = np.uint32(cell[ties.partner[ties.offsets[a] + rank]])
+            host = np.uint32(cell[affinities.partner[affinities.offsets[a] + rank]])
             row = np.int64(host // np.uint32(columns))
             down, right = (3 * (draw >> 24 & 4095) >> 12) - 1, (3 * (draw >> 36 & 4095) >> 12) - 1
             if hexagonal and down:
@@ -168,15 +173,15 @@ def anneal(lattice: Lattice, ties: Ties, hot: float, sweeps: int, seed: int) -> 
             if not (0 <= row < rows and 0 <= column < columns):
                 continue
             to = row * columns + column
-            b = guest[to] - 1
-            change = _change(ties, at, cost, a, b, address[to])
+            b = occupant[to] - 1
+            change = _change(affinities, at, cost, a, b, address[to])
             if b >= 0:
-                change += _change(ties, at, cost, b, a, at[a])
+                change += _change(affinities, at, cost, b, a, at[a])
             if change < 0 or (
                 change < HOPELESS * heat
                 and uniform(seed, 2 * (sweep * m + a) + 1) < np.exp(-change / heat)
             ):
-                guest[cell[a]], guest[to] = b + 1, a + 1
+                occupant[cell[a]], occupant[to] = b + 1, a + 1
                 if b >= 0:
                     cell[b], at[b] = cell[a], at[a]
                 cell[a], at[a] = to, address[to]
