@@ -13,17 +13,21 @@ import numpy as np
 from hisosom_cli.datasets.hand_skeleton import Capsules, rotations
 from hisosom_cli.neighbors.jit import kernel, leaf
 
+# Images are this many pixels wide and high, which leaves a finger about ten across.
 SIZE = 128
 CAMERA_DISTANCE = 50.0  # centimetres: a hand in front of a desk camera
 FIELD_OF_VIEW = 30.0  # degrees: an open hand fits from every side
+# This is about the middle of an open hand.
 LOOK_AT = (0.8, 7.5, 1.0)
 FOCAL_LENGTH = SIZE / 2 / math.tan(math.radians(FIELD_OF_VIEW / 2))  # pixels
+# This light keeps a surface that is seen edge on apart from the black background.
 AMBIENT = 0.15
 # The light falls off with the square of the distance. Nothing comes closer than this, so no
 # pixel is brighter than 1.
 FULL_LIGHT_DISTANCE = 38.0
 
 _MIDDLE = (SIZE - 1) / 2
+# The kernels' loops are vectorised over up to this many pixels.
 _LANES = 8
 # Keeps a capsule that is seen exactly end on from dividing by zero.
 _TINY = 1e-9
@@ -37,7 +41,7 @@ class Images(NamedTuple):
 
 
 def camera_axes(angles: np.ndarray) -> np.ndarray:
-    """Yaw, pitch and roll (n, 3) to matrices whose columns are right, up and towards the camera.
+    """Turn yaw, pitch and roll (n, 3) into the camera's right, up and backward axes, as columns.
 
     At zero the camera faces the palm. Yaw takes it round by the thumb, and pitch up to the
     fingertips.
@@ -66,7 +70,7 @@ def render(capsules: Capsules, angles: np.ndarray, *, shaded: bool = False) -> I
 
 
 def _pixel_boxes(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Left, top, right and bottom (n, capsules, 4) of the pixels that each capsule may touch."""
+    """Return the left, top, right and bottom (n, capsules, 4) of each capsule's pixels."""
     scale = FOCAL_LENGTH / ends[..., 2:]
     centres = _MIDDLE + ends[..., :2] * scale
     # Off the axis a sphere's image stretches, by under 5% here; its soft edge adds half a pixel.
@@ -83,10 +87,19 @@ def _pixel_boxes(ends: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 
 @leaf
-def _segment(ends: np.ndarray) -> tuple[float, float, float, float, float, float]:
-    """A segment as its start `a` and its extent `e`."""
+def _products(ends: np.ndarray) -> tuple[float, float, float, tuple[float, ...]]:
+    """Describe a segment by its start `a` and its extent `e`: a.a, a.e, e.e and the vectors."""
     ax, ay, az = ends[0, 0], ends[0, 1], ends[0, 2]
-    return ax, ay, az, ends[1, 0] - ax, ends[1, 1] - ay, ends[1, 2] - az
+    ex, ey, ez = ends[1, 0] - ax, ends[1, 1] - ay, ends[1, 2] - az
+    aa, ae = ax * ax + ay * ay + az * az, ax * ex + ay * ey + az * ez
+    return aa, ae, ex * ex + ey * ey + ez * ez, (ax, ay, az, ex, ey, ez)
+
+
+@leaf
+def _along_ray(vectors: tuple[float, ...], x: float, y: float, z: float) -> tuple[float, float]:
+    """Return a.d and e.d, where the unit ray `d` is (x, y, 1) times `z`."""
+    ax, ay, az, ex, ey, ez = vectors
+    return (ax * x + (ay * y + az)) * z, (ex * x + (ey * y + ez)) * z
 
 
 @kernel
@@ -101,16 +114,12 @@ def _cover(
     """Set each pixel from the gap between its ray `d` and the nearest segment `a + t e`."""
     for n in range(len(out)):
         for c in range(len(radii)):
-            ax, ay, az, ex, ey, ez = _segment(ends[n, c])
-            aa = ax * ax + ay * ay + az * az
-            ae = ax * ex + ay * ey + az * ez
-            ee = ex * ex + ey * ey + ez * ez
+            aa, ae, ee, vectors = _products(ends[n, c])
             radius, left, right = radii[c], boxes[n, c, 0], boxes[n, c, 2]
             for row in range(boxes[n, c, 1], boxes[n, c, 3]):
-                a_row, e_row = ay * offsets[row] + az, ey * offsets[row] + ez
+                down = offsets[row]
                 for col in range(left, right):
-                    ad = (ax * offsets[col] + a_row) * ray_z[row, col]
-                    ed = (ex * offsets[col] + e_row) * ray_z[row, col]
+                    ad, ed = _along_ray(vectors, offsets[col], down, ray_z[row, col])
                     t = min(max((ad * ed - ae) / max(ee - ed * ed, _TINY), 0.0), 1.0)
                     along = ad + t * ed
                     gap = math.sqrt(max(aa + t * (2 * ae + t * ee) - along * along, 0.0))
@@ -133,17 +142,13 @@ def _shade(
         depth.fill(np.inf)
         out[n].fill(AMBIENT)
         for c in range(len(radii)):
-            ax, ay, az, ex, ey, ez = _segment(ends[n, c])
-            aa = ax * ax + ay * ay + az * az
-            ae = ax * ex + ay * ey + az * ez
-            ee = ex * ex + ey * ey + ez * ez
+            aa, ae, ee, vectors = _products(ends[n, c])
             rr, left, right = radii[c] * radii[c], boxes[n, c, 0], boxes[n, c, 2]
             diffuse = (1 - AMBIENT) * FULL_LIGHT_DISTANCE**2 / radii[c]
             for row in range(boxes[n, c, 1], boxes[n, c, 3]):
-                a_row, e_row = ay * offsets[row] + az, ey * offsets[row] + ez
+                down = offsets[row]
                 for col in range(left, right):
-                    ad = (ax * offsets[col] + a_row) * ray_z[row, col]
-                    ed = (ex * offsets[col] + e_row) * ray_z[row, col]
+                    ad, ed = _along_ray(vectors, offsets[col], down, ray_z[row, col])
                     # A capsule is a sphere swept along its segment. Find the sphere that the ray
                     # would meet first on an endless line, then keep it within the segment.
                     inverse = 1 / max(ee - ed * ed, _TINY)

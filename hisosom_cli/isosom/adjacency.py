@@ -13,25 +13,46 @@ _RECT_STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 
 
 def _around(hexagonal: bool, start: float) -> np.ndarray:
+    """Return one unit vector for each side of a cell, beginning `start` sides round the circle."""
     sides = 6 if hexagonal else 4
     angles = 2 * np.pi * (np.arange(sides) + start) / sides
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 def directions(hexagonal: bool) -> np.ndarray:
-    """(sides, 2): the step in z to each neighbour."""
+    """Return the step in z to each neighbour, as (sides, 2)."""
     return _around(hexagonal, 0)
 
 
 def corners(hexagonal: bool) -> np.ndarray:
-    """(sides, 2): the corners of the cell at z = 0."""
+    """Return the corners of the cell at z = 0, as (sides, 2)."""
     return _around(hexagonal, -0.5) / np.sqrt(3 if hexagonal else 2)
 
 
 def axial(z: np.ndarray, hexagonal: bool) -> np.ndarray:
-    """(n, 2): each z in whole steps along the lattice's two axes."""
+    """Convert each z (n, 2) to whole steps along the lattice's two axes."""
     row, column = cells_of(z, hexagonal)
     return np.column_stack([column - hexagonal * (row // 2), row])
+
+
+def cell_keys(
+    z: np.ndarray, hexagonal: bool, steps: Sequence[tuple[int, int]], owner: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the cells, and return each node's number and what each axial step adds to one.
+
+    The numbers rise with the `owner`, then the row, then the column.
+    """
+    whole = axial(z, hexagonal)
+    width, height = (np.ptp(whole[:, axis]) + 1 + np.abs(steps).max() for axis in (0, 1))
+    maps = 0 if owner is None else owner.astype(np.int64)
+    return whole[:, 0] + width * (whole[:, 1] + height * maps), np.array(steps) @ (1, width)
+
+
+def find_cells(key: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the index in `key` of each of the `wanted` (n, steps) cell numbers, or -1."""
+    order = np.argsort(key, kind="stable").astype(np.int32)
+    at = order[np.minimum(np.searchsorted(key[order], wanted.T).T, len(key) - 1)]
+    return np.ascontiguousarray(np.where(key[at] == wanted, at, -1))
 
 
 def cells_at(
@@ -40,24 +61,14 @@ def cells_at(
     steps: Sequence[tuple[int, int]],
     owner: np.ndarray | None = None,
 ) -> np.ndarray:
-    """(n, steps): the index of the node that is each axial step away from each node, or -1.
+    """Return (n, steps) indices: the node at each axial step from each node, or -1.
 
     `owner` tells several maps apart, such as by their parents' ids.
     """
-    whole = axial(z, hexagonal)
-    width, height = (np.ptp(whole[:, axis]) + 1 + np.abs(steps).max() for axis in (0, 1))
-    key = whole[:, 0] + width * whole[:, 1]
-    if owner is not None:
-        key += width * height * owner.astype(np.int64)
-    order = np.argsort(key, kind="stable")
-    key, found = key[order], np.empty((len(z), len(steps)), np.int32)
-    for side, (along, across) in enumerate(steps):
-        wanted = key + along + width * across
-        at = np.minimum(np.searchsorted(key, wanted), len(key) - 1)
-        found[order, side] = np.where(key[at] == wanted, order[at], -1)
-    return found
+    key, offsets = cell_keys(z, hexagonal, steps, owner)
+    return find_cells(key, key[:, None] + offsets)
 
 
 def neighbours(z: np.ndarray, hexagonal: bool, owner: np.ndarray | None = None) -> np.ndarray:
-    """(n, sides): the index of each node's neighbour in each of the `directions`, or -1."""
+    """Return (n, sides) indices: each node's neighbour in each of the `directions`, or -1."""
     return cells_at(z, hexagonal, _HEX_STEPS if hexagonal else _RECT_STEPS, owner)

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
 from hisosom_cli.neighbors.matches import Matches
-from hisosom_cli.neighbors.narrow import MOST_BOXED_COLUMNS
 
 __all__ = ["Matches", "NodeIndex"]
 
@@ -23,6 +23,7 @@ CELLS_AT_A_TIME = 1 << 21  # of the rows, to bound the memory of their float64 c
 # This many times the nodes' spread away, float64 no longer tells a row's distances apart as finely
 # as float32 tells the nodes apart.
 FAR = 1e9
+# Only the spread's order of magnitude matters, so a few nodes estimate it.
 SPREAD_SAMPLE = 64
 
 
@@ -36,13 +37,14 @@ class NodeIndex:
         self.x = np.require(x, requirements=("C", "W"))
         self.ids = np.arange(len(x)) if ids is None else np.require(ids, np.int64, ("C", "W"))
         self._lock, self._rows_seen = threading.Lock(), 0
-        self._search: Callable[[np.ndarray, Matches], None] | None = None
+        self._search: Callable[[np.ndarray, Matches], object] | None = None
         self._sorted = False
         some = self.x[self.ids[:: -(-len(self.ids) // SPREAD_SAMPLE)]].astype(np.float64)
         spreads = np.sort(np.abs(some - some[len(some) // 2]).max(axis=1))
         self._far = FAR * spreads[len(some) * 3 // 4]
 
     def _worth_sorting(self) -> bool:
+        """Tell whether enough rows have come to repay sorting the nodes."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
             return self._rows_seen > ROWS_TO_SORT_BOXES
         from hisosom_cli.neighbors.screen.cells import cell_count
@@ -50,24 +52,20 @@ class NodeIndex:
         count = len(self.ids)
         return count >= FEWEST_IN_CELLS and self._rows_seen >= ROWS_PER_CELL * cell_count(count)
 
-    def _build(self) -> Callable[[np.ndarray, Matches], None]:
-        """Each route imports its own kernels, so that a query does not wait for the other's."""
+    def _build(self) -> Callable[[np.ndarray, Matches], object]:
+        """Build the search. Each route imports its own kernels, so no query waits for both."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
-            from hisosom_cli.neighbors.narrow import box_search, boxes
+            from hisosom_cli.neighbors.boxes import build_boxes, search_boxes
 
-            return partial(
-                box_search.search_boxes, boxes.build(self.x, self.ids, split=self._sorted)
-            )
+            return partial(search_boxes, build_boxes(self.x, self.ids, split=self._sorted))
         from hisosom_cli.neighbors.screen.cells import make_cells
         from hisosom_cli.neighbors.screen.index import ScreenIndex
 
-        def nearest(points: np.ndarray, rows: np.ndarray) -> Matches:
-            return NodeIndex(points).nearest(rows, 1)
-
-        cells = make_cells(self.x, self.ids, nearest) if self._sorted else None
+        cells = make_cells(self.x, self.ids, NodeIndex) if self._sorted else None
         return ScreenIndex(self.x, self.ids, cells).search
 
-    def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], None]:
+    def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], object]:
+        """Return the search for that many more rows, and rebuild it if sorting now pays."""
         with self._lock:
             self._rows_seen += rows
             if self._search is None or self._sorted != self._worth_sorting():
@@ -76,7 +74,7 @@ class NodeIndex:
             return self._search
 
     def nearest(self, rows: np.ndarray, k: int) -> Matches:
-        """The `k` nearest nodes of each row, or all of them if there are fewer."""
+        """Return the `k` nearest nodes of each row, or all of them if there are fewer."""
         (n, d), k = rows.shape, min(k, len(self.ids))
         found = Matches(np.empty((n, k), np.int64), np.empty((n, k)))
         search, step = self._ready_for(n), max(1, CELLS_AT_A_TIME // d)
@@ -86,10 +84,12 @@ class NodeIndex:
         found.distance[found.node[:, 0] < 0] = np.nan
         np.sqrt(found.distance, out=found.distance)
         for i in np.flatnonzero(found.distance[:, 0] > self._far) if self._far else ():
-            found.node[i], found.distance[i] = self._from_afar(rows[i], found.node[i, 0], k)
+            found.node[i], found.distance[i] = self._rank_for_far_row(rows[i], found.node[i, 0], k)
         return found
 
-    def _from_afar(self, row: np.ndarray, best: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def _rank_for_far_row(
+        self, row: np.ndarray, best: int, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Rank the nodes by how much farther they are than the best so far, which does not cancel.
 
         For nodes c and b and the row r, that is the sum of (c - b)(c + b - 2r).

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, lengths, nothing_known, read_only
 from hisosom_cli.preprocess.missing import without_codes
 from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
@@ -20,7 +20,7 @@ from hisosom_cli.streams.scratch import Kept, Scratch
 
 
 class Reading(NamedTuple):
-    """How the rows are to be taken in."""
+    """The options of the first pass."""
 
     where: str  # names the data in messages
     missing: Sequence[float]
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     ids: bool
 
 
-class Piece(NamedTuple):
+class StoredBlock(NamedTuple):
     """One block of a shard, in scratch space.
 
     `kept` has `x`, or `data`, `indices` and `indptr`; `row`, the places in the block of the rows
@@ -45,37 +45,24 @@ class Piece(NamedTuple):
     id_bytes: int
 
 
-@kernel
-def _widen(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    for i in range(len(x)):
-        for c in range(x.shape[1]):
-            cell = x[i, c]
-            low[c] = cell if cell < low[c] else low[c]
-            high[c] = cell if cell > high[c] else high[c]
+def _sparse_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `column_ranges` of sparse rows, in which a cell that is not stored is 0."""
+    has_zero = np.bincount(x.indices, minlength=x.shape[1]) < x.shape[0]
+    low = np.where(has_zero, 0, np.inf).astype(x.dtype)
+    high, known = -low, ~np.isnan(x.data)
+    cells = (x.indices, x.data) if known.all() else (x.indices[known], x.data[known])
+    np.minimum.at(low, *cells)
+    np.maximum.at(high, *cells)
+    return low, high
 
 
-def column_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest known cell of each column; without any, inf and -inf."""
-    rows, width = x.shape
-    low, high = np.full(width, np.inf, x.dtype), np.full(width, -np.inf, x.dtype)
-    if is_sparse(x):
-        known = ~np.isnan(x.data)
-        cells = (x.indices, x.data) if known.all() else (x.indices[known], x.data[known])
-        has_zero = np.bincount(x.indices, minlength=width) < rows
-        low[has_zero] = high[has_zero] = 0
-        np.minimum.at(low, *cells)
-        np.maximum.at(high, *cells)
-    else:
-        _widen(read_only(x), low, high)
-    return low.astype(np.float64) + 0.0, high.astype(np.float64) + 0.0  # no -0.0
-
-
-def _coded(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
+def _encode_texts(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
+    """Return each text's code, and give a new text the next one."""
     return np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts))
 
 
 def _id_arrays(ids: np.ndarray | None) -> dict[str, np.ndarray]:
-    """Their UTF-8 end to end, and where each ends."""
+    """Return the ids' UTF-8 end to end, and where each ends."""
     texts = [] if ids is None else ids.tolist()
     joined = "".join(texts)
     parts = texts if joined.isascii() else (text.encode(errors="replace") for text in texts)
@@ -83,18 +70,18 @@ def _id_arrays(ids: np.ndarray | None) -> dict[str, np.ndarray]:
     return {"id_text": np.frombuffer(joined.encode(errors="replace"), np.uint8), "id_end": ends}
 
 
-class Census:
+class ShardSummary:
     """What is known of one shard once it is read. It holds no rows."""
 
     def __init__(self, width: int) -> None:
-        self.pieces: list[Piece] = []
+        self.pieces: list[StoredBlock] = []
         self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
         self.dropped: Counter[str] = Counter()
         self.texts: list[list[str]] = []  # by code: the labels, then each column's categories
         self.plain_text = self.labelled = self.weighted = False
 
     def usable(self, x: Cells, weight: np.ndarray, need_direction: bool) -> np.ndarray:
-        """False for the rows that cannot be trained on, which are counted by their reason."""
+        """Tell which rows can be trained on, and count the others by their reason."""
         reasons = {"empty": nothing_known(x)}
         if len(weight):
             reasons["weightless"] = weight == 0
@@ -108,7 +95,7 @@ class Census:
 
 
 def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
-    """Sparse rows that are to become dense do so a few at a time."""
+    """Yield a block's rows. Sparse ones that are to become dense do so a few at a time."""
     if sparse or not is_sparse(block.x):
         yield slice(None), block.x
         return
@@ -118,29 +105,34 @@ def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
 
 
 class _ShardReader:
+    """Stores the blocks of one shard, and keeps its summary and its codes for texts."""
+
     def __init__(self, schema: Schema, how: Reading, scratch: Scratch, shard: int) -> None:
         self.schema, self.how, self.scratch, self.shard = schema, how, scratch, shard
-        self.census = Census(len(schema.names))
+        self.census = ShardSummary(len(schema.names))
         self.columns = [schema.names.index(name) for name in schema.categorical]
         self.codes = [defaultdict(count(1).__next__, {"": 0}) for _ in range(1 + len(self.columns))]
 
     def _with_categories(self, x: np.ndarray, categories: list[np.ndarray]) -> np.ndarray:
+        """Return the rows with the categories' codes in their columns."""
         x = x.copy()
         for column, texts, codes in zip(self.columns, categories, self.codes[1:], strict=True):
-            coded = _coded(texts, codes)
+            coded = _encode_texts(texts, codes)
             x[:, column] = np.where(coded, coded, np.nan)
             if len(codes) > EARLY_CHECK:
                 check_categories(self.schema.names[column], len(codes), self.how.where)
         return x
 
     def _labels(self, texts: np.ndarray) -> np.ndarray:
+        """Return the labels' codes, and refuse measurements without reading them all."""
         codes, before = self.codes[0], len(self.codes[0])
-        coded = _coded(texts, codes)
+        coded = _encode_texts(texts, codes)
         if before <= EARLY_CHECK < len(codes):
             check_labels(list(codes)[1:], None, self.schema, self.how.where)
         return coded
 
     def add(self, block: InputBlock, part: slice, x: Cells) -> None:
+        """Store the usable rows of `x`, which is this `part` of the block."""
         census, how, read = self.census, self.how, x.shape[0]
         x = without_codes(x, how.missing)
         if self.columns:
@@ -153,7 +145,7 @@ class _ShardReader:
         if not (usable := census.usable(x, weight, how.need_direction)).all():
             row = np.flatnonzero(usable)
             x, weight, label = (own[row] if own.shape[0] else own for own in (x, weight, label))
-        low, high = column_ranges(x)
+        low, high = _sparse_ranges(x) if is_sparse(x) else column_ranges(read_only(x))
         census.low, census.high = np.minimum(census.low, low), np.maximum(census.high, high)
         arrays = (
             {"data": x.data, "indices": x.indices, "indptr": x.indptr} if how.sparse else {"x": x}
@@ -161,10 +153,11 @@ class _ShardReader:
         arrays |= {"row": row, "weight": weight, "label": self._labels(label)}
         arrays |= _id_arrays(block.id[part] if how.ids and block.id is not None else None)
         sizes = read, x.shape[0], x.size, len(arrays["id_text"])
-        census.pieces.append(Piece(self.scratch.keep(arrays), self.shard, *sizes))
+        census.pieces.append(StoredBlock(self.scratch.keep(arrays), self.shard, *sizes))
 
 
-def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> Census:
+def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> ShardSummary:
+    """Read one shard into scratch space, and return its summary."""
     reader = _ShardReader(shards.schema, how, scratch, index)
     for block in shards.blocks(index):
         for part, x in _parts(block, how.sparse):
