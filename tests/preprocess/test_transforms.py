@@ -131,7 +131,7 @@ def test_a_categorical_column_weighs_as_one_of_numbers(scale):
 
 
 def test_an_unseen_category_is_unknown_and_counted():
-    facts, transforms, *_ = ready(people(), categorical=["town", "member"])
+    facts, *_ = ready(people(), categorical=["town", "member"])
     towns, members = np.array(["Rye", "Bath", ""], object), np.array(["TRUE", "", "false"], object)
     x, unseen = asking.in_units(facts, Block(np.ones((3, 4)), categories=(towns, members)))
     assert_array_equal(x[:, [1, 3]], [[1, 1], [np.nan, np.nan], [np.nan, 0]])
