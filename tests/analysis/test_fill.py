@@ -20,7 +20,9 @@ NU = conditional.FREEDOM
 def random_mixtures(rng, width):
     x = rng.normal(size=(300, width)) @ rng.normal(size=(width, width))
     clusters = np.column_stack([rng.integers(k, size=300) for k in (1, 3, 17)])
-    return mixtures.Mixtures.started(x + clusters[:, 1:2], clusters, rng.uniform(1, 2, 300)), x
+    return mixtures.Mixtures.from_clusters(
+        x + clusters[:, 1:2], clusters, rng.uniform(1, 2, 300)
+    ), x
 
 
 def textbook(parts, row):
@@ -50,7 +52,7 @@ def test_the_kernels_follow_the_conditional_t_distribution(width, share):
     rows[3, 0] = x[3, 0]
     parts, means, variances = model.parts, [], []
     centres = np.moveaxis(parts.mean, -1, 1).reshape(-1, width)[:21]
-    slow, quick = mixtures.no_moments(21, width), mixtures.no_moments(21, width)
+    slow, quick = mixtures.zero_sums(21, width), mixtures.zero_sums(21, width)
     for row in rows:
         gaps, (p, expected, scale, squared) = np.isnan(row), textbook(parts, row)
         own = (NU + squared[:, None]) / (NU + sum(~gaps) - 2) * np.einsum("kcc->kc", scale)
@@ -66,7 +68,9 @@ def test_the_kernels_follow_the_conditional_t_distribution(width, share):
             slow, (p, robust, robust[:, None] * offset, np.tril(outer)), strict=True
         ):
             total += part
-    conditional.gather(parts, rows, np.full(6, 2.0), conditional.work_for(parts, rows), quick)
+    conditional.gather(
+        parts, rows, np.full(6, 2.0), conditional.allocate_workspace(parts, rows), quick
+    )
     wanted = (np.hstack(means), np.hstack(variances), *slow)
     for found, expected in zip((*model.predict(rows), *quick), wanted, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)

@@ -19,14 +19,16 @@ NEGLIGIBLE = 1e-3  # a component with less of a row's probability learns nothing
 
 
 class Components(NamedTuple):
+    """Holds the components of all the mixtures, 16 to a tile."""
+
     mean: np.ndarray  # (tiles, d, 16)
     precision: np.ndarray  # (tiles, d, d, 16)
     log_weight: np.ndarray  # of each component's share over the root of its determinant
     starts: np.ndarray  # mixture e has the components starts[e]:starts[e + 1]
 
 
-class Moments(NamedTuple):
-    """What EM gathers for each component, about its present mean."""
+class ComponentSums(NamedTuple):
+    """Holds what EM gathers for each component, about its present mean."""
 
     rows: np.ndarray  # (k,)
     weight: np.ndarray  # (k,): the same, with rows that lie far out counting for less
@@ -34,8 +36,8 @@ class Moments(NamedTuple):
     second: np.ndarray  # (k, d, d), in the lower triangle
 
 
-class Work(NamedTuple):
-    """One row's results. Those that depend only on its gaps are kept while they stay the same."""
+class ConditioningWorkspace(NamedTuple):
+    """Holds one row's results. Those that depend only on its gaps are kept until they change."""
 
     columns: np.ndarray  # the known columns, then the unknown ones
     gaps: np.ndarray  # the mask that `inverse` and `log_det` belong to
@@ -47,16 +49,18 @@ class Work(NamedTuple):
     lanes: np.ndarray  # (d + 1, 16) of scratch space
 
 
-def work_for(parts: Components, rows: np.ndarray) -> Work:
+def allocate_workspace(parts: Components, rows: np.ndarray) -> ConditioningWorkspace:
     (tiles, d, _), most = parts.mean.shape, np.isnan(rows).sum(axis=1).max(initial=0)
     log_det, squared, share = np.zeros((3, tiles * LANES))
     inverse, offset = np.empty(tiles * most * most * LANES), np.empty(parts.mean.shape)
     columns, lanes = np.arange(d), np.empty((d + 1, LANES))
-    return Work(columns, np.full(d, -1), inverse, log_det, offset, squared, share, lanes)
+    return ConditioningWorkspace(
+        columns, np.full(d, -1), inverse, log_det, offset, squared, share, lanes
+    )
 
 
 @leaf
-def _invert(parts: Components, t: int, known: int, work: Work) -> None:
+def _invert(parts: Components, t: int, known: int, work: ConditioningWorkspace) -> None:
     """Invert one tile's P_UU by bordering: each step adds a column to the inverse so far."""
     d, inverse, lanes = len(work.columns), work.inverse, work.lanes
     m, zero = d - known, splat(lanes, 0)
@@ -95,8 +99,10 @@ def _invert(parts: Components, t: int, known: int, work: Work) -> None:
 
 
 @leaf
-def _regress(parts: Components, t: int, rows: np.ndarray, i: int, known: int, work: Work) -> None:
-    """One tile's offsets from the mean, known and expected, and its Mahalanobis distances."""
+def _regress(
+    parts: Components, t: int, rows: np.ndarray, i: int, known: int, work: ConditioningWorkspace
+) -> None:
+    """Find one tile's offsets from the mean, known and expected, and its Mahalanobis distances."""
     d, columns, offset, lanes = len(work.columns), work.columns, work.offset, work.lanes
     m, base, zero = d - known, t * d * LANES, splat(lanes, 0)
     squared = zero
@@ -123,7 +129,7 @@ def _regress(parts: Components, t: int, rows: np.ndarray, i: int, known: int, wo
 
 
 @inner
-def _condition(parts: Components, rows: np.ndarray, i: int, work: Work) -> int:
+def _condition(parts: Components, rows: np.ndarray, i: int, work: ConditioningWorkspace) -> int:
     """Fill `work` for row i. Returns how many of its cells are known."""
     d, known, same = rows.shape[1], 0, True
     for c in range(d):
@@ -157,9 +163,13 @@ def _condition(parts: Components, rows: np.ndarray, i: int, work: Work) -> int:
 
 @kernel
 def expect(
-    parts: Components, rows: np.ndarray, work: Work, mean: np.ndarray, variance: np.ndarray
+    parts: Components,
+    rows: np.ndarray,
+    work: ConditioningWorkspace,
+    mean: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
-    """Each mixture's mean and variance (mixtures, gaps) of the rows' gaps, in row-major order."""
+    """Write each mixture's mean and variance (mixtures, gaps) of the gaps, in row-major order."""
     d, cell = rows.shape[1], 0
     for i in range(len(rows)):
         known = _condition(parts, rows, i, work)
@@ -185,9 +195,13 @@ def expect(
 
 @kernel
 def gather(
-    parts: Components, rows: np.ndarray, weight: np.ndarray, work: Work, sums: Moments
+    parts: Components,
+    rows: np.ndarray,
+    weight: np.ndarray,
+    work: ConditioningWorkspace,
+    sums: ComponentSums,
 ) -> None:
-    """The E step of EM for t mixtures with missing cells (Liu and Rubin, 1995)."""
+    """Take the E step of EM for t mixtures with missing cells (Liu and Rubin, 1995)."""
     d, columns = rows.shape[1], work.columns
     offset = np.empty(d)
     for i in range(len(rows)):

@@ -1,4 +1,4 @@
-"""Gaps filled from a row's nearest points, which are nodes or reference rows, by `complete`."""
+"""Fills gaps by kriging over a row's nearest points, which are nodes or reference rows."""
 
 from typing import Any, NamedTuple
 
@@ -14,16 +14,18 @@ SAME_ROW = 1e-5  # of a row's length: more than storing it in float32 can move i
 NOVEL, SKIPPED = 6, 32
 
 
-class Kriged(NamedTuple):
-    """For each gap, in row-major order."""
+class KrigedCells(NamedTuple):
+    """Holds kriging's result for each gap, in row-major order."""
 
     value: np.ndarray
     scatter: np.ndarray  # the closest points' mean squared difference from it
     distance: np.ndarray  # their mean squared distance from the row, for each known cell
-    seen: np.ndarray  # whether the row is itself one of the points
+    in_sample: np.ndarray  # whether the row is itself one of the points
 
 
 class Kriging:
+    """Interpolates between the points nearest to a row, as `matching.complete` does."""
+
     def __init__(
         self,
         x: np.ndarray,
@@ -38,8 +40,8 @@ class Kriging:
     def __reduce__(self) -> tuple[Any, ...]:
         return Kriging, (self.x, self.hits, self.ids, self.guessed)
 
-    def predict(self, rows: np.ndarray, truth: np.ndarray | None = None) -> Kriged:
-        """Each row must have a known cell. `truth` is given in a trial.
+    def predict(self, rows: np.ndarray, truth: np.ndarray | None = None) -> KrigedCells:
+        """Estimate the gaps of `rows`, each of which has a known cell. `truth` is given in a trial.
 
         A row that is itself one of the points would only find its own guesses, and goes without
         that point. In a trial, a row goes without the node that it may have helped to train.
@@ -63,4 +65,4 @@ class Kriging:
         row, column = np.nonzero(gaps)
         scatter = np.square(self.x[near[row, :CLOSEST], column[:, None]] - value[:, None]).mean(1)
         squared = np.square(distance[:, :CLOSEST]).mean(axis=1) / (~gaps).sum(axis=1)
-        return Kriged(value, scatter, squared[row], seen[row])
+        return KrigedCells(value, scatter, squared[row], seen[row])
