@@ -12,11 +12,9 @@ MOST_MASKS = 4  # more masks on the same row teach little
 FEWEST_ROWS = 20  # however wide they are, since the cells of one row err together
 SEARCHED_CELLS = 10**10  # bounds the time of searching a very large model, which gets fewer rows
 HIDDEN = (0.05, 0.4)  # the least and the most of a row that a mask hides, as in real tables
-RUNS = 0.25  # this share of the masks hides adjacent columns, as when a whole group is unknown
 
 IN_SAMPLE_HIDDEN = 0.06  # the share hidden in rows that stay in the fit, which must hardly change
-IN_SAMPLE_CELLS = 800  # enough to fix one width
-MOST_IN_SAMPLE_TRIALS = 4  # each costs a fit
+IN_SAMPLE_CELLS = 1600  # so many hidden cells are enough to fix one width
 
 Trial = tuple[np.ndarray, ...]  # the fields of CellEstimates, and then the true values
 
@@ -35,25 +33,14 @@ def _join_trials(trials: list[Trial]) -> tuple[CellEstimates, np.ndarray]:
     return CellEstimates(*cells), truth
 
 
-def _draw_masks(rng: np.random.Generator, rows: int, width: int) -> np.ndarray:
-    rate, place = rng.uniform(*HIDDEN, (rows, 1)), rng.integers(width, size=(rows, 1))
-    run = (np.arange(width) - place) % width < rate * width
-    return np.where(rng.random((rows, 1)) < RUNS, run, rng.random((rows, width)) < rate)
-
-
-def _run_in_sample_trials(
-    fitter: EstimatorFitter, effort: float, rng: np.random.Generator
-) -> list[Trial]:
+def _run_in_sample_trial(fitter: EstimatorFitter, effort: float, rng: np.random.Generator) -> Trial:
     """Hide cells before the fit, in rows that it then sees, as a table's own gaps are."""
-    width = fitter.x.shape[1]
-    wanted = IN_SAMPLE_CELLS / (IN_SAMPLE_HIDDEN * width)
-    truth, trials = fitter.x[: min(fitter.modelled, max(TRIAL_ROWS // 4, int(2 * wanted)))], []
-    for _ in range(int(np.clip(np.ceil(wanted / len(truth)), 1, MOST_IN_SAMPLE_TRIALS))):
-        hidden, x = rng.random(truth.shape) < IN_SAMPLE_HIDDEN, fitter.x.copy()
-        hidden[(hidden | np.isnan(truth)).all(axis=1)] = False
-        x[: len(truth)][hidden] = np.nan
-        trials.append(_run_trial(fitter.fit(x, effort), truth, hidden, new=False))
-    return trials
+    wanted = int(IN_SAMPLE_CELLS / (IN_SAMPLE_HIDDEN * fitter.x.shape[1]))
+    truth = fitter.x[: min(fitter.modelled, max(TRIAL_ROWS // 4, wanted))]
+    hidden, x = rng.random(truth.shape) < IN_SAMPLE_HIDDEN, fitter.x.copy()
+    hidden[(hidden | np.isnan(truth)).all(axis=1)] = False
+    x[: len(truth)][hidden] = np.nan
+    return _run_trial(fitter.fit(x, effort), truth, hidden, new=False)
 
 
 def cross_validate(fitter: EstimatorFitter) -> tuple[Estimators, Blend]:
@@ -70,12 +57,10 @@ def cross_validate(fitter: EstimatorFitter) -> tuple[Estimators, Blend]:
         left_out, x = np.arange(fold * size, (fold + 1) * size), fitter.x.copy()
         x[left_out] = np.nan
         truth = fitter.x[np.resize(left_out, asked)]
-        trials.append(
-            _run_trial(fitter.fit(x, effort), truth, _draw_masks(rng, *truth.shape), new=True)
-        )
+        hidden = rng.random(truth.shape) < rng.uniform(*HIDDEN, (len(truth), 1))
+        trials.append(_run_trial(fitter.fit(x, effort), truth, hidden, new=True))
     blend = learn_blend(*_join_trials(trials), width)
     if not fitter.over_nodes and np.isnan(fitter.x).any():
-        blend = fit_in_sample_width(
-            blend, *_join_trials(_run_in_sample_trials(fitter, effort, rng))
-        )
+        trial = _run_in_sample_trial(fitter, effort, rng)
+        blend = fit_in_sample_width(blend, *_join_trials([trial]))
     return fitter.fit(fitter.x, effort), blend
