@@ -174,26 +174,6 @@ def batch_som(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule:
         move_to_means(data, bmus(data.prepared, nodes)[0], nodes, lattice, radius)
 
 
-@kernel
-def mini_batch_som(
-    data: WeightedRows,
-    nodes: np.ndarray,
-    lattice: Lattice,
-    schedule: Schedule,
-    first: int,
-    last: int,
-) -> None:
-    """Train as `batch_som` does, on batches that grow from `first` rows a node to `last`.
-
-    A wide neighbourhood averages over the rows of many nodes, so each needs only a few.
-    """
-    start, end, epochs = schedule
-    for epoch in range(epochs):
-        batch = mini_batch(data, int(len(nodes) * geometric(first, last, epoch, epochs)), epoch)
-        radius = geometric(start, end, epoch, epochs)
-        move_to_means(batch, bmus(batch.prepared, nodes)[0], nodes, lattice, radius)
-
-
 @inner
 def online_som(
     data: WeightedRows, nodes: np.ndarray, lattice: Lattice, schedule: Schedule, seed: int
