@@ -20,7 +20,7 @@ def dot(a: np.ndarray, i: int, b: np.ndarray, j: int, count: int) -> float:
 
 
 @leaf
-def _add(a: np.ndarray, i: int, factor: float, b: np.ndarray, j: int) -> None:
+def add_scaled(a: np.ndarray, i: int, factor: float, b: np.ndarray, j: int) -> None:
     """Add `factor * b[j]` to `a[i]`."""
     for c in range(a.shape[1]):
         a[i, c] += factor * b[j, c]
@@ -31,7 +31,7 @@ def _orthonormalise(basis: np.ndarray, s: int) -> float:
     """Make row s orthonormal to the rows above it, and return the length that was left."""
     m = basis.shape[1]
     for earlier in range(s - 1, -s - 1, -1):  # twice over, which is enough
-        _add(basis, s, -dot(basis, s, basis, earlier % s, m), basis, earlier % s)
+        add_scaled(basis, s, -dot(basis, s, basis, earlier % s, m), basis, earlier % s)
     length = np.sqrt(dot(basis, s, basis, s, m))
     for c in range(m):
         basis[s, c] *= 1 / length if length > 0 else 0.0
@@ -54,7 +54,7 @@ def _lanczos(matrix: np.ndarray, steps: int, seed: int) -> tuple[np.ndarray, np.
             band[1, s - 1], seed = -1.0, seed + 1
         band[1, s - 1] = 0.0 if band[1, s - 1] < 0 else length
         for c in range(m):
-            _add(basis, s + 1, basis[s, c], matrix, c)
+            add_scaled(basis, s + 1, basis[s, c], matrix, c)
         band[0, s] = dot(basis, s, basis, s + 1, m)
         scale = max(scale, np.sqrt(dot(basis, s + 1, basis, s + 1, m)))
     return basis, band
@@ -118,5 +118,5 @@ def leading_eigenpairs(matrix: np.ndarray, count: int, seed: int) -> tuple[np.nd
         for c in range(m):
             if abs(basis[best, c]) > 1.001 * abs(largest):  # near-ties must not hang on rounding
                 largest = basis[best, c]
-        _add(vectors, a, 1.0 if largest > 0 else -1.0, basis, best)
+        add_scaled(vectors, a, 1.0 if largest > 0 else -1.0, basis, best)
     return values, vectors

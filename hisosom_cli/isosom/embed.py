@@ -175,35 +175,8 @@ def isomap(
 
 
 @inner
-def _principal_components(x: np.ndarray, dim: int, seed: int) -> np.ndarray:
-    """Return the rows' coordinates along their leading principal axes."""
-    n, d = x.shape
-    centred, covariance, trace = np.empty((d, n)), np.empty((d, d)), 0.0
-    for c in range(d):
-        total = 0.0
-        for i in range(n):
-            total += x[i, c]
-        for i in range(n):
-            centred[c, i] = x[i, c] - total / n
-        trace += dot(centred, c, centred, c, n)
-    for a in range(d):
-        for b in range(a + 1):
-            product = dot(centred, a, centred, b, n) / trace if trace > 0 else 0.0
-            covariance[a, b] = covariance[b, a] = product
-    values, vectors = leading_eigenpairs(covariance, d if dim == AUTO else min(d, dim), seed)
-    y = np.zeros((n, _dimension(values, dim, x)), x.dtype)
-    for i in range(n):
-        for a in range(y.shape[1]):
-            for c in range(d):
-                y[i, a] += vectors[a, c] * centred[c, i]
-    return y
-
-
-@inner
 def flat_isomap(x: np.ndarray, dim: int, n_landmarks: int, seed: int) -> np.ndarray:
     """Return the y of `isomap` on the complete graph, whose geodesics are straight lines."""
-    if x.shape[1] <= auto_dim_limit(n_landmarks):  # the same as PCA, whose matrix is smaller
-        return _principal_components(x, dim, seed)
     landmarks = pick(len(x), n_landmarks, seed)
     straight = np.empty(((len(landmarks) + LANES - 1) // LANES, len(x), LANES), x.dtype)
     for at in range(len(landmarks)):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hisosom_cli.isosom.eigen import add_scaled, dot
 from hisosom_cli.isosom.lattice import Lattice, full_grid, shaped_lattice
 from hisosom_cli.isosom.options import AUTO, MapSize
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
@@ -12,42 +13,35 @@ SAME_AXIS = 1 - 1e-3  # the cosine between two steps at which the power iteratio
 
 
 @inner
-def _main_axis(residual: np.ndarray, weight: np.ndarray, axis: np.ndarray) -> float:
-    """Find the axis of most variance by power iteration, take it out, and return its deviation."""
-    n, d = residual.shape
-    step, mass, widest = np.zeros(d), 0.0, 0
+def _main_axis(
+    residual: np.ndarray, weight: np.ndarray, mass: float, axes: np.ndarray, a: int
+) -> float:
+    """Set `axes[a]` to the axis of most variance, take it out, and return the deviation along it.
+
+    The power iteration starts from the widest column. `mass` is the sum of the weights.
+    """
+    (n, d), first = residual.shape, np.int64(0)
+    step, widest, variance = np.zeros((1, d)), 0, 0.0
     for i in range(n):
-        mass += weight[i]
         for c in range(d):
-            step[c] += weight[i] * residual[i, c] ** 2
+            step[0, c] += weight[i] * residual[i, c] ** 2
     for c in range(d):
-        widest = c if step[c] > step[widest] else widest
-    axis[widest], variance = 1.0, 0.0
+        widest = c if step[0, c] > step[0, widest] else widest
+    axes[a, widest] = 1.0
     for _ in range(POWER_STEPS):
-        step = np.zeros(d)
+        step = np.zeros((1, d))
         for i in range(n):
-            along = 0.0
-            for c in range(d):
-                along += residual[i, c] * axis[c]
-            for c in range(d):
-                step[c] += weight[i] / mass * along * residual[i, c]
-        variance, agreement = 0.0, 0.0
-        for c in range(d):
-            variance += step[c] ** 2
-        variance = np.sqrt(variance)
+            add_scaled(step, first, weight[i] / mass * dot(residual, i, axes, a, d), residual, i)
+        variance = np.sqrt(dot(step, first, step, first, d))
         if variance == 0:
             return 0.0
+        agreement = dot(step, first, axes, a, d) / variance
         for c in range(d):
-            agreement += axis[c] * step[c] / variance
-            axis[c] = step[c] / variance
+            axes[a, c] = step[0, c] / variance
         if agreement > SAME_AXIS:
             break
     for i in range(n):
-        along = 0.0
-        for c in range(d):
-            along += residual[i, c] * axis[c]
-        for c in range(d):
-            residual[i, c] -= along * axis[c]
+        add_scaled(residual, i, -dot(residual, i, axes, a, d), axes, a)
     return np.sqrt(variance)
 
 
@@ -68,7 +62,8 @@ def starting_map(
     for i in range(n):
         for c in range(d):
             residual[i, c] = y[i, c] - mean[c] / mass
-    long, short = _main_axis(residual, weight, axes[0]), _main_axis(residual, weight, axes[1])
+    long = _main_axis(residual, weight, mass, axes, np.int64(0))
+    short = _main_axis(residual, weight, mass, axes, np.int64(1))
     if size.rows == AUTO:
         lattice = shaped_lattice(size.nodes, long / short if short > 0 else np.inf, hexagonal)
     else:

@@ -18,7 +18,6 @@ from hisosom_cli.neighbors.nearest import (
 from hisosom_cli.neighbors.random import uniform
 from hisosom_cli.neighbors.simd import (
     LANES,
-    convert,
     load,
     load_first,
     multiply_add,
@@ -114,26 +113,18 @@ def add_difference(
 @leaf
 def _add_rows(data: WeightedRows, bmu: np.ndarray, cell: np.ndarray, sums: np.ndarray) -> None:
     """Add each weighted row, and its weight, to the sums of its BMU's lattice cell."""
-    x, weight, d, width = data.x, data.weight, data.x.shape[1], sums.shape[1]
+    x, weight, d = data.x, data.weight, data.x.shape[1]
     for i in range(len(x)):
-        at, w = np.int64(cell[np.uint32(bmu[i])]), weight[i]
+        at, w = np.uint64(cell[np.uint32(bmu[i])]), weight[i]
         if data.prepared.has_gaps:
             for c in range(d):
                 if x[i, c] == x[i, c]:
                     sums[at, c] += w * x[i, c]
                     sums[at, d + c] += w
             continue
-        for c in range(0, d - LANES + 1, LANES):
-            cells = convert(sums, load(x, i * d + c))
-            store(
-                sums,
-                at * width + c,
-                multiply_add(splat(sums, w), cells, load(sums, at * width + c)),
-            )
-        for c in range(d % LANES):
-            rest = np.uint64(d - d % LANES + c)
-            sums[np.uint64(at), rest] += w * x[i, rest]
-        sums[np.uint64(at), np.uint64(d)] += w
+        for c in range(d):
+            sums[at, c] += w * x[i, c]
+        sums[at, np.uint64(d)] += w
 
 
 @kernel

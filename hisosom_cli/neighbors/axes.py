@@ -6,9 +6,10 @@ Rows that are streamed have theirs in `preprocess.fitting.axes`, and kernels use
 import numpy as np
 
 
-def refine_axes(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+def refine_axes(rows: np.ndarray, axes: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
     """Take one step of subspace iteration: turn `axes` (d, k) towards the rows' main subspace."""
-    return np.linalg.qr(rows.T @ (rows @ axes))[0]
+    scores = rows @ axes
+    return np.linalg.qr(rows.T @ (scores if weight is None else weight[:, None] * scores))[0]
 
 
 def main_subspace(rows: np.ndarray, count: int, seed: int = 0, steps: int = 2) -> np.ndarray:

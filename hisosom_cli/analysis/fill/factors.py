@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
+from hisosom_cli.neighbors.axes import refine_axes
+
 MOST_FACTORS = 96
 ROWS_PER_FACTOR = 4  # and columns
 ROUNDS = 4  # of subspace iteration; each also improves the guesses for the rows' own gaps
@@ -24,9 +26,7 @@ class Factors(NamedTuple):
         rank, mean = max(1, min(MOST_FACTORS, min(n, d) // ROWS_PER_FACTOR)), weight @ guess
         x, axes = guess - mean, np.random.default_rng(0).normal(size=(d, rank))
         for _ in range(ROUNDS):
-            axes = x.T @ (weight[:, None] * (x @ axes))
-            values, turn = np.linalg.eigh(axes.T @ axes)
-            axes = axes @ (turn / np.sqrt(np.maximum(values, 1e-14 * values[-1] + 1e-300)))
+            axes = refine_axes(x, axes, weight)
             scores = x @ axes
             rebuilt = scores @ axes.T
             np.copyto(x, rebuilt, where=gaps)
