@@ -14,6 +14,7 @@ from hisosom_cli.analysis.asking import rounded
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.adjacency import corners, directions, neighbours
+from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import kernel, summing
 from hisosom_cli.preprocess.cells import nothing_known
 
@@ -53,10 +54,12 @@ class Layout:
         parents = above + np.flatnonzero(np.diff(tree.maps[above + 1 : start + 2]))
         firsts, sizes = tree.maps[parents + 1] - start, np.diff(tree.maps)[parents + 1]
         around = self._neighbours(level - 1)[parents - above]
+        z = self.place[start:stop]
+        z -= (np.add.reduceat(z, firsts) / sizes[:, None]).repeat(sizes, axis=0)
         pull = _pulls(tree.nodes.x, self.place, tree.maps, parents, around)
         options = _symmetries(self.hexagonal[level - 1])
         turns = options[np.einsum("pij,sij->ps", pull, options).argmax(axis=1)]
-        turned = np.einsum("nij,nj->ni", turns.repeat(sizes, axis=0), self.place[start:stop])
+        turned = np.einsum("nij,nj->ni", turns.repeat(sizes, axis=0), z)
         centre, span = _bounds(turned, firsts, *self.hexagonal[level - 2 : level])
         width = FILL * self.width[parents] / span
         origin = self.place[parents] - width[:, None] * centre
@@ -100,37 +103,23 @@ def _bounds(
 def _pulls(
     x: np.ndarray, place: np.ndarray, maps: np.ndarray, parents: np.ndarray, around: np.ndarray
 ) -> np.ndarray:
-    """Return the 2 x 2 Procrustes matrix of each child map, whose `place` is still its z.
+    """Return the 2 x 2 Procrustes matrix of each child map, whose `place` is its centred z.
 
     Entry (i, j) is large if the child map's vectors change along its axis j as the vectors of the
     nodes `around` its parent do along axis i of the picture.
     """
-    pull, slope = np.zeros((len(parents), 2, 2)), np.empty((2, x.shape[1]))
+    pull = np.zeros((len(parents), 2, 2))
     for p, parent in enumerate(parents):
-        first, last = maps[parent + 1], maps[parent + 2]
-        for j in range(2):
-            mean = 0.0
-            for child in range(first, last):
-                mean += place[child, j] / (last - first)
-            for c in range(x.shape[1]):
-                slope[j, c] = 0.0
-            for child in range(first, last):
-                offset = place[child, j] - mean
-                for c in range(x.shape[1]):
-                    slope[j, c] += offset * (x[child, c] - x[parent, c])
         for other in around[p]:
             if other < 0:
                 continue
-            squared = across = down = 0.0
-            for c in range(x.shape[1]):
-                step = np.float64(x[other, c] - x[parent, c])
-                squared += step * step
-                across += step * slope[0, c]
-                down += step * slope[1, c]
-            for i in range(2 if squared > 0 else 0):
-                towards = (place[other, i] - place[parent, i]) / np.sqrt(squared)
-                pull[p, i, 0] += towards * across
-                pull[p, i, 1] += towards * down
+            length = np.sqrt(squared_distance(x, parent, x, other))
+            for child in range(maps[parent + 1], maps[parent + 2]):
+                along = length * _progress(x[child], x[parent], x[other])
+                for i in range(2):
+                    towards = along * (place[other, i] - place[parent, i])
+                    for j in range(2):
+                        pull[p, i, j] += towards * place[child, j]
     return pull
 
 

@@ -9,12 +9,12 @@ batches, and a map with a wide final radius is judged for insertion as if it wer
 import numpy as np
 
 from hisosom_cli.hierarchy.patches import FittedMaps, Patches, PatchSamples
-from hisosom_cli.hierarchy.tree import offsets_of
 from hisosom_cli.isosom.graph import distinct_sample
 from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, full_grid, positions
 from hisosom_cli.isosom.options import AUTO, MapSize, SomOptions
 from hisosom_cli.isosom.som import Schedule, WeightedRows, batch_som, points
+from hisosom_cli.neighbors.arrays import offsets_of
 from hisosom_cli.neighbors.nearest import bmus
 
 # A wider neighbourhood squeezes a map's short side. Its units then always differ most along the
@@ -79,6 +79,4 @@ def grow_patches(rows: PatchSamples, patches: Patches, tau1: float, how: SomOpti
         xs.append(x[:size])
         zs.append(positions(lattice)[:size].astype(np.float32))
     x = np.concatenate(xs)
-    return FittedMaps(
-        x, x[:, :0], np.concatenate(zs), offsets_of(np.array([len(z) for z in zs])), 0
-    )
+    return FittedMaps(x, x[:, :0], np.concatenate(zs), offsets_of([len(z) for z in zs]), 0)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.hierarchy.tree import offsets_of
 from hisosom_cli.isosom.embed import auto_dim_limit
 from hisosom_cli.isosom.fit import fit_map, patch_landmarks
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO, MapOptions
+from hisosom_cli.neighbors.arrays import offsets_of
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.random import mix
 

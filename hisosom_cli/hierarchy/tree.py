@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.neighbors.arrays import offsets_of as offsets_of
 
 
 class Nodes(NamedTuple):
@@ -48,16 +49,11 @@ def join_nodes(parts: Sequence[Nodes]) -> Nodes:
     """Put several sets of nodes end to end, and pad their y to the same width."""
     if len(parts) == 1:
         return parts[0]
-    starts = offsets_of(np.array([len(part.x) for part in parts]))
+    starts = offsets_of([len(part.x) for part in parts])
     out = with_room(parts[0], starts[-1] - starts[1], max(part.y.shape[1] for part in parts))
     for start, part in zip(starts[1:], parts[1:], strict=False):
         out.put(start, part)
     return out
-
-
-def offsets_of(counts: np.ndarray) -> np.ndarray:
-    """Return where each of consecutive runs starts, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class Tree:
     def of(cls, levels: Sequence[Nodes]) -> "Tree":
         """Build a tree from its levels, leaving out empty ones."""
         filled = [level for level in levels if len(level.x)]
-        return cls(join_nodes(filled), offsets_of(np.array([len(level.x) for level in filled])))
+        return cls(join_nodes(filled), offsets_of([len(level.x) for level in filled]))
 
     def deeper(self, level: Nodes) -> "Tree":
         """Return the tree with one more level, or the same tree if that level is empty."""

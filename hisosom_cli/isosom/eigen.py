@@ -102,8 +102,9 @@ def _diagonalise(band: np.ndarray, basis: np.ndarray) -> None:
 
 @kernel
 def leading_eigenpairs(matrix: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the largest eigenvalues, and their vectors as rows with a positive top entry.
+    """Return the `count` largest eigenvalues, descending, and their vectors as rows.
 
+    Each vector's largest entry is positive.
     The entries' squares must stay within float64.
     """
     m = len(matrix)

@@ -34,7 +34,10 @@ def full_grid(rows: int, columns: int, hexagonal: bool) -> Lattice:
 
 @kernel
 def shaped_lattice(nodes: int, aspect: float, hexagonal: bool) -> Lattice:
-    """Return a lattice of exactly `nodes` cells that is about `aspect` times as wide as high."""
+    """Return a lattice of exactly `nodes` cells that is about `aspect` times as wide as high.
+
+    The last column may be short.
+    """
     ideal = np.sqrt(nodes / (max(aspect, 1.0) * (HEX_PITCH if hexagonal else 1.0)))
     rows = max(1, min(nodes, int(ideal + 0.5)))
     columns = (nodes + rows - 1) // rows

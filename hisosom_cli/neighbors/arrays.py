@@ -1,4 +1,4 @@
-"""Small array operations that numba lacks or is slow to compile, for use in any kernel."""
+"""Small array operations. Most stand in for NumPy's, which numba lacks or is slow to compile."""
 
 import numpy as np
 
@@ -71,3 +71,8 @@ def column_ranges(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             low[c] = cell if cell < low[c] else low[c]
             high[c] = cell if cell > high[c] else high[c]
     return low, high
+
+
+def offsets_of(counts: np.typing.ArrayLike) -> np.ndarray:
+    """Return where each of consecutive runs starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hisosom_cli.hierarchy.routing import descend
-from hisosom_cli.hierarchy.tree import Tree, offsets_of
-from hisosom_cli.neighbors.arrays import group
+from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.neighbors.arrays import group, offsets_of
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
 from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows

@@ -29,7 +29,7 @@ from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import mix
 
-# Rows with more `contrast` lie on a sheet. The surfaces have 2.7, pen strokes 1.5 and images 1.1.
+# Rows with more `noise_contrast` lie on a sheet. The surfaces have 2.7, pen strokes 1.5 and images 1.1.
 SHEET_CONTRAST = 1.9
 # The contrast is a ratio of two means, which a few rows give closely enough.
 CONTRAST_ROWS = 128

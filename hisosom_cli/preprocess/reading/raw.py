@@ -4,13 +4,14 @@ Sums run over blocks at fixed positions in this table, and are added in a fixed 
 not depend on the shards, the workers or where the rows are kept.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
+from hisosom_cli.neighbors.arrays import offsets_of
 from hisosom_cli.preprocess.cells import Cells, is_sparse
 from hisosom_cli.preprocess.reading.census import ShardSummary, StoredBlock
 from hisosom_cli.preprocess.reading.names import ValueNames
@@ -19,11 +20,6 @@ from hisosom_cli.streams.workers import Workers
 
 Sum = TypeVar("Sum")
 SINGLY = 1 << 16  # rows this many cells apart are read one by one, without those between
-
-
-def _starts(sizes: Iterable[int]) -> np.ndarray:
-    """Return where each of consecutive runs starts, and where the last ends."""
-    return np.cumsum([0, *sizes], dtype=np.int64)
 
 
 def _stack_rows(parts: list[NumberedRows]) -> NumberedRows:
@@ -49,9 +45,9 @@ class RawRows:
         """Join the shards. `names` has the labels', then those of each categorical column."""
         self.schema, self.width, self.sparse = schema, len(schema.names), sparse
         self.pieces: list[StoredBlock] = [piece for shard in shards for piece in shard.pieces]
-        self.starts = _starts(piece.rows for piece in self.pieces)
-        self.source_starts = _starts(piece.read for piece in self.pieces)
-        self.id_starts = _starts(piece.id_bytes for piece in self.pieces)
+        self.starts = offsets_of([piece.rows for piece in self.pieces])
+        self.source_starts = offsets_of([piece.read for piece in self.pieces])
+        self.id_starts = offsets_of([piece.id_bytes for piece in self.pieces])
         self.count, self.read = int(self.starts[-1]), int(self.source_starts[-1])
         self.labelled = any(shard.labelled for shard in shards)
         self.weighted = any(shard.weighted for shard in shards)
