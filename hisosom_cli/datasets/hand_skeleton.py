@@ -24,6 +24,7 @@ class _Digit(NamedTuple):
     radii: tuple[float, float, float]
 
 
+# The digits have about the proportions of an adult's hand.
 _THUMB = _Digit((1.9, 1.7, 0.5), (4.4, 3.2, 2.3), (1.55, 1.08, 0.98))
 _FINGERS = (
     _Digit((2.9, 9.0, 0.0), (4.2, 2.4, 1.7), (1.00, 0.88, 0.78)),
@@ -45,6 +46,7 @@ _PALM = (
     ((-1.0, -1.0, 0.0), (-1.0, 1.2, 0.0), 1.90),
 )
 
+# Many gestures share these angles of a curled finger and of a thumb tucked over it.
 _CURLED = (0, 85, 100, 55)
 _TUCKED = (90, 55, 25, 58)
 

@@ -68,6 +68,7 @@ SURFACES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
     "open_box": _open_box,
     "fish_bowl": _fish_bowl,
 }
+# The surfaces' areas give the least error that a number of nodes can reach.
 AREAS = {"roll_a": 7.19, "roll_b": 6.84, "roll_c": 9.97, "open_box": 5.0, "fish_bowl": 11.18}
 
 

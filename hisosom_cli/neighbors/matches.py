@@ -10,6 +10,7 @@ import numpy as np
 from hisosom_cli.neighbors.jit import inner, leaf, outlined
 from hisosom_cli.neighbors.simd import LANES, if_precedes, load, load_one, shift_in, splat, store
 
+# A list keeps its squared distances and its node ids in these two rows.
 SQUARED, NODE = range(2)
 
 

@@ -25,11 +25,10 @@ from hisosom_cli.neighbors.distance import set_difference, squared_distance
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.simd import LANES, load, multiply_add, splat, store
 
-# The first four constants shape the kriging, and were chosen together as described above.
-NEIGHBOURS = 48
+NEIGHBOURS = 48  # the matches that take part; they fill three SIMD vectors
 SLOPE = 0.1  # the linear part of the variogram: the paper's own term
 BEND = 0.7  # how fast its curved part levels off
-RIDGE = 0.025
+RIDGE = 0.025  # the noise that each match is assumed to have
 NEAR = 0.5  # beyond this squared distance the ridge grows quickly
 DISAGREEMENT = 0.1  # more ridge for a match that disagrees with the first estimate
 GAP = 5.0  # a step this many times the matches' median one leads to another branch,

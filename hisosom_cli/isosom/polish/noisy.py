@@ -29,7 +29,8 @@ from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import mix
 
-# Rows with more `noise_contrast` lie on a sheet. The surfaces have 2.7, pen strokes 1.5 and images 1.1.
+# Rows with a greater `noise_contrast` lie on a sheet. The paper's surfaces have 2.7, pen strokes
+# have 1.5, and images have 1.1.
 SHEET_CONTRAST = 1.9
 # The contrast is a ratio of two means, which a few rows give closely enough.
 CONTRAST_ROWS = 128
@@ -47,7 +48,7 @@ class Effort(NamedTuple):
     epochs: int
     epoch_rows: int  # for each node, in the last epoch
     move_rounds: int
-    sweeps: int  # to seat nodes that were moved
+    sweeps: int  # of the annealing, if nodes were moved
     nudges: int  # before the last, which takes all the rows
     nudge_rows: int  # for each node, in the last of those
     last_pull: float  # a gentle last step gives back accuracy, and keeps the order

@@ -41,7 +41,7 @@ class RowCodes(NamedTuple):
     """Rows rounded to bytes, with what is needed to bound their distances."""
 
     codes: np.ndarray  # (n, d padded to 16) uint8: the code plus 128; an unknown cell has code 0
-    stats: np.ndarray  # (n, 4) float32: SCALE, NORM, ERROR, HOLES
+    stats: np.ndarray  # (n, 4) float32: SCALE, NORM, ERROR, HAS_GAPS
     masks: np.ndarray  # (n, twice that width): 128, then 1, for each known cell; empty if all are
     columns: int
 

@@ -13,6 +13,7 @@ from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
 
+# These are the codes that instruments and data centres commonly use, and the limits of types.
 _NINES = [10.0**digits - 1 for digits in range(2, 11)]
 _EITHER_SIGN = [
     *_NINES,

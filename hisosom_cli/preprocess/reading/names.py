@@ -16,8 +16,8 @@ EARLY_CHECK = 20_000  # with so many distinct values in a shard, do not wait for
 MOST_FRACTIONS = 100  # such as the section numbers 1.1, 1.2, ...
 FEW_FRACTIONS = 20  # above this, they must at least repeat
 FEW_WHOLE = 100  # above this, they must repeat or be numbered without many gaps
-MOST_UNREPEATED = 1000
-ROWS_A_CLASS = 4
+MOST_UNREPEATED = 1000  # above this, even consecutive numbers must repeat
+ROWS_A_CLASS = 4  # values count as repeating if they have this many rows on average
 
 
 class ValueNames(NamedTuple):
