@@ -17,6 +17,9 @@ SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
 # even sheets give less than 1.
 HEAVY_TAIL = 2.0
+# With this share of empty nodes the rows lie in far clusters, and a SOM epoch would only drag more
+# nodes into the space between them.
+MANY_EMPTY = 0.08
 
 # Each node's sums, in weighted squared error: what removing it would add, what a new node on
 # its seed would save, and what its rows have now. Its heir would take over some of its rows.
@@ -86,13 +89,17 @@ def _move_beside(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> N
 @kernel
 def relocate(
     data: WeightedRows, nodes: np.ndarray, lattice: Lattice, radius: float, forced: int, seed: int
-) -> tuple[float, int]:
+) -> tuple[float, int, float]:
     """Take one batch step, then move the least useful nodes to the largest errors, in place.
 
     That many nodes are `forced` to move, or for 0 only those whose move clearly pays. Returns the
-    error before the step, and the number of moves.
+    error before the step, the number of moves, and the radius that the step had.
     """
     bmu, sums, heir, seeds = _node_sums(data, nodes, seed)
+    empty = 0
+    for j in range(len(nodes)):
+        empty += sums[ERROR, j] == 0 and sums[LOSS, j] == 0
+    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else radius
     move_to_means(data, bmu, nodes, lattice, radius)
     taken, total, moves = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0, 0
     for j in range(len(nodes)):
@@ -112,7 +119,7 @@ def relocate(
         sums[need, host] = sums[need, node] = 0.0
         sums[LOSS, node] = sums[LOSS, heir[node]] = np.inf
         moves += 1
-    return total, moves
+    return total, moves, radius
 
 
 @kernel

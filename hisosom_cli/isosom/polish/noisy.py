@@ -136,7 +136,7 @@ def _rough_order(
         move_to_means(batch, bmus(batch.prepared, nodes)[0], nodes, lattice, now)
     for step in range(effort.move_rounds):
         batch = mini_batch(data, MIDDLE_ROWS * len(nodes), turn + step)
-        moves = relocate(batch, nodes, lattice, radius, np.int64(0), mix(seed, step))[1]
+        _, moves, radius = relocate(batch, nodes, lattice, radius, np.int64(0), mix(seed, step))
         if not moves:
             break
         moved = True
