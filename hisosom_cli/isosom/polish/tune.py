@@ -25,8 +25,9 @@ from hisosom_cli.neighbors.nearest import bmus, prepare
 
 # These epochs end at the radius that balances accuracy and order.
 SMOOTHING = Schedule(1.2, 0.4, 20)
-# A whole grid is judged by the variance that it explains, which two of Lloyd's steps raise.
-GRID_SHARPENING = Schedule(0.0, 0.0, 2)
+# Lloyd's steps then trade some order for accuracy. A whole grid, which is judged by the variance
+# that it explains, takes two.
+SHARPENING, GRID_SHARPENING = Schedule(0.0, 0.0, 1), Schedule(0.0, 0.0, 2)
 LONG_SETTLE = 30  # rounds; each gives a heavy tail a few more nodes
 MOST_TRIALS, LLOYD_STEPS = 40, 4  # a trial moves nodes, and is judged after those steps
 FIRST_MOVED = 0.1  # the share of the nodes in the first trial
@@ -134,8 +135,7 @@ def tune(data: WeightedRows, placed: Map, whole_grid: bool, heavy_tail: bool, se
     """
     smooth, lattice = placed.x.copy(), placed.lattice
     batch_som(data, smooth, lattice, SMOOTHING)
-    if whole_grid:
-        batch_som(data, smooth, lattice, GRID_SHARPENING)
+    batch_som(data, smooth, lattice, GRID_SHARPENING if whole_grid else SHARPENING)
     kmeans = _kmeans_candidate(data, smooth, lattice, heavy_tail, seed)
     if len(smooth) < FEWEST_TUNED:
         return placed._replace(x=kmeans)
