@@ -3,12 +3,13 @@
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
-from hisosom_cli.isosom.som import WeightedRows, move_to_means
-from hisosom_cli.neighbors.arrays import first_numbers, take
+from hisosom_cli.isosom.som import WeightedRows, add_difference, move_to_means
+from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
 from hisosom_cli.neighbors.nearest import bmus, k_nearest
 from hisosom_cli.neighbors.random import mix, uniform
+from hisosom_cli.neighbors.simd import LANES
 
 CLEAR_GAIN = 2.0  # a move costs order, so it must save this many times what it loses
 # This bounds the time that one of many child maps can take.
@@ -20,6 +21,8 @@ HEAVY_TAIL = 2.0
 # With this share of empty nodes the rows lie in far clusters, and a SOM epoch would only drag more
 # nodes into the space between them.
 MANY_EMPTY = 0.08
+FEW_COLUMNS = 4  # in these, a row stands for its cluster well enough
+SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
 
 # Each node's sums, in weighted squared error: what removing it would add, what a new node on
 # its seed would save, and what its rows have now. Its heir would take over some of its rows.
@@ -33,31 +36,72 @@ def has_heavy_tail(count: int, total: float, squares: float) -> bool:
 
 
 @inner
+def _seeds(
+    data: WeightedRows,
+    nodes: np.ndarray,
+    bmu: np.ndarray,
+    error: np.ndarray,
+    seed_row: np.ndarray,
+    gain: np.ndarray,
+) -> np.ndarray:
+    """Propose a place for a second node among each node's rows, and add its saving to `gain`.
+
+    It is the seed row or, if that saves more, the mean of the rows on its side. In many dimensions
+    one row is too noisy to stand for its cluster.
+    """
+    x, (m, d) = data.x, nodes.shape
+    seeds = np.empty((m, d), x.dtype)
+    for j in range(m):
+        row = np.uint64(seed_row[j])
+        for c in range(d):
+            seeds[j, c] = x[row, c] if x[row, c] == x[row, c] else nodes[j, c]
+    if d <= FEW_COLUMNS:
+        for i in range(len(x)):
+            own, nearer = np.uint32(bmu[i]), error[i]
+            for c in range(d):
+                gap = x[i, c] - seeds[own, c]
+                nearer -= gap * gap if gap == gap else x.dtype.type(0)
+            gain[own] += data.weight[i] * max(0.0, nearer)
+        return seeds
+    shift = np.zeros((m + 1, -(-d // LANES) * LANES), x.dtype)  # the last stays 0
+    mass, noise, unit = np.zeros(m), np.zeros(m), 0.0
+    for i in range(len(x)):
+        unit += data.weight[i]
+    for i in range(len(x)):
+        cell, w = np.int64(np.uint32(bmu[i])), data.weight[i] / unit
+        nearer = error[i] - squared_distance(x, i, seeds, cell)
+        gain[cell] += data.weight[i] * max(0.0, nearer)
+        if nearer > (2 * SIDE - 1) * error[seed_row[cell]]:
+            mass[cell], noise[cell] = mass[cell] + w, noise[cell] + w * w * error[i]
+            add_difference(shift, cell, w, x, i, nodes)
+    for j in range(m):
+        squared = squared_distance(shift, j, shift, m)
+        saved = unit * (squared - noise[j]) / mass[j] if mass[j] > 0 else 0.0
+        if saved > gain[j]:
+            gain[j] = saved
+            for c in range(d):
+                seeds[j, c] = nodes[j, c] + shift[j, c] / mass[j]
+    return seeds
+
+
+@inner
 def _node_sums(
     data: WeightedRows, nodes: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return each row's BMU, and each node's three sums, its heir and its seed.
-
-    A seed is a place for a second node: one of the node's rows, drawn as k-means++ draws.
-    """
-    x, weight, (m, d) = data.x, data.weight, nodes.shape
+    """Return each row's BMU, and each node's three sums, its heir and its proposed seed."""
+    x, weight, m = data.x, data.weight, len(nodes)
     near, error = k_nearest(data.prepared, nodes, np.int64(2))
     sums, heir, seed_row = np.zeros((3, m)), first_numbers(m), np.zeros(m, np.int64)
+    bmu, nearest = np.empty(len(x), np.int32), np.empty(len(x), error.dtype)
     for i in range(len(x)):
-        j, own = np.uint32(near[i, 0]), weight[i] * error[i, 0]
+        bmu[i], nearest[i] = near[i, 0], error[i, 0]
+        j, own = np.uint32(bmu[i]), weight[i] * nearest[i]
         sums[LOSS, j] += weight[i] * error[i, -1] - own
         sums[ERROR, j] += own
         heir[j] = near[i, -1]
-        drawn = uniform(seed, i) * sums[ERROR, j] < own
+        drawn = uniform(seed, i) * sums[ERROR, j] < own  # as k-means++ draws
         seed_row[j] += drawn * (i - seed_row[j])
-    seeds, bmu = take(x, seed_row), np.empty(len(x), np.int32)
-    for j in range(m):
-        for c in range(d):
-            seeds[j, c] = seeds[j, c] if seeds[j, c] == seeds[j, c] else nodes[j, c]
-    for i in range(len(x)):
-        j = bmu[i] = near[i, 0]
-        saved = error[i, 0] - squared_distance(x, i, seeds, j)
-        sums[GAIN, np.uint32(j)] += weight[i] * max(0.0, saved)
+    seeds = _seeds(data, nodes, bmu, nearest, seed_row, sums[GAIN])
     return bmu, sums, heir, seeds
 
 
