@@ -1,7 +1,5 @@
 """Lloyd's k-means steps, with wasted nodes moved to the worst cells. This is not in the paper."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
@@ -20,7 +18,8 @@ SETTLED = 0.975  # stop once a round leaves this share of the error
 # Errors are heavy-tailed when their standard deviation is this many times their mean. Noise and
 # even sheets give less than 1.
 HEAVY_TAIL = 2.0
-# With this share of empty nodes the rows have gaps, into which a SOM epoch would only drag more.
+# With this share of empty nodes the rows lie in far clusters, and a SOM epoch would only drag more
+# nodes into the space between them.
 MANY_EMPTY = 0.08
 FEW_COLUMNS = 4  # in these, a row stands for its cluster well enough
 SIDE = 0.25  # a row this far along the way from its node to the seed row is on the seed's side
@@ -28,17 +27,6 @@ SIDE = 0.25  # a row this far along the way from its node to the seed row is on 
 # Each node's sums, in weighted squared error: what removing it would add, what a new node on
 # its seed would save, and what its rows have now. Its heir would take over some of its rows.
 LOSS, GAIN, ERROR = range(3)
-
-
-class Relocation(NamedTuple):
-    """The options of one round of `relocate`."""
-
-    radius: float  # of the batch step that comes first
-    forced: int  # this many nodes are moved on trial; if none, those whose move clearly pays
-    least_gain: float  # what a move must also save, as a share of the mean node's error
-
-
-LLOYD_AND_MOVES = Relocation(0.0, 0, 0.0)
 
 
 @kernel
@@ -144,29 +132,30 @@ def _move_beside(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> N
 
 @kernel
 def relocate(
-    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, radius: float, forced: int, seed: int
 ) -> tuple[float, int, float]:
     """Take one batch step, then move the least useful nodes to the largest errors, in place.
 
-    Returns the error before the step, the number of moves, and the radius that the step had.
+    That many nodes are `forced` to move, or for 0 only those whose move clearly pays. Returns the
+    error before the step, the number of moves, and the radius that the step had.
     """
     bmu, sums, heir, seeds = _node_sums(data, nodes, seed)
     empty = 0
     for j in range(len(nodes)):
         empty += sums[ERROR, j] == 0 and sums[LOSS, j] == 0
-    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else how.radius
+    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else radius
     move_to_means(data, bmu, nodes, lattice, radius)
     taken, total, moves = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0, 0
     for j in range(len(nodes)):
         taken[lattice.cell[j]] = 1
         total += sums[ERROR, j]
-    need, least = ERROR if how.forced else GAIN, how.least_gain * total / len(nodes)
-    while moves < (how.forced if how.forced else len(nodes)):
+    need = ERROR if forced else GAIN
+    while moves < (forced if forced else len(nodes)):
         host = _first_greatest(sums, need, 1.0)
         sums[LOSS, host] = np.inf
         node = _first_greatest(sums, np.int64(LOSS), -1.0)
         saved, lost = sums[need, host], sums[LOSS, node]
-        if saved <= 0 or lost == np.inf or (not how.forced and saved <= CLEAR_GAIN * lost + least):
+        if saved <= 0 or lost == np.inf or (not forced and saved <= CLEAR_GAIN * lost):
             break
         for c in range(nodes.shape[1]):
             nodes[node, c] = seeds[host, c]
@@ -182,7 +171,7 @@ def settle(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, rounds: int,
     """Repeat Lloyd's step and the moves that clearly pay, in place, until the error levels off."""
     before = np.inf
     for turn in range(rounds):
-        error = relocate(data, nodes, lattice, LLOYD_AND_MOVES, mix(seed, turn))[0]
+        error = relocate(data, nodes, lattice, np.float64(0), np.int64(0), mix(seed, turn))[0]
         if error == 0 or error > SETTLED * before:
             break
         before = error
