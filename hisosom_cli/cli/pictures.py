@@ -1,5 +1,8 @@
 """The commands that draw."""
 
+import logging
+import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
-    from hisosom_cli.views.metrics import Metrics
+    from hisosom_cli.views.metrics import MetricLines
 
 KINDS = (
     *("overview", "umatrix", "hits", "labels", "components", "images"),
@@ -33,10 +36,10 @@ def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
     return folder if folder.settings.exists() else None
 
 
-def _metrics(folder: "RunFolder | None", model: "Model") -> "Metrics":
-    from hisosom_cli.views.metrics import Metrics
+def _metrics(folder: "RunFolder | None", model: "Model") -> "MetricLines":
+    from hisosom_cli.views.metrics import routed_metrics
 
-    return Metrics.of(model, folder.saved_evaluation(model) if folder else None)
+    return (folder.saved_evaluation(model) if folder else None) or routed_metrics(model)
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
@@ -44,6 +47,20 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
         return sets[0].blocks()
     log.info("the training rows are not at hand, so the mesh is drawn alone")
     return ()
+
+
+def _import_matplotlib() -> None:
+    """Import it so that it needs no display and no writable home.
+
+    Without a home it names a temporary folder in MPLCONFIGDIR. It would remove that in an exit
+    handler, which this program does not run.
+    """
+    os.environ["MPLBACKEND"], folder = "agg", os.environ.get("MPLCONFIGDIR")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    import hisosom_cli.views.plots.figure  # noqa: F401
+
+    if os.environ.get("MPLCONFIGDIR") != folder:
+        shutil.rmtree(os.environ["MPLCONFIGDIR"])
 
 
 @command("plot")
@@ -75,13 +92,15 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
 )
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, layout, clusters and more."""
+    _import_matplotlib()
     from hisosom_cli.analysis.asking import chosen_columns
-    from hisosom_cli.views.plots.request import Request, grid_below
+    from hisosom_cli.views.plots.figure import write_plot
+    from hisosom_cli.views.plots.request import PlotRequest, grid_below
     from hisosom_cli.views.plots.style import drawing
-    from hisosom_cli.views.text import clipped, users_texts
+    from hisosom_cli.views.text import shorten, users_texts
 
     loaded, folder = session.model(model, output), _run_of(session, model)
-    request = Request(
+    request = PlotRequest(
         grid_below(loaded, given["node"]),
         _metrics(folder, loaded),
         lambda: _training_rows(folder, loaded),
@@ -91,14 +110,12 @@ def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> 
     )
     implied = "images" if request.anomalies else "components" if request.columns else "overview"
     with drawing(users_texts(loaded)) as missing:
-        from hisosom_cli.views.plots.figure import write_plot
-
         write_plot(output, request, given["kind"] or implied, given["dpi"])
     if missing and output.suffix.lower() != ".svg":
         log.warning(
             "no font that matplotlib knows has %s, so %s shows boxes there. Write an .svg, or "
             "install such a font and delete matplotlib's cache",
-            clipped("".join(sorted(missing)), 20),
+            shorten("".join(sorted(missing)), 20),
             output,
         )
     log.info("plot: %s", output, extra={"stage": "plot"})
@@ -126,9 +143,9 @@ def report_after_run(session: "Session", model: "Model") -> None:
 def report(session: "Session", output: Path | None, model: Path | None) -> None:
     """Write one HTML page in which to explore the map, offline."""
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.report.page import ENDINGS, is_foreign, write_report
+    from hisosom_cli.views.report.page import is_foreign, write_report
 
-    check_ending(output, ENDINGS)
+    check_ending(output, (".html", ".htm"))
     if output is None:
         if model:
             raise click.UsageError("With --model, name the page too: -o FILE.html.")

@@ -8,7 +8,7 @@ from hisosom_cli.analysis.clusters import Profiles, cluster_profiles
 from hisosom_cli.model import Model
 from hisosom_cli.views.columns import categories, column_values, varied_columns
 
-MOST_PROFILED = 2000  # columns; of more, those that vary most are compared
+MOST_PROFILED = 2000  # of more columns, only those that vary most are compared, to save time
 
 
 class ClusterTable(NamedTuple):
@@ -20,7 +20,7 @@ class ClusterTable(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, clusters: np.ndarray, columns: list[int]) -> "ClusterTable":
-        """In these columns, or without any in all."""
+        """Profile the clusters in these columns, or in all if none is given."""
         ids = np.arange(len(clusters))
         columns = columns or varied_columns(model, ids, MOST_PROFILED)
         parts, names, are_shares = [], [], []
@@ -43,15 +43,11 @@ class ClusterTable(NamedTuple):
             profiles = found._replace(mean=profiles.mean)
         return cls(profiles, names, are_shares)
 
-    def mean_text(self, cluster: int, column: int) -> str:
-        """With three digits, or more where the clusters' means differ only in later ones."""
+    def format_mean(self, cluster: int, column: int) -> str:
+        """Write a mean with three digits, or more where the clusters differ only in later ones."""
         means = self.profiles.mean[:, column]
         if self.are_shares[column]:
             return f"{means[cluster]:.0%}"
-        size, spread = np.abs(means).max(), np.ptp(means)
-        if not spread > 1e-12 * size:
-            return f"{means[cluster]:.3g}"
-        decimals = int(max(2 - np.floor(np.log10(size)), 1 - np.floor(np.log10(spread))))
-        if decimals > 6 or size >= 1e12:
-            return f"{means[cluster]:.{3 + int(np.log10(size / spread))}g}"
-        return f"{means[cluster]:z.{max(0, decimals)}f}"
+        size = np.abs(means).max() or 1.0
+        step = min(size / 100, np.ptp(means) / 10 or size)
+        return f"{round(means[cluster], max(0, -int(np.floor(np.log10(step))))):z.12g}"

@@ -11,10 +11,10 @@ RAMPS = {
     "count": ("#cfe2f7", "#9fc7ec", "#6aa9de", "#3f86d0", "#235fbd"),
     "signed": ("#1c57a4", "#4393c3", "#a7d0e4", "#f7f7f7", "#f7b799", "#d6604d", "#a81529"),
 }
-GREYS = ("#000000", "#ffffff")
+GREYS = ("#000000", "#ffffff")  # for images, which are shown as they were taken
 MASKED = "#8d939e"  # the cells of a field that never have a value, such as land
 TAIL = 0.02  # a scale leaves out this share at each end, so that one odd node cannot take it all
-# Tableau's ten, then paler and darker kin of them.
+# Tableau's ten colours, then paler and darker ones like them.
 _CATEGORIES = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2", "#edc948", "#b07aa1", "#ff9da7"),
     *("#9c755f", "#667085", "#a0cbe8", "#ffbe7d", "#8cd17d", "#ad3133", "#1f7a74", "#b6992d"),
@@ -23,7 +23,10 @@ _CATEGORIES = (
 
 
 def category_colour(code: int) -> str:
-    """The same in every picture. Past the fixed ones, hues step by the golden angle."""
+    """Return a category's colour, which is the same in every picture.
+
+    Past the fixed colours, hues step by the golden angle, so that close codes differ most.
+    """
     if code < len(_CATEGORIES):
         return _CATEGORIES[code]
     parts = colorsys.hls_to_rgb(code * 0.381966 % 1, (0.46, 0.58, 0.74)[code % 3], 0.55)
@@ -31,25 +34,22 @@ def category_colour(code: int) -> str:
 
 
 def channels(colour: str) -> list[int]:
-    """The red, green and blue bytes of #rrggbb."""
+    """Return the red, green and blue bytes of #rrggbb."""
     return list(bytes.fromhex(colour[1:]))
 
 
 def ramp_table(ramp: tuple[str, ...], steps: int) -> np.ndarray:
-    """(steps, 3): the ramp's red, green and blue bytes."""
+    """Return the red, green and blue bytes (steps, 3) at even steps along the ramp."""
     stops = np.array([channels(colour) for colour in ramp])
     at, known = np.linspace(0, 1, steps), np.linspace(0, 1, len(ramp))
     return np.column_stack([np.interp(at, known, part) for part in stops.T]).round().astype("u1")
 
 
 def scale_range(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
-    """The weighted percentiles that leave out each `TAIL`; the extremes if those are equal."""
+    """Return the weighted quantiles that leave out each `TAIL`, or the extremes if they meet."""
     known = np.isfinite(values)
     if not known.any():
         return 0.0, 1.0
-    order = np.flatnonzero(known)[np.argsort(values[known])]
-    below = np.cumsum(np.ones(len(order)) if weights is None else weights[order])
-    low, high = values[order[np.searchsorted(below, below[-1] * np.array([TAIL, 1 - TAIL]))]]
-    if low == high:
-        low, high = values[order[[0, -1]]]
-    return float(low), float(high)
+    weights = weights[known] if weights is not None and weights[known].any() else None
+    low, high = np.quantile(values[known], [TAIL, 1 - TAIL], weights=weights, method="inverted_cdf")
+    return (low, high) if low < high else (values[known].min(), values[known].max())

@@ -11,20 +11,21 @@ import numpy as np
 from hisosom_cli.hierarchy.tree import Tree, offsets_of
 from hisosom_cli.isosom.adjacency import axial, cells_at, neighbours
 from hisosom_cli.model import Model
-from hisosom_cli.streams.rows import block_rows
+from hisosom_cli.views.columns import in_blocks
 
 MOST_CELLS = 40_000  # more would be smaller than a few pixels each
 RIBBON_LENGTH = 40  # a map this many cells long, and a tenth as wide, is drawn in several lines
-_LINE_GAP = 0.7  # between those lines, in cells
+_LINE_GAP = 0.7  # in cells; it parts those lines more than a lattice parts its rows
 
 
 def is_ribbon(z: np.ndarray) -> bool:
-    across, along = np.sort(np.ptp(z, axis=0) + 1)
+    """Tell whether a map is too long and narrow to be drawn in one piece."""
+    across, along = np.sort(np.ptp(z, axis=0) + 1) if len(z) > RIBBON_LENGTH // 2 else (1, 1)
     return bool(along > max(RIBBON_LENGTH, 10 * across))
 
 
-def wrapped(places: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """`places` on the map `z`, as they are drawn: a ribbon is broken into lines, like text."""
+def wrap_ribbon(places: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Move `places` on the map `z` to where they are drawn. A ribbon is broken into lines."""
     if not is_ribbon(z):
         return places
     spans = np.ptp(z, axis=0)
@@ -37,20 +38,20 @@ def wrapped(places: np.ndarray, z: np.ndarray) -> np.ndarray:
 
 
 def children_of(tree: Tree, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ids in these nodes' child maps, and how many each has."""
+    """Return the ids in these nodes' child maps, and how many each has."""
     firsts = tree.maps[parents + 1]
     sizes = tree.maps[parents + 2] - firsts
     return np.arange(sizes.sum()) + (firsts - offsets_of(sizes)[:-1]).repeat(sizes), sizes
 
 
 def _pairs(found: np.ndarray) -> np.ndarray:
-    """(pairs, 2): each cell with each index in its row of `found`."""
+    """Pair each cell with each index in its row of `found`, as (pairs, 2)."""
     cell, side = np.nonzero(found >= 0)
     return np.column_stack([cell, found[cell, side]])
 
 
 @dataclass(frozen=True)
-class Grid:
+class MapGrid:
     """The cells of one map, or of several maps of one level."""
 
     model: Model
@@ -59,10 +60,9 @@ class Grid:
     stride: int = 1  # above 1, only every so many rows and columns of the lattice are here
 
     @classmethod
-    def of(cls, model: Model, parent: int = -1, most: int = MOST_CELLS) -> "Grid":
-        """The children of `parent`, or the root map, thinned evenly to `most` cells."""
-        span = model.tree.children(parent)
-        ids = np.arange(span.start, span.stop)
+    def of(cls, model: Model, parent: int = -1, most: int = MOST_CELLS) -> "MapGrid":
+        """Take the child map of `parent`, or the root map, thinned evenly to `most` cells."""
+        ids, _ = children_of(model.tree, np.array([parent]))
         whole = cls(model, ids, model.tree.nodes.z[ids].astype(np.float64))
         steps = axial(whole.z, whole.hexagonal)
         stride = max(1, int((len(ids) / most) ** 0.5))
@@ -70,15 +70,15 @@ class Grid:
             stride += 1
         return cls(model, ids[kept], (whole.z[kept] - whole.z[0]) / stride, stride)
 
-    def as_in_layout(self) -> "Grid":
-        """Turned as the picture of the whole tree has it."""
+    def as_in_layout(self) -> "MapGrid":
+        """Return the map turned as the picture of the whole tree has it."""
         layout = self.model.layout
         z = (layout.place[self.ids] - layout.place[self.ids[0]]) / layout.width[self.ids[0]]
         return replace(self, z=z / self.stride)
 
     @property
     def parent(self) -> int:
-        """-1 for the root map."""
+        """The id of the node above the first map, or -1 for the root map."""
         return int(self.model.tree.nodes.parent[self.ids[0]])
 
     @property
@@ -91,7 +91,7 @@ class Grid:
 
     @property
     def thinning(self) -> str:
-        """What is left out, in words."""
+        """A clause that says which nodes are left out. It is empty if none is."""
         if self.stride == 1:
             return ""
         return (
@@ -100,18 +100,23 @@ class Grid:
         )
 
     @cached_property
+    def maps(self) -> list[np.ndarray]:
+        """The z of each map's cells."""
+        return np.split(self.z, 1 + np.flatnonzero(np.diff(self.model.tree.nodes.parent[self.ids])))
+
+    @cached_property
     def places(self) -> np.ndarray:
-        """Where the cells of one map are drawn."""
-        return wrapped(self.z, self.z)
+        """The place at which each cell is drawn, on its own map."""
+        return np.concatenate([wrap_ribbon(z, z) for z in self.maps])
 
     @cached_property
     def neighbours(self) -> np.ndarray:
-        """(cells, sides): the cell beyond each side, or -1."""
+        """The cell beyond each side of each cell, or -1, as (cells, sides)."""
         return neighbours(self.z, self.hexagonal, self.model.tree.nodes.parent[self.ids])
 
     @cached_property
     def edges(self) -> np.ndarray:
-        """(edges, 2): each pair of neighbouring cells, once."""
+        """Each pair of neighbouring cells once, as (edges, 2)."""
         return _pairs(np.hsplit(self.neighbours, 2)[0])
 
     @cached_property
@@ -119,11 +124,9 @@ class Grid:
         return self._distances(self.edges)
 
     def _distances(self, pairs: np.ndarray) -> np.ndarray:
-        """In the scaled space."""
+        """Measure the distance within each pair of cells, in the scaled space."""
         x = self.model.tree.nodes.x
-        step = block_rows(x.shape[1])
-        blocks = np.split(self.ids[pairs], range(step, len(pairs), step))
-        gaps = (x[ends[:, 0]] - x[ends[:, 1]] for ends in blocks)
+        gaps = (x[ends[:, 0]] - x[ends[:, 1]] for ends in in_blocks(self.ids[pairs], x.shape[1]))
         return np.sqrt(np.concatenate([np.einsum("ij,ij->i", g, g, dtype=float) for g in gaps]))
 
     @property
@@ -135,7 +138,7 @@ class Grid:
         return total / np.where(count > 0, count, np.nan)
 
     def umatrix(self) -> tuple[np.ndarray, np.ndarray]:
-        """Ultsch's U-matrix on cells of half the size: their places and their heights.
+        """Compute Ultsch's U-matrix, and return the places and heights of its half-size cells.
 
         The nodes come first, then a cell between each two neighbours. On a rectangular
         lattice, a cell among four nodes has the mean of their diagonals, over the root of 2.
@@ -148,16 +151,16 @@ class Grid:
             total = np.bincount(which.ravel(), self._distances(diagonals), len(centres))
             places.append(centres)
             heights.append(total / np.bincount(which.ravel()) / np.sqrt(2))
-        return wrapped(np.concatenate(places), self.z), np.concatenate(heights)
+        return wrap_ribbon(np.concatenate(places), self.z), np.concatenate(heights)
 
     @property
     def clusters(self) -> np.ndarray | None:
-        """Each cell's. A child map lies within one cluster, so only the root map has them."""
+        """Each cell's cluster. A child map lies within one, so only the root map has them."""
         clusters = self.model.clusters
         return None if clusters is None or self.parent >= 0 else clusters[self.ids]
 
     def cluster_borders(self) -> np.ndarray:
-        """(cells, sides): the sides at which a cell's cluster ends."""
+        """Find the sides at which each cell's cluster ends, as (cells, sides)."""
         if (cluster := self.clusters) is None:
             return np.zeros((0, 0), bool)
         return (self.neighbours < 0) | (cluster[self.neighbours] != cluster[:, None])

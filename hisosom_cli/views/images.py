@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
+from hisosom_cli.model import Model
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, channels, ramp_table
+from hisosom_cli.views.columns import in_blocks
 
 STEPS = 255  # the bytes below this are the steps of a scale, and this one is a masked pixel
 PERCENTILES = (1, 99.5)  # of an image's scale: LLI overshoots in a few pixels
 FIELD_PERCENTILES = (0.1, 99.9)  # a field's extremes are what it is looked at for
-SAMPLED_PIXELS = 200_000  # are enough for those percentiles
+SAMPLED_PIXELS = 200_000  # this many are enough for those percentiles
 BALANCE = 0.2  # values have both signs if the lesser sign reaches this share of the other
-MOST_STRETCH = 4.0  # of a field's cells, either way
+MOST_STRETCH = 4.0  # of a field's cells either way, or one near a pole would be a line
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class ImageFormat:
     shrink: int = 1  # this many pixels along each axis are averaged into one
 
     def within(self, side: int) -> "ImageFormat":
-        """Shrunk to at most `side` pixels each way."""
+        """Return a format whose pictures have at most `side` pixels each way."""
         return replace(self, shrink=-(-max(ImageFormat(self.schema).size[:2]) // max(1, side)))
 
     @property
@@ -61,7 +63,7 @@ class ImageFormat:
     def quantity(self) -> str:
         """What a field's values are, such as "msl (Pa)". It is empty for other images."""
         geo = self.schema.geo or {"variable": "", "units": ""}
-        return str(geo["variable"] + f" ({geo['units']})" * bool(geo["units"]))
+        return str(f"{geo['variable']} ({geo['units']})" if geo["units"] else geo["variable"])
 
     @property
     def in_row_order(self) -> bool:
@@ -85,8 +87,8 @@ class ImageFormat:
             return images.transpose(0, 2, 3, 1)[..., :3]
         return images.reshape(count, math.prod(shape[:-1]), shape[-1], 1)
 
-    def of(self, rows: np.ndarray) -> np.ndarray:
-        """(rows, height, width, 1 or 3), with NaN where masked.
+    def pictures(self, rows: np.ndarray) -> np.ndarray:
+        """Turn rows into pictures (rows, height, width, 1 or 3), with NaN where masked.
 
         Alpha is dropped, and planes that are not colours lie one below the other.
         """
@@ -99,6 +101,11 @@ class ImageFormat:
             total, count = (np.add.reduceat(a, starts, axis, float) for a in (total, count))
         return total / np.where(count > 0, count, np.nan)
 
+    def node_pictures(self, model: Model, ids: np.ndarray) -> np.ndarray:
+        """Return these nodes' pictures, without holding all their full vectors at once."""
+        blocks = in_blocks(ids, len(model.columns))
+        return np.concatenate([self.pictures(model.describe(block).x) for block in blocks])
+
 
 class ImageScale(NamedTuple):
     """One colour scale for a whole set of pictures."""
@@ -109,7 +116,7 @@ class ImageScale(NamedTuple):
 
     @classmethod
     def of(cls, images: np.ndarray, is_field: bool) -> "ImageScale":
-        """Anomalies get a diverging scale with 0 in the middle, and other images greys."""
+        """Choose a diverging scale with 0 in the middle for anomalies, and greys for images."""
         some = images[:: -(-images.size // SAMPLED_PIXELS)]
         known = some[:, ~np.isnan(some[0])]
         low, high = np.percentile(known, FIELD_PERCENTILES if is_field else PERCENTILES).tolist()
@@ -122,15 +129,13 @@ class ImageScale(NamedTuple):
             return cls(-reach, reach, RAMPS["signed"])
         return cls(low, high, RAMPS["value"] if is_field else GREYS)
 
-    def coloured(self, images: np.ndarray) -> np.ndarray:
-        """(..., 3): red, green and blue bytes."""
+    def colour(self, images: np.ndarray) -> np.ndarray:
+        """Return the red, green and blue bytes (..., 3) of each pixel."""
         table = np.array([*ramp_table(self.ramp, STEPS), channels(MASKED)], np.uint8)
         return table[as_bytes(images, self.low, self.high), np.arange(3)]
 
 
 def as_bytes(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """From 0 at `low` to `STEPS` - 1 at `high`, and `STEPS` for NaN."""
-    steps = values - low
-    steps *= (STEPS - 1) / (high - low or 1)
-    np.rint(np.clip(steps, 0, STEPS - 1, out=steps), out=steps)
-    return np.fmin(steps, STEPS, out=steps).astype(np.uint8)
+    """Map values to bytes, from 0 at `low` to `STEPS` - 1 at `high`. NaN becomes `STEPS`."""
+    steps = np.clip((values - low) * ((STEPS - 1) / (high - low or 1)), 0, STEPS - 1)
+    return np.fmin(np.rint(steps), STEPS).astype(np.uint8)

@@ -16,12 +16,12 @@ from hisosom_cli.preprocess.steps import Log1p
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, category_colour, channels, scale_range
-from hisosom_cli.views.grid import Grid
+from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.images import ImageFormat, ImageScale
-from hisosom_cli.views.metrics import Metrics
-from hisosom_cli.views.plots.request import Request, grid_below
+from hisosom_cli.views.metrics import routed_metrics
+from hisosom_cli.views.plots.request import PlotRequest, grid_below
 from hisosom_cli.views.plots.style import drawing
-from hisosom_cli.views.text import compact
+from hisosom_cli.views.text import format_compact
 from support.calls import PROJECT, as_process
 from support.drawn import (
     COLUMNS,
@@ -43,10 +43,10 @@ def run(tmp_path_factory):
 
 def figure(model, kind, node=None, **options):
     with drawing():
-        from hisosom_cli.views.plots.figure import figure_of
+        from hisosom_cli.views.plots.figure import make_figure
 
-        return figure_of(
-            Request(grid_below(model, node), Metrics.of(model), tuple, **options), kind
+        return make_figure(
+            PlotRequest(grid_below(model, node), routed_metrics(model), tuple, **options), kind
         )
 
 
@@ -65,14 +65,14 @@ def texts(path):
 @pytest.mark.parametrize("hexagonal", [True, False])
 def test_edges_join_the_cells_that_are_one_apart_around_holes(run, hexagonal):
     z = grid(7, 9, hexagonal)[np.random.default_rng(0).permutation(63)[:45]]
-    drawn = Grid.of(made_to_order(run, [z], hexagonal=hexagonal))
+    drawn = MapGrid.of(made_to_order(run, [z], hexagonal=hexagonal))
     expected = np.column_stack(np.triu_indices(45, 1))[pdist(z) < 1.01]
     assert sorted(np.sort(drawn.edges).tolist()) == expected.tolist()
 
 
 def test_umatrix_by_hand(run):
     model = made_to_order(run, [grid(2, 2, False)], [[0], [1], [3], [7]], hexagonal=False)
-    places, heights = Grid.of(model).umatrix()
+    places, heights = MapGrid.of(model).umatrix()
     assert dict(zip(map(tuple, places.tolist()), heights, strict=True)) == pytest.approx(
         {(0, 0): 2, (1, 0): 3.5, (0, 1): 3.5, (1, 1): 5, (0.5, 0.5): 4.5 / 2**0.5}
         | {(0.5, 0): 1, (0, 0.5): 3, (1, 0.5): 6, (0.5, 1): 4}
@@ -80,7 +80,7 @@ def test_umatrix_by_hand(run):
 
 
 def test_a_huge_map_is_thinned_to_a_lattice(run):
-    drawn = Grid.of(made_to_order(run, [grid(60, 60)]), most=500)
+    drawn = MapGrid.of(made_to_order(run, [grid(60, 60)]), most=500)
     assert 300 < len(drawn.ids) <= 500
     assert pdist(drawn.z).min() == pytest.approx(1, abs=1e-4)
     assert np.bincount(drawn.edges.ravel()).max() == 6
@@ -89,7 +89,7 @@ def test_a_huge_map_is_thinned_to_a_lattice(run):
 
 @pytest.mark.parametrize("shape", [(1, 300), (300, 2)])
 def test_a_ribbon_is_wrapped_without_overlap(run, shape):
-    places = Grid.of(made_to_order(run, [grid(*shape)])).places
+    places = MapGrid.of(made_to_order(run, [grid(*shape)])).places
     assert 1 < np.divide(*np.ptp(places, axis=0)) < 2.5
     assert pdist(places).min() > 0.999
 
@@ -114,7 +114,7 @@ def test_cells_are_regular_and_tile_the_plane(run, hexagonal, corners, area):
 
 def test_large_counts_are_written_short():
     counts = 0, 999, 1000, 1249, 9960, 18_400, 999_600, 3_420_000
-    assert " ".join(map(compact, counts)) == "0 999 1k 1.2k 10k 18k 1M 3.4M"
+    assert " ".join(map(format_compact, counts)) == "0 999 1k 1.2k 10k 18k 1M 3.4M"
 
 
 def test_planes_are_in_the_users_units_and_order(run):
@@ -155,7 +155,7 @@ def test_outlines_run_between_clusters_and_never_inside_one(run, hexagonal):
     z, clusters = grid(4, 5, hexagonal), np.random.default_rng(0).integers(3, size=20)
     model = made_to_order(run, [z], hexagonal=hexagonal, clusters=clusters)
     middles = np.mean(figure(model, "hits").axes[0].collections[0].get_segments(), axis=1)
-    for first, second in Grid.of(model).edges:
+    for first, second in MapGrid.of(model).edges:
         is_drawn = cdist([(z[first] + z[second]) / 2], middles).min() < 0.01
         assert is_drawn == (clusters[first] != clusters[second])
 
@@ -164,7 +164,7 @@ def test_the_heat_map_has_each_cluster_s_means_and_contrast(run):
     model = made_to_order(run, [grid(1, 3)], [[0, 5], [4, 5], [10, 5]], clusters=[0, 0, 1])
     model.tree.nodes.mass[:] = 1, 3, 4
     axes = figure(model, "clusters").axes[1]
-    assert words(axes) == ["3.0", "5", "10.0", "5"]
+    assert words(axes) == ["3", "5", "10", "5"]
     assert [name.get_text() for name in axes.get_yticklabels()] == ["0 · 50.0%", "1 · 50.0%"]
     colours = axes.collections[0].get_array()
     assert np.sign(np.round(colours[..., 0] - colours[..., 2], 1)).tolist() == [[-1, 0], [1, 0]]
@@ -197,7 +197,7 @@ def test_the_principal_plane_keeps_a_flat_map_s_distances(run):
 def test_a_child_map_is_drawn_over_its_own_rows(run):
     model = read_model(run / "model.h5")
     node, rows = int(model.tree.nodes.parent[-1]), RunFolder(run).model_rows(model)[0]
-    x, _ = Request(grid_below(model, node), None, rows.blocks).sample
+    x, _ = PlotRequest(grid_below(model, node), None, rows.blocks).sample
     assert len(x) == model.tree.nodes.hits[node]
     assert set(np.linalg.norm(x[:, None] - model.tree.level(1).x, axis=2).argmin(1)) == {node}
 
@@ -234,9 +234,9 @@ def test_colour_planes_come_first_or_last_and_shrink_by_averaging():
         return ImageFormat(Schema([""] * 90, [], False, image_shape=list(shape)))
 
     image = np.arange(5 * 6 * 3.0).reshape(5, 6, 3)
-    assert np.array_equal(form(3, 5, 6).of(image.transpose(2, 0, 1).reshape(1, -1))[0], image)
+    assert np.array_equal(form(3, 5, 6).pictures(image.transpose(2, 0, 1).reshape(1, -1))[0], image)
     image[4, 5] = np.nan
-    small = form(5, 6, 3).within(3).of(image.reshape(1, -1))[0]
+    small = form(5, 6, 3).within(3).pictures(image.reshape(1, -1))[0]
     assert small.shape == (3, 3, 3)
     assert small[0, 0] == pytest.approx(image[:2, :2].mean(axis=(0, 1)))
     assert small[2, 2] == pytest.approx(image[4, 4])
@@ -335,7 +335,7 @@ def test_letters_that_the_usual_font_lacks_come_from_another(run, tmp_path):
         from hisosom_cli.views.plots.figure import write_plot
 
         model = made_to_order(run, [grid(1, 2)], labels=[name])
-        write_plot(tmp_path / "a.png", Request(Grid.of(model), None, tuple), "labels", 30)
+        write_plot(tmp_path / "a.png", PlotRequest(MapGrid.of(model), None, tuple), "labels", 30)
     assert not missing
 
 

@@ -10,9 +10,9 @@ from base64 import b64decode
 import numpy as np
 import pytest
 
-from hisosom_cli.views.grid import Grid
-from hisosom_cli.views.metrics import Metrics
-from hisosom_cli.views.report.page import page
+from hisosom_cli.views.grid import MapGrid
+from hisosom_cli.views.metrics import routed_metrics
+from hisosom_cli.views.report.page import make_page
 from support.calls import PROJECT
 from support.drawn import awkward_run, grid, made_to_order
 
@@ -24,7 +24,7 @@ def run(tmp_path_factory, tmp_path):
 
 def parts(model):
     """The page's size, its data and its omissions."""
-    whole = page(model, Metrics.of(model))
+    whole = make_page(model, routed_metrics(model))
     data = json.loads(re.search(rb'application/json">(.*?)</script>', whole)[1])
     return len(whole), data, " ".join(re.findall("<li>(.*?)</li>", whole.decode()))
 
@@ -88,7 +88,7 @@ def test_a_small_model_is_whole_and_its_maps_are_measured_apart(run, hexagonal):
     assert omissions.startswith("Nothing is left out")
     assert unpacked(data["nodes"]["id"]).tolist() == list(range(4 + 24 + 144))
     singly = np.concatenate(
-        [Grid.of(model, parent).neighbour_distances for parent in range(-1, 28)]
+        [MapGrid.of(model, parent).neighbour_distances for parent in range(-1, 28)]
     )
     assert unpacked(data["nodes"]["distance"]) == pytest.approx(singly)
 
@@ -128,6 +128,6 @@ def test_the_columns_that_are_kept_are_those_that_vary_in_the_scaled_space(run):
     model = made_to_order(run, [grid(3, 3), grid(30, 30)], 500)
     model.tree.nodes.x[:, 432] *= 3
     model.transforms.steps[0].factor[432] = 1000  # small in the user's units
-    names = parts(model)[1]["columns"]["names"]
+    names = parts(model)[1]["names"]
     assert len(names) == 200
     assert "c432" in names

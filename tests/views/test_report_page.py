@@ -12,7 +12,7 @@ import pytest
 from hisosom_cli.io.artifact import creating
 from hisosom_cli.io.model_file import add_model, read_model
 from hisosom_cli.views.colours import MASKED, RAMPS, category_colour
-from hisosom_cli.views.metrics import Metrics
+from hisosom_cli.views.metrics import routed_metrics
 from hisosom_cli.views.report import page as report
 from support.drawn import COLUMNS, KINDS, LABELS, awkward_run, field, grid, made_to_order, mixed_run
 
@@ -52,7 +52,7 @@ def visit(browser, tmp_path):
         if isinstance(what, os.PathLike):
             shutil.copy(what, path)
         else:
-            path.write_bytes(report.page(what, Metrics.of(what), **options))
+            path.write_bytes(report.make_page(what, routed_metrics(what), **options))
         pages.append(page := browser.new_page(**{"reduced_motion": "reduce"} | device))
         page.set_default_timeout(20_000)
         page.on("request", lambda request: requests.append(request.url))

@@ -1,1 +1,1 @@
-"""`plot`: figures made with matplotlib. Import its modules only inside `style.drawing()`."""
+"""The figures of `plot`, which matplotlib draws. Make them inside `style.drawing()`."""

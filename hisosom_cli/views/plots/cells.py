@@ -14,24 +14,26 @@ from hisosom_cli.isosom.adjacency import corners
 from hisosom_cli.model import Model
 from hisosom_cli.views.colours import RAMPS, category_colour, scale_range
 from hisosom_cli.views.columns import categories
-from hisosom_cli.views.grid import Grid
-from hisosom_cli.views.plots.panel import POINTS, Panel, colour_scale, ink_on, text_width
+from hisosom_cli.views.grid import MapGrid
+from hisosom_cli.views.plots.panel import POINTS, Panel, colour_scale, text_width, write_in_cells
 from hisosom_cli.views.plots.style import EMPTY, INK
 
 MOST_SHAPES = 5000  # more go into SVG and PDF as one image
-LARGEST_CELL = 1.1  # inches
+LARGEST_CELL = 1.1  # inches; a map of a few nodes should not fill the page
 SMALL_CELL = 0.12  # inches; below this, seams and captions would wash out the colours
-SMALLEST_TEXT, LARGEST_TEXT = 5.5, 10.0  # points
+LARGEST_TEXT = 10.0  # points; captions stay smaller than titles
 FEW_CATEGORIES = 12  # so many are listed in their own order, and more with the commonest first
 
 
 class Colouring(NamedTuple):
+    """Each cell's colour, and a function that explains them in a panel's foot."""
+
     fills: np.ndarray  # (cells, 4)
     legend: Callable[[Panel], None]
 
 
 def by_category(codes: np.ndarray, names: Sequence[str], mass: np.ndarray) -> Colouring:
-    """A code of -1 is no category."""
+    """Colour cells by their categories. A code of -1 is no category."""
     found, which = np.unique(codes, return_inverse=True)
     colours = [category_colour(code) if code >= 0 else EMPTY for code in found.tolist()]
     order = np.flatnonzero(found >= 0)
@@ -60,15 +62,15 @@ def by_cluster(model: Model, clusters: np.ndarray, ids: np.ndarray) -> Colouring
     return by_category(clusters[model.tree.paths(ids)[:, 0]], names, model.tree.nodes.mass[ids])
 
 
-def extent(grid: Grid) -> np.ndarray:
-    """The width and height of the whole map, in cells, with room for outlines."""
+def extent(grid: MapGrid) -> np.ndarray:
+    """Measure the width and height of the whole map in cells, with room for outlines."""
     return np.ptp(grid.places, axis=0) + np.ptp(corners(grid.hexagonal), axis=0) + 0.08
 
 
 class MapAxes:
     """A panel's body, framed on one map, with the outlines of its clusters."""
 
-    def __init__(self, panel: Panel, grid: Grid) -> None:
+    def __init__(self, panel: Panel, grid: MapGrid) -> None:
         self.grid, body = grid, np.array(panel.inside)
         self.inches = min(LARGEST_CELL, *(body / extent(grid)))  # from one cell to the next
         middle = (grid.places.min(axis=0) + grid.places.max(axis=0)) / 2
@@ -76,20 +78,15 @@ class MapAxes:
         self.axes: Axes = panel.canvas()
         self.axes.set_xlim(middle[0] - reach[0], middle[0] + reach[0])
         self.axes.set_ylim(middle[1] + reach[1], middle[1] - reach[1])
-        self._outline_clusters()
-
-    def _outline_clusters(self) -> None:
-        cell, side = np.nonzero(self.grid.cluster_borders())
-        if len(cell):
-            shape = corners(self.grid.hexagonal)
-            ends = np.stack([shape, np.roll(shape, -1, axis=0)], axis=1)[side]
-            lines = LineCollection(
-                list(self.grid.places[cell, None] + ends), zorder=2.5, clip_on=False
-            )
+        cell, side = np.nonzero(grid.cluster_borders())
+        shape = corners(grid.hexagonal)
+        ends = grid.places[cell, None] + np.stack([shape, np.roll(shape, -1, axis=0)], axis=1)[side]
+        if len(ends):
+            lines = LineCollection(list(ends), zorder=2.5, clip_on=False)
             lines.set(color=INK, linewidth=np.clip(5 * self.inches, 0.5, 1.6), capstyle="round")
             self.axes.add_collection(lines, autolim=False)
 
-    def cells(
+    def draw_cells(
         self,
         places: np.ndarray,
         fills: Any,
@@ -97,7 +94,7 @@ class MapAxes:
         hexagonal: bool | None = None,
         seams: bool = True,
     ) -> None:
-        """`size` is in the map's own cells, and `hexagonal` is by default as they are."""
+        """Draw cells whose `size` is in the map's own cells, and by default of their shape."""
         seams = seams and self.inches * np.median(size) > SMALL_CELL
         cells = PolyCollection(
             [corners(self.grid.hexagonal if hexagonal is None else hexagonal)],
@@ -113,15 +110,9 @@ class MapAxes:
         )
         self.axes.add_collection(cells, autolim=False)
 
-    def captions(self, texts: Sequence[str], fills: np.ndarray) -> None:
-        """Written in the cells, if the longest can be read there."""
-        if self.inches <= SMALL_CELL:
-            return
-        widest = max(text_width(text, 1) for text in {"00", *texts})
-        size = min(LARGEST_TEXT, 0.74 * self.inches / widest)
-        if size >= SMALLEST_TEXT:
-            for (x, y), text, fill in zip(self.grid.places, texts, fills, strict=True):
-                colour = ink_on(fill)
-                self.axes.text(
-                    x, y, text, size=size, color=colour, ha="center", va="center_baseline"
-                )
+    def write_captions(self, texts: Sequence[str], fills: np.ndarray) -> None:
+        """Write the texts in the cells, if the longest can be read there."""
+        if self.inches > SMALL_CELL:
+            widest = max(text_width(text, 1) for text in {"00", *texts})
+            size = min(LARGEST_TEXT, 0.74 * self.inches / widest)
+            write_in_cells(self.axes, self.grid.places, texts, fills, size)

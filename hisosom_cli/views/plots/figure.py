@@ -14,19 +14,22 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.columns import categories, column_values, varied_columns
-from hisosom_cli.views.grid import is_ribbon
+from hisosom_cli.views.grid import MapGrid, is_ribbon
 from hisosom_cli.views.images import ImageFormat
+from hisosom_cli.views.metrics import metrics_in
 from hisosom_cli.views.plots import cells, charts, clusters, lattice, mesh, mosaic
-from hisosom_cli.views.plots.panel import FOOT, HEAD, Painter, Panel, text_width
-from hisosom_cli.views.plots.request import Request
+from hisosom_cli.views.plots.panel import FOOT, HEAD, Panel, text_width
+from hisosom_cli.views.plots.request import PlotRequest
 from hisosom_cli.views.plots.style import QUIET
-from hisosom_cli.views.text import clipped, counted, data_name
+from hisosom_cli.views.text import data_name, format_count, shorten
 
-USUAL_PLANES = 24
+USUAL_PLANES = 24  # as many fill one page
+# A figure with over 100 planes or columns could not be read.
 MOST_COLUMNS = {"components": 100, "clusters": 100, "overview": 3, "mesh": 3, "layout": 1}
-MARGIN, GUTTER, BANNER = 0.3, 0.4, 0.5  # inches
-_OUTLINED = ("overview", "umatrix", "hits", "labels", "components", "layout")
-_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+MARGIN, GUTTER, BANNER = 0.3, 0.4, 0.5  # inches: around the panels, between them, and above
+_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # files repeat
+
+Painter = Callable[[PlotRequest, Panel], None]
 
 
 class Arrangement(NamedTuple):
@@ -35,167 +38,157 @@ class Arrangement(NamedTuple):
     painters: list[Painter]
     widths: list[float]  # of the bodies in one row
     height: float
-    head: float = HEAD
-    foot: float = FOOT
     note: str = ""
+    head: float = HEAD
 
 
-def _map_height(request: Request, width: float, least: float) -> float:
+def _map_height(request: PlotRequest, width: float, least: float) -> float:
     across, down = cells.extent(request.grid)
     return width * float(np.clip(down / across, least, 0.9))
 
 
-def _one_map(paint: Callable[[Request, Panel], None], request: Request) -> Arrangement:
-    return Arrangement([partial(paint, request)], [8.0], _map_height(request, 8.0, 0.2))
+def _one_map(paint: Painter, request: PlotRequest) -> Arrangement:
+    return Arrangement([paint], [8.0], _map_height(request, 8.0, 0.2))
 
 
-def _labels(request: Request) -> Arrangement:
-    if not request.model.data.labels:
-        raise InputError("This model has no labels. Train with data.label set to their column.")
-    return _one_map(lattice.labels, request)
-
-
-def _images(request: Request) -> Arrangement:
-    """Wider for many nodes, so that their captions can still be read."""
-    if not request.model.schema.image_shape:
-        raise InputError(
-            "This model's rows are not images. Train with data.image_shape, such as [28, 28]."
-        )
-    across, down = mosaic.Tiles.of(request.grid, ImageFormat(request.model.schema), 0.15).size
+def _images(request: PlotRequest) -> Arrangement:
+    """Arrange the images, wider for many nodes, so that their captions can still be read."""
+    across, down = mosaic.MosaicLayout.of(
+        request.grid, ImageFormat(request.model.schema), 0.15
+    ).size
     width = float(np.clip(0.75 * across, 8, 18))
     height = float(np.clip(width * down / across, 1.2, max(9.0, width)))
-    return Arrangement([partial(mosaic.images, request)], [width], height)
+    return Arrangement([mosaic.draw_images], [width], height)
 
 
-def _components(request: Request) -> Arrangement:
+def _components(request: PlotRequest) -> Arrangement:
     model, ids, note = request.model, request.grid.ids, ""
     columns = list(request.columns) or varied_columns(model, ids, USUAL_PLANES)
     count = len(columns)
     if not request.columns and count < len(model.columns):
         note = f"the {count} of {len(model.columns):,} columns that vary most"
     planes = zip(columns, column_values(model, ids, columns).T, strict=True)
-    painters: list[Painter] = [partial(lattice.component, request, *plane) for plane in planes]
+    painters: list[Painter] = [partial(lattice.draw_component, *plane) for plane in planes]
     across = math.ceil(math.sqrt(count * _map_height(request, 2, 0.3) * 0.8))
     across = count if count <= 3 else math.ceil(count / math.ceil(count / across))
     width = max(2.0, 7.5 / across)
-    return Arrangement(painters, [width] * across, _map_height(request, width, 0.2), 0.3, 0.6, note)
+    return Arrangement(painters, [width] * across, _map_height(request, width, 0.2), note, head=0.3)
 
 
-def _clusters(request: Request) -> Arrangement:
+def _clusters(request: PlotRequest) -> Arrangement:
     model, note = request.model, ""
-    if model.clusters is None:
-        raise InputError("This model has no clusters. Make them with the command `cluster`.")
+    assert model.clusters is not None
     table = ClusterTable.of(model, model.clusters, list(request.columns))
-    columns = clusters.telling_columns(table)
+    columns = clusters.choose_columns(table)
     if request.columns and len(table.names) <= MOST_COLUMNS["clusters"]:
         columns = list(range(len(table.names)))
     elif len(columns) < max(len(table.names), len(model.columns)):
         note = f"the {len(columns)} columns that set the clusters apart most"
     painters: list[Painter] = [
-        partial(clusters.cluster_map, request, model.clusters),
-        partial(clusters.heat_map, table, columns),
+        partial(clusters.draw_cluster_map, model.clusters),
+        partial(clusters.draw_heat_map, table, columns),
     ]
     height = float(np.clip(1.2 + 0.28 * len(table.profiles.share), 4, 12))
-    return Arrangement(painters, [4.6, max(4.6, 1 + 0.42 * len(columns))], height, note=note)
+    return Arrangement(painters, [4.6, max(4.6, 1 + 0.42 * len(columns))], height, note)
 
 
-def _mesh(request: Request) -> Arrangement:
-    return Arrangement([partial(mesh.mesh, request)], [6.4], 5.2)
-
-
-def _embedding(request: Request) -> Arrangement:
-    if not request.embedded:
-        raise InputError("This model is a SOM, and has no embedding. Use --kind mesh.")
-    both = mesh.embedding, charts.residual_variance
-    return Arrangement([partial(paint, request) for paint in both], [5.0] * 2, 3.4)
-
-
-def _errors(request: Request) -> Arrangement:
-    keys = filter(request.metrics.has, charts.CHARTED)
-    painters: list[Painter] = [partial(charts.by_level, request, key) for key in keys]
+def _errors(request: PlotRequest) -> Arrangement:
+    keys = [key for key in charts.CHARTED if key in metrics_in(request.metrics)]
+    painters: list[Painter] = [partial(charts.draw_by_level, key) for key in keys]
     return Arrangement(painters, [4.2] * (2 if len(painters) == 4 else len(painters)), 2.6)
 
 
-def _overview(request: Request) -> Arrangement:
-    """Up to six panels. Those that only a root map has fill the rows, the most telling first."""
-    model, is_root = request.model, request.grid.parent < 0
-    on_lattice = [
-        *([mosaic.images] if model.schema.image_shape else []),
-        *([lattice.labels] if model.data.labels else []),
-        *(lattice.umatrix, lattice.hits, mesh.mesh),
+def _overview(request: PlotRequest) -> Arrangement:
+    """Arrange up to six panels. Those that only a root map has fill the rows."""
+    model = request.model
+    painters: list[Painter] = [
+        *([mosaic.draw_images] if model.schema.image_shape else []),
+        *([lattice.draw_labels] if model.data.labels else []),
+        *(lattice.draw_umatrix, lattice.draw_hits, mesh.draw_mesh),
     ]
-    painters: list[Painter] = [partial(paint, request) for paint in on_lattice]
-    if is_root:
-        embedded = [mesh.embedding, charts.residual_variance][: 5 - len(painters)]
-        painters += [partial(paint, request) for paint in embedded if request.embedded]
-        painters.append(partial(charts.by_level, request, "mqe"))
-        if len(painters) == 5 and request.metrics.has("snr_db"):
-            painters.append(partial(charts.by_level, request, "snr_db"))
+    if request.grid.parent < 0:
+        painters += _EMBEDDING.painters[: 5 - len(painters)] if model.levels[0].embedded else []
+        painters += _errors(request).painters[: 2 if len(painters) == 4 else 1]
     widths = [4.0] * (2 if len(painters) == 4 else 3)
     return Arrangement(painters, widths, _map_height(request, 4.0, 0.68))
 
 
-_KINDS: dict[str, Callable[[Request], Arrangement]] = {
+_EMBEDDING = Arrangement([mesh.draw_embedding, charts.draw_residual_variance], [5.0] * 2, 3.4)
+_KINDS: dict[str, Callable[[PlotRequest], Arrangement]] = {
     "overview": _overview,
-    "umatrix": partial(_one_map, lattice.umatrix),
-    "hits": partial(_one_map, lattice.hits),
-    "labels": _labels,
+    "umatrix": partial(_one_map, lattice.draw_umatrix),
+    "hits": partial(_one_map, lattice.draw_hits),
+    "labels": partial(_one_map, lattice.draw_labels),
     "components": _components,
     "images": _images,
-    "layout": partial(_one_map, lattice.layout),
+    "layout": partial(_one_map, lattice.draw_layout),
     "clusters": _clusters,
-    "mesh": _mesh,
-    "embedding": _embedding,
+    "mesh": lambda _: Arrangement([mesh.draw_mesh], [6.4], 5.2),
+    "embedding": lambda _: _EMBEDDING,
     "errors": _errors,
 }
 
 
-def _check_options(request: Request, kind: str) -> None:
+def _check_request(request: PlotRequest, kind: str) -> None:
+    """Refuse a kind that the model cannot have, or options that the kind does not take."""
+    model, count, most = request.model, len(request.columns), MOST_COLUMNS.get(kind, 0)
+    if kind == "labels" and not model.data.labels:
+        raise InputError("This model has no labels. Train with data.label set to their column.")
+    if kind == "images" and not model.schema.image_shape:
+        raise InputError(
+            "This model's rows are not images. Train with data.image_shape, such as [28, 28]."
+        )
+    if kind == "clusters" and model.clusters is None:
+        raise InputError("This model has no clusters. Make them with the command `cluster`.")
+    if kind == "embedding" and not model.levels[0].embedded:
+        raise InputError("This model is a SOM, and has no embedding. Use --kind mesh.")
     if kind in ("clusters", "embedding", "errors") and request.grid.parent >= 0:
         raise InputError(f"--kind {kind} does not show a child map. Leave out --node.")
     if request.anomalies and kind != "images":
         raise InputError("--anomalies is for images and fields. Use --kind images.")
-    count, most = len(request.columns), MOST_COLUMNS.get(kind, 0)
-    if count and not most:
-        raise InputError(f"--kind {kind} shows no columns. Use --kind components or --kind mesh.")
     if count > most:
-        remedy = "Give fewer" + ", or use --kind components" * (most < MOST_COLUMNS["components"])
         raise InputError(
-            f"--columns names {count:,} columns, but --kind {kind} shows {most} at most. {remedy}."
+            f"--kind {kind} shows {f'{most} at most' if most else 'none'} of the {count:,} that "
+            f"--columns names. Give fewer; --kind components shows {MOST_COLUMNS['components']}."
         )
-    if kind in ("mesh", "overview") and any(categories(request.model, c) for c in request.columns):
+    if kind in ("mesh", "overview") and any(categories(model, c) for c in request.columns):
         raise InputError("A mesh's axes must be columns of numbers. Use --kind components.")
 
 
-def _subject(request: Request, kind: str) -> str:
-    grid = request.grid
-    name = "root map" if grid.parent < 0 else f"map of node {grid.parent}"
-    size = grid.thinning or counted(len(grid.ids), "node")
-    size += ", wrapped into lines" * is_ribbon(grid.z)
-    size += ", clusters outlined" * (grid.clusters is not None and kind in _OUTLINED)
-    return f"{name}, level {grid.level} of {request.model.tree.depth}, {size}"
+def _describe_map(grid: MapGrid, kind: str) -> str:
+    """Say which map is drawn, and how."""
+    outlined = kind in ("overview", "umatrix", "hits", "labels", "components", "layout")
+    parts = [
+        "root map" if grid.parent < 0 else f"map of node {grid.parent}",
+        f"level {grid.level} of {grid.model.tree.depth}",
+        grid.thinning or format_count(len(grid.ids), "node"),
+        "wrapped into lines" if is_ribbon(grid.z) else "",
+        "clusters outlined" if outlined and grid.clusters is not None else "",
+    ]
+    return ", ".join(filter(None, parts))
 
 
-def figure_of(request: Request, kind: str) -> Figure:
-    _check_options(request, kind)
-    painters, widths, height, head, foot, note = _KINDS[kind](request)
+def make_figure(request: PlotRequest, kind: str) -> Figure:
+    """Draw one kind of plot."""
+    _check_request(request, kind)
+    painters, widths, height, note, head = _KINDS[kind](request)
     lefts = list(accumulate((width + GUTTER for width in widths), initial=MARGIN))
-    wide, step = lefts[-1] - GUTTER + MARGIN, head + height + foot
+    wide, step = lefts[-1] - GUTTER + MARGIN, head + height + FOOT
     high = BANNER + math.ceil(len(painters) / len(widths)) * step + 0.05
     figure = Figure((wide, high))
-    subject = _subject(request, kind) * (kind != "errors")
-    parts = clipped(data_name(request.model), 40), subject, note
+    subject = "" if kind == "errors" else _describe_map(request.grid, kind)
+    parts = shorten(data_name(request.model), 40), subject, note
     banner = "  ·  ".join(filter(None, parts))
     size = min(9.0, (wide - 2 * MARGIN) / text_width(banner, 1))
     figure.text(MARGIN / wide, 1 - 0.32 / high, banner, size=size, color=QUIET)
     for index, paint in enumerate(painters):
         row, column = divmod(index, len(widths))
-        bottom = high - BANNER - (row + 1) * step + foot
-        paint(Panel(figure, lefts[column], bottom, widths[column], height))
+        bottom = high - BANNER - (row + 1) * step + FOOT
+        paint(request, Panel(figure, lefts[column], bottom, widths[column], height))
     return figure
 
 
-def write_plot(path: Path, request: Request, kind: str, dpi: int) -> None:
-    figure, form = figure_of(request, kind), path.name.lower().rpartition(".")[2]
+def write_plot(path: Path, request: PlotRequest, kind: str, dpi: int) -> None:
+    figure, form = make_figure(request, kind), path.name.lower().rpartition(".")[2]
     with replacing(path) as partial_path:
         figure.savefig(partial_path, format=form, dpi=dpi, metadata=_UNDATED.get(form))

@@ -6,30 +6,29 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import HEX_PITCH
 from hisosom_cli.views.colours import category_colour, channels
-from hisosom_cli.views.columns import node_values
-from hisosom_cli.views.grid import Grid
+from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.images import ImageFormat, ImageScale
-from hisosom_cli.views.plots.cells import LARGEST_TEXT, SMALLEST_TEXT
-from hisosom_cli.views.plots.panel import ABOUT_SIZE, POINTS, Panel, colour_scale, text_width
-from hisosom_cli.views.plots.request import Request
-from hisosom_cli.views.text import counted, percent
+from hisosom_cli.views.plots.cells import LARGEST_TEXT
+from hisosom_cli.views.plots.panel import POINTS, SMALLEST_TEXT, Panel, colour_scale, text_width
+from hisosom_cli.views.plots.request import PlotRequest
+from hisosom_cli.views.text import format_count, format_percent
 
 MOSAIC_SIDE = 2400  # pixels; larger images are reduced to fit
 TILE_SIDE = 96  # pixels; smaller images are enlarged, so that gaps can be finer than their pixels
-GAP = 1 / 12  # between two images, as a share of their longer side
-FRAME = 1 / 36  # the width of the frame that shows an image's cluster, likewise
-CAPTION_LEADING = 1.5
+GAP = 1 / 12  # of an image's longer side: enough to part two images, and their frames
+FRAME = 1 / 36  # of that side, for the frame that shows the cluster without hiding the image
+CAPTION_LEADING = 1.5  # a caption's room over its size, so that it touches no image
 
 
-class Tiles(NamedTuple):
+class MosaicLayout(NamedTuple):
     """Where the images go, in units of their width."""
 
     corners: np.ndarray  # (nodes, 2): left and top
     size: np.ndarray  # of the whole mosaic
 
     @classmethod
-    def of(cls, grid: Grid, form: ImageFormat, caption: float = 0.0) -> "Tiles":
-        """`caption` is the room above each image."""
+    def of(cls, grid: MapGrid, form: ImageFormat, caption: float = 0.0) -> "MosaicLayout":
+        """Lay the images out, with the room `caption` above each."""
         height = form.size[0] * form.aspect / form.size[1]
         steps = (grid.places - grid.places.min(axis=0)) / (1, HEX_PITCH if grid.hexagonal else 1)
         gap = GAP * max(1, height)
@@ -37,33 +36,24 @@ class Tiles(NamedTuple):
         return cls(corners, corners.max(axis=0) + np.array([1, height]))
 
     def inches(self, panel: Panel) -> float:
-        """An image's width in this panel."""
+        """Return an image's width in this panel."""
         return float(min(panel.inside / self.size))
 
 
-def _captions(grid: Grid) -> list[str]:
-    """Each node's id, its share of the map's rows, and its cluster."""
+def _captions(grid: MapGrid) -> list[str]:
+    """Write each node's id, its share of the map's rows, and its cluster."""
     mass = grid.model.tree.nodes.mass
     total = mass[grid.model.tree.children(grid.parent)].sum() or 1
-    texts = [f"{node} · {percent(mass[node] / total)}" for node in grid.ids]
+    texts = [f"{node} · {format_percent(mass[node] / total)}" for node in grid.ids]
     if grid.clusters is None:
         return texts
     return [f"{text} · C{cluster}" for text, cluster in zip(texts, grid.clusters, strict=True)]
 
 
-def _images(request: Request, form: ImageFormat) -> np.ndarray:
-    images = node_values(request.model, request.grid.ids, form.of)
-    if request.anomalies:
-        mass = request.model.tree.level(1).mass
-        root = node_values(request.model, np.arange(len(mass)), form.of)
-        images = images - np.average(root, axis=0, weights=mass)
-    return images
-
-
-def _mosaic(
-    tiles: Tiles, pixels: np.ndarray, aspect: float, clusters: np.ndarray | None
+def _paste(
+    tiles: MosaicLayout, pixels: np.ndarray, aspect: float, clusters: np.ndarray | None
 ) -> np.ndarray:
-    """All the images as one, whose pixels are `aspect` times as high as wide."""
+    """Paste all the images into one, whose pixels are `aspect` times as high as wide."""
     height, width = pixels.shape[1:3]
     zoom = max(1, min(TILE_SIDE // max(height, width), int(MOSAIC_SIDE / tiles.size.max() / width)))
     height, width = zoom * height, zoom * width
@@ -79,44 +69,43 @@ def _mosaic(
     return mosaic
 
 
-def _about(grid: Grid, form: ImageFormat, captioned: bool, inches: float) -> str:
-    """As many of the remarks as fit in these `inches`."""
+def _describe(grid: MapGrid, form: ImageFormat, captioned: bool) -> str:
+    """Write the remark below the title."""
     parts = ["Each node's id and share of the rows" if captioned else "Each node at its place"]
     if grid.clusters is not None:
-        parts.append("framed by cluster" + " (C)" * captioned)
+        parts.append("framed by cluster (C)" if captioned else "framed by cluster")
     if form.shrink > 1:
-        parts.append(f"reduced to {form.size[0]} by {counted(form.size[1], 'pixel')}")
+        parts.append(f"reduced to {form.size[0]} by {format_count(form.size[1], 'pixel')}")
     if form.axes is not None:
         lat, lon = form.axes
         where = f"latitude {lat.min():g} to {lat.max():g}, longitude {lon.min():g} to {lon.max():g}"
         parts += ["north at the top", where.replace("-", "\N{MINUS SIGN}")]
-    while len(parts) > 1 and text_width("; ".join(parts), ABOUT_SIZE) > inches:
-        parts.pop()
     return "; ".join(parts)
 
 
-def images(request: Request, panel: Panel) -> None:
+def draw_images(request: PlotRequest, panel: Panel) -> None:
     grid, whole = request.grid, ImageFormat(request.model.schema)
-    tiles = Tiles.of(grid, whole)
+    tiles = MosaicLayout.of(grid, whole)
     form = whole.within(int(MOSAIC_SIDE / (np.ptp(grid.places, axis=0).max() + 1)))
-    values = _images(request, form)
+    values, mass = form.node_pictures(grid.model, grid.ids), grid.model.tree.level(1).mass
+    if request.anomalies:
+        values -= np.average(form.node_pictures(grid.model, np.arange(len(mass))), 0, mass)
     scale = ImageScale.of(values, form.axes is not None)
 
     captions = _captions(grid)
     widest = text_width(max(captions, key=len), 1)
     size = min(LARGEST_TEXT, 0.9 * tiles.inches(panel) / widest)
-    band = CAPTION_LEADING * size / POINTS / tiles.inches(panel) * (size >= SMALLEST_TEXT)
-    size *= Tiles.of(grid, whole, band).inches(panel) / tiles.inches(panel)
-    tiles = Tiles.of(grid, form, band)
+    band = CAPTION_LEADING * size / POINTS / tiles.inches(panel) if size >= SMALLEST_TEXT else 0
+    size *= MosaicLayout.of(grid, whole, band).inches(panel) / tiles.inches(panel)
+    tiles = MosaicLayout.of(grid, form, band)
 
-    about = _about(grid, form, band > 0, panel.width)
-    panel.head("Node images" if form.axes is None else "Fields", about)
-    mosaic = _mosaic(tiles, scale.coloured(values), form.aspect, grid.clusters)
+    panel.head("Node images" if form.axes is None else "Fields", _describe(grid, form, band > 0))
+    mosaic = _paste(tiles, scale.colour(values), form.aspect, grid.clusters)
     axes = panel.canvas()
     axes.imshow(mosaic, extent=(0, tiles.size[0], tiles.size[1], 0), interpolation="antialiased")
     for (left, top), caption in zip(tiles.corners, captions, strict=True) if band else ():
         axes.text(left + 0.5, top - 0.3 * band, caption, size=size, ha="center")
     if form.size[2] == 1:
         bar = colour_scale(scale.ramp, scale.low, scale.high)
-        name = [form.quantity, "less the mean of the rows" * request.anomalies]
+        name = [form.quantity, "less the mean of the rows" if request.anomalies else ""]
         panel.colour_bar(bar, values, ", ".join(filter(None, name)))

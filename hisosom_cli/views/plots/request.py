@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,37 +11,32 @@ from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.model import Model
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.streams.rows import NumberedRows
-from hisosom_cli.views.grid import Grid
-from hisosom_cli.views.metrics import Metrics
+from hisosom_cli.views.grid import MapGrid
+from hisosom_cli.views.metrics import MetricLines
 
-MOST_POINTS = 5000  # rows under a mesh
+MOST_POINTS = 5000  # more rows would hide the mesh over them
 
 
-def grid_below(model: Model, node: int | None) -> Grid:
-    """The child map of `node`, or the root map."""
+def grid_below(model: Model, node: int | None) -> MapGrid:
+    """Return the child map of `node`, or the root map."""
     tree = model.tree
     if node is None:
-        return Grid.of(model)
+        return MapGrid.of(model)
     if node >= len(tree.nodes.x):
         raise InputError(f"--node is {node}, but the model's ids end at {len(tree.nodes.x) - 1}.")
     if not tree.children(node):
         above = tree.nodes.parent[node]
         remedy = f"give --node {above}" if above >= 0 else "leave out --node"
         raise InputError(f"Node {node} has no child map. For the map that it is in, {remedy}.")
-    return Grid.of(model, node)
-
-
-class Sample(NamedTuple):
-    """Some of a map's training rows."""
-
-    x: np.ndarray
-    y: np.ndarray | None  # in the embedding, where that is known
+    return MapGrid.of(model, node)
 
 
 @dataclass(frozen=True)
-class Request:
-    grid: Grid
-    metrics: Metrics
+class PlotRequest:
+    """The map to draw, and the options of `plot`."""
+
+    grid: MapGrid
+    metrics: MetricLines
     training_rows: Callable[[], Iterable[NumberedRows]]  # scaled; none where the run is not at hand
     columns: Sequence[int] = ()
     angle: tuple[float, float] | None = None  # elevation and azimuth of a 3-D view
@@ -52,17 +46,14 @@ class Request:
     def model(self) -> Model:
         return self.grid.model
 
-    @property
-    def embedded(self) -> bool:
-        return self.model.levels[0].embedded
-
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Some of the map's training rows, and their places in the embedding if those are known."""
         anchors, seed = self.model.anchors, 0
         tree, parent, level = self.model.tree, self.grid.parent, self.grid.level
         if anchors and parent < 0:
             drawn = pick(len(anchors.x), min(len(anchors.x), MOST_POINTS), seed)
-            return Sample(anchors.x[drawn], anchors.y[drawn])
+            return anchors.x[drawn], anchors.y[drawn]
         hits = tree.nodes.hits[parent] if parent >= 0 else self.model.data.rows.train
         parts, share = [tree.nodes.x[:0]], min(1.0, MOST_POINTS / max(1, hits))
         for rows in self.training_rows():
@@ -74,4 +65,4 @@ class Request:
         if np.isnan(x).any():  # unknown cells are drawn as the row's nearest node has them
             nodes, ends = tree.nodes.x[self.grid.ids], np.array([0, len(self.grid.ids)])
             x = np.where(np.isnan(x), nodes[route(x, nodes, ends, ends)[0]], x)
-        return Sample(x, None)
+        return x, None

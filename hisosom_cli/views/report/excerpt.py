@@ -8,29 +8,34 @@ import numpy as np
 
 from hisosom_cli.model import Model
 from hisosom_cli.views.columns import varied_columns
-from hisosom_cli.views.grid import MOST_CELLS, RIBBON_LENGTH, Grid, children_of, is_ribbon, wrapped
+from hisosom_cli.views.grid import MOST_CELLS, MapGrid, children_of
 from hisosom_cli.views.images import ImageFormat
-from hisosom_cli.views.text import counted
 
-NODE_BYTES = 44  # about: all but its values and its image
+NODE_BYTES = 44  # about what a node takes, apart from its values and its image
 MOST_COLUMNS = 10_000  # browsers are slow to open longer menus
 AMPLE_COLUMNS = 200  # more are kept only if that costs no map its place
-NAME_BYTES = 100  # of room for each column that is kept, since its name must fit too
-THUMBNAIL_SIDE = 96
+NAME_BYTES = 100  # a column needs this much room, since its name must fit too
+THUMBNAIL_SIDE = 96  # pixels; a cell on the page is seldom wider
 
 
-class Detail(NamedTuple):
-    """What is kept of each node's vector: 4 bytes for a column, or 1 where the rows are images."""
+class ModelExcerpt(NamedTuple):
+    """The part of a model that a page holds. A value takes 4 bytes, or 1 if rows are images."""
 
+    levels: list[MapGrid]
     columns: list[int]
     thumbnail: ImageFormat | None
+    columns_are_pixels: bool  # if so, the thumbnails are not stored again
 
     @classmethod
-    def within(cls, root: Grid, room: int) -> "Detail":
-        """The root may take a third of the room for its values, and a third for its images."""
-        model, each = root.model, room // (3 * len(root.ids))
+    def within(cls, model: Model, room: int) -> "ModelExcerpt":
+        """Choose about `room` bytes of arrays. Names and labels come on top.
+
+        The root map may take a third of the room for its values, and a third for its images.
+        """
+        root = MapGrid.of(model, most=max(1, min(MOST_CELLS, room // (2 * NODE_BYTES))))
+        each = room // (3 * len(root.ids))
         spare = room // len(model.tree.nodes.x) - NODE_BYTES  # for each node, if all are kept
-        most, thumbnail = min(each // 4, max(AMPLE_COLUMNS, spare // 4)), None
+        most, thumbnail, pixels = min(each // 4, max(AMPLE_COLUMNS, spare // 4)), None, 0
         if model.schema.image_shape:
             side, whole = THUMBNAIL_SIDE, ImageFormat(model.schema)
             while (pixels := math.prod(whole.within(side).size)) > max(3, each):
@@ -38,103 +43,45 @@ class Detail(NamedTuple):
             thumbnail = whole.within(side)
             most = pixels if thumbnail.in_row_order else max(AMPLE_COLUMNS, spare - pixels)
         most = max(1, min(most, each, MOST_COLUMNS, room // NAME_BYTES))
-        return cls(varied_columns(model, root.ids, most), thumbnail)
+        columns = varied_columns(model, root.ids, most)
+        shared = thumbnail is not None and thumbnail.in_row_order and len(columns) == pixels
+        size = NODE_BYTES + len(columns) * (1 if thumbnail else 4) + (0 if shared else pixels)
+        return cls(list(_choose_maps(root, room // size)), columns, thumbnail, shared)
 
-    @property
-    def columns_are_pixels(self) -> bool:
-        """Then the thumbnail is not stored again."""
-        form = self.thumbnail
-        return form is not None and form.in_row_order and len(self.columns) == math.prod(form.size)
-
-    @property
-    def node_bytes(self) -> int:
-        if not self.thumbnail:
-            return NODE_BYTES + 4 * len(self.columns)
-        pixels = 0 if self.columns_are_pixels else math.prod(self.thumbnail.size)
-        return NODE_BYTES + len(self.columns) + pixels
-
-
-class Maps(NamedTuple):
-    """Some whole maps: three facts for each map, and three for each of their nodes."""
-
-    parents: np.ndarray
-    sizes: np.ndarray
-    ribbons: np.ndarray  # whether it is wrapped into lines
-    ids: np.ndarray
-    places: np.ndarray  # where the node is drawn on its map
-    distances: np.ndarray  # from its neighbours
-
-    @classmethod
-    def of_root(cls, root: Grid) -> "Maps":
-        parents, sizes, ribbons = (
-            np.array([one]) for one in (-1, len(root.ids), is_ribbon(root.z))
-        )
-        return cls(parents, sizes, ribbons, root.ids, root.places, root.neighbour_distances)
-
-    @classmethod
-    def below(cls, model: Model, parents: np.ndarray) -> "Maps":
-        ids, sizes = children_of(model.tree, parents)
-        places, ends = model.tree.nodes.z[ids], np.cumsum(sizes)
-        distances = Grid(model, ids, places).neighbour_distances
-        ribbons = np.zeros(len(parents), bool)
-        for index in np.flatnonzero(sizes > RIBBON_LENGTH // 2):
-            z = places[ends[index] - sizes[index] : ends[index]]
-            ribbons[index], z[:] = is_ribbon(z), wrapped(z, z)
-        return cls(parents, sizes, ribbons, ids, places, distances)
-
-
-class Omission(NamedTuple):
-    text: str
-    plot: str = ""  # the options of a `plot` that draws an example of it
-
-
-class Excerpt(NamedTuple):
-    root: Grid
-    detail: Detail
-    levels: list[Maps]
-
-    @classmethod
-    def within(cls, model: Model, room: int) -> "Excerpt":
-        """About `room` bytes of arrays. Names and labels come on top."""
-        root = Grid.of(model, most=max(1, min(MOST_CELLS, room // (2 * NODE_BYTES))))
-        detail = Detail.within(root, room)
-        return cls(root, detail, list(_levels(root, room // detail.node_bytes)))
-
-    def omissions(self) -> Iterator[Omission]:
-        model, tree, form = self.root.model, self.root.model.tree, self.detail.thumbnail
-        if self.root.thinning:
-            yield Omission(f"In the root map, {self.root.thinning}.")
+    def omissions(self) -> Iterator[tuple[str, str]]:
+        """Say what is left out, each time with the options of a `plot` that draws an example."""
+        root, model, tree = self.levels[0], self.levels[0].model, self.levels[0].model.tree
+        if root.thinning:
+            yield f"In the root map, {root.thinning}.", "-o overview.png"
+        kept = tree.nodes.parent[np.concatenate([grid.ids for grid in self.levels])]
         for level in range(2, tree.depth + 1):
-            above, start = tree.starts[level - 2 : level]
-            lacking = np.diff(tree.maps[above + 1 : start + 2]) > 0
-            maps = counted(int(lacking.sum()), "map")
-            for kept in self.levels[level - 1 : level]:
-                lacking[kept.parents - above] = False
-            if lacking.any():
-                rule = "; those with the most rows are kept" * (level <= len(self.levels))
-                node = above + lacking.argmax()
-                text = f"Level {level}: {lacking.sum():,} of {maps} left out{rule}."
-                yield Omission(text, f"--node {node} -o node-{node}.png")
+            parents = np.unique(tree.level(level).parent)
+            if len(lacking := np.setdiff1d(parents, kept)):
+                rule = "; those with the most rows are kept" if level <= len(self.levels) else ""
+                yield (
+                    f"Level {level}: {len(lacking):,} of {len(parents):,} maps left out{rule}.",
+                    f"--node {lacking[0]} -o node-{lacking[0]}.png",
+                )
         width = len(model.columns)
-        if len(lacking := np.setdiff1d(np.arange(width), self.detail.columns)):
-            text = f"{len(lacking):,} of {width:,} columns left out; those that vary most are kept."
+        if len(lacking := np.setdiff1d(np.arange(width), self.columns)):
             position = model.schema.file_names.index(model.columns[lacking[0]])
-            yield Omission(text, f"--columns {position} -o column-{position}.png")
-        if form and form.shrink > 1:
-            text = "Images are reduced to {} by {} pixels.".format(*form.size)
-            yield Omission(text, "--kind images -o images.png")
+            yield (
+                f"{len(lacking):,} of {width:,} columns left out; those that vary most are kept.",
+                f"--columns {position} -o column-{position}.png",
+            )
+        if self.thumbnail and self.thumbnail.shrink > 1:
+            text = "Images are reduced to {} by {} pixels.".format(*self.thumbnail.size)
+            yield text, "--kind images -o images.png"
 
 
-def _levels(root: Grid, most_nodes: int) -> Iterator[Maps]:
-    """Level by level; where a level does not fit, the maps with the most rows."""
-    tree, kept = root.model.tree, Maps.of_root(root)
-    while True:
-        yield kept
-        ids, most_nodes = kept.ids, most_nodes - len(kept.ids)
-        sizes = tree.maps[ids + 2] - tree.maps[ids + 1]
-        order = np.argsort(-tree.nodes.hits[ids], kind="stable")
-        order = order[(sizes[order] > 0) & (sizes[order] <= min(MOST_CELLS, most_nodes))]
-        order = order[np.cumsum(sizes[order]) <= most_nodes]
-        if not len(order):
-            return
-        kept = Maps.below(root.model, np.sort(ids[order]))
+def _choose_maps(grid: MapGrid, most_nodes: int) -> Iterator[MapGrid]:
+    """Go down level by level. Where a level does not fit, keep the maps with the most rows."""
+    tree = grid.model.tree
+    while len(grid.ids):
+        yield grid
+        most_nodes -= len(grid.ids)
+        sizes = np.diff(tree.maps)[grid.ids + 1]
+        order = np.argsort(-tree.nodes.hits[grid.ids], kind="stable")
+        order = order[sizes[order] <= min(MOST_CELLS, most_nodes)]
+        ids, _ = children_of(tree, np.sort(grid.ids[order[np.cumsum(sizes[order]) <= most_nodes]]))
+        grid = MapGrid(grid.model, ids, tree.nodes.z[ids])

@@ -8,17 +8,18 @@ import numpy as np
 from hisosom_cli.isosom.adjacency import corners
 from hisosom_cli.model import Model
 from hisosom_cli.views.colours import RAMPS, TAIL, category_colour
-from hisosom_cli.views.columns import categories, column_values, node_values
+from hisosom_cli.views.columns import categories, column_values
+from hisosom_cli.views.grid import MapGrid, is_ribbon
 from hisosom_cli.views.images import STEPS, ImageScale, as_bytes
-from hisosom_cli.views.report.excerpt import Excerpt, Maps
-from hisosom_cli.views.text import clipped
+from hisosom_cli.views.report.excerpt import ModelExcerpt
+from hisosom_cli.views.text import shorten
 
-LONGEST_NAME = 80
+LONGEST_NAME = 80  # letters; no legend or menu has room for more
 Content = dict[str, Any]
 
 
-def _packed(array: np.ndarray) -> list[str]:
-    """The narrowest type that will do, and the bytes. JavaScript has no plain 64-bit integers."""
+def _pack(array: np.ndarray) -> list[str]:
+    """Return the narrowest type that will do, and the bytes. JavaScript has no plain int64."""
     if array.dtype.kind == "f":
         size = np.abs(array[np.isfinite(array)]).max(initial=0)
         code = "f4" if size == 0 or 1e-25 < size < 1e38 else "f8"
@@ -28,109 +29,108 @@ def _packed(array: np.ndarray) -> list[str]:
     return [code, b64encode(np.ascontiguousarray(array, f"<{code}").tobytes()).decode()]
 
 
-def _categories(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[Any]]:
-    """The codes as indices into a list of those that occur. Its first entry stands for -1."""
+def _pack_categories(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[Any]]:
+    """Turn codes into indices into a list of those that occur, whose first entry stands for -1."""
     found, index = np.unique(np.append(-1, codes), return_inverse=True)
     entries = [
-        {"name": clipped(names[code], LONGEST_NAME), "colour": category_colour(code)}
+        {"name": shorten(names[code], LONGEST_NAME), "colour": category_colour(code)}
         for code in found[1:].tolist()
     ]
     return index[1:], [None, *entries]
 
 
-def _numbers(excerpt: Excerpt, x: np.ndarray) -> Content:
-    """A cell's value is its column's `base` plus `unit` times what is stored.
+def _pack_numbers(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Content:
+    """Store the nodes' values, each as its column's `base` plus `unit` times what is stored.
 
     Stored as they are, values with a large offset would lose their digits in float32.
     """
-    base, unit = x[: len(excerpt.root.ids)].mean(axis=0), np.ptp(x, axis=0)
+    x = column_values(model, ids, excerpt.columns)
+    base, unit = x[: len(excerpt.levels[0].ids)].mean(axis=0), np.ptp(x, axis=0)
     unit = np.where(unit > 0, unit, np.where(base != 0, np.abs(base), 1.0))
     stored, kinds = (x - base) / unit, {}
-    for at, column in enumerate(excerpt.detail.columns):
-        if names := categories(excerpt.root.model, column):
-            stored[:, at], kinds[at] = _categories(x[:, at].astype(int), names)
+    for at, column in enumerate(excerpt.columns):
+        if names := categories(model, column):
+            stored[:, at], kinds[at] = _pack_categories(x[:, at].astype(int), names)
     columns = {"base": base.tolist(), "unit": unit.tolist(), "categories": kinds}
-    return {"columns": columns, "values": _packed(stored), "image": None}
+    return {"columns": columns, "values": _pack(stored), "image": None}
 
 
-def _pixels(excerpt: Excerpt, ids: np.ndarray, x: np.ndarray) -> Content:
-    """Values and pixels are bytes. `palette` has the red, green and blue of each pixel's byte."""
-    root, form, shared = excerpt.root, excerpt.detail.thumbnail, excerpt.detail.columns_are_pixels
+def _pack_pixels(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Content:
+    """Store values and pixels as bytes. `palette` has the red, green and blue of each byte."""
+    form, shared = excerpt.thumbnail, excerpt.columns_are_pixels
     assert form
-    images = x.reshape(-1, *form.size) if shared else node_values(root.model, ids, form.of)
+    x = column_values(model, ids, excerpt.columns, np.float32)
+    images = x.reshape(-1, *form.size) if shared else form.node_pictures(model, ids)
     low, high = float(np.nanmin(images)), float(np.nanmax(images))
-    scale = ImageScale.of(images[: len(root.ids)], form.axes is not None)
-    steps = np.append(np.linspace(low, high, STEPS), np.nan)
+    scale = ImageScale.of(images[: len(excerpt.levels[0].ids)], form.axes is not None)
     image = {
         "size": form.size,
         "aspect": form.aspect,
-        "pixels": None if shared else _packed(as_bytes(images, low, high)),
-        "palette": _packed(scale.coloured(steps[:, None])),
+        "pixels": None if shared else _pack(as_bytes(images, low, high)),
+        "palette": _pack(scale.colour(np.append(np.linspace(low, high, STEPS), np.nan)[:, None])),
         "scale": scale._asdict(),
-        "name": clipped(form.quantity, LONGEST_NAME),
+        "name": shorten(form.quantity, LONGEST_NAME),
         "isField": form.axes is not None,
         "hasMask": bool(np.isnan(images[0]).any()),
     }
-    low, high = (low, high) if shared else (float(x.min()), float(x.max()))
+    low, high = float(x.min()), float(x.max())
     unit, width = (high - low or 1) / (STEPS - 1), x.shape[1]
     columns = {"base": [low] * width, "unit": [unit] * width, "categories": {}}
-    return {"columns": columns, "values": _packed(as_bytes(x, low, high)), "image": image}
+    return {"columns": columns, "values": _pack(as_bytes(x, low, high)), "image": image}
 
 
-def _values(excerpt: Excerpt, ids: np.ndarray) -> Content:
-    model, columns = excerpt.root.model, excerpt.detail.columns
-    x = column_values(model, ids, columns, np.float32 if excerpt.detail.thumbnail else np.float64)
-    content = _pixels(excerpt, ids, x) if excerpt.detail.thumbnail else _numbers(excerpt, x)
-    content["columns"]["names"] = [clipped(model.columns[at], LONGEST_NAME) for at in columns]
-    return content
-
-
-def _nodes(model: Model, kept: Maps) -> Content:
-    tree, ids, layout = model.tree, kept.ids, model.layout
-    label, labels = _categories(tree.nodes.label[ids], model.data.labels)
-    parents, firsts = tree.nodes.parent[ids], tree.maps[kept.parents + 1]
+def _pack_nodes(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Content:
+    """Store the nodes' statistics and places, and the maps that they form."""
+    tree, layout, levels = model.tree, model.layout, excerpt.levels
+    label, labels = _pack_categories(tree.nodes.label[ids], model.data.labels)
+    parents = tree.nodes.parent[ids]
     nodes = {
-        "z": kept.places,
+        "z": np.concatenate([grid.places for grid in levels]),
         # From the parent's centre, in its widths, so that float32 serves at any depth.
         "offset": (layout.place[ids] - layout.place[parents]) / layout.width[parents, None],
         "id": ids,
-        "children": tree.maps[ids + 2] - tree.maps[ids + 1],
+        "children": np.diff(tree.maps)[ids + 1],
         "label": label,
         "percent": np.round(100 * np.nan_to_num(tree.nodes.share[ids])).astype(int),
         "hits": tree.nodes.hits[ids],
         "mass": tree.nodes.mass[ids] / tree.level(1).mass.sum(),
         "example": np.maximum(0, tree.nodes.example[ids]),
         "error": tree.nodes.mqe[ids],
-        "distance": kept.distances,
+        "distance": np.concatenate([grid.neighbour_distances for grid in levels]),
     }
+    above, sizes = np.unique(parents + 1, return_counts=True)
     maps = {
-        "parent": kept.parents + 1,
-        "size": kept.sizes,
-        "ribbon": kept.ribbons,
-        "width": layout.width[firsts],
+        "parent": above,
+        "size": sizes,
+        "ribbon": np.array([is_ribbon(z) for grid in levels for z in grid.maps]),
+        "width": layout.width[tree.maps[above]],
     }
-    packed = ({name: _packed(array) for name, array in part.items()} for part in (nodes, maps))
-    return {"labels": labels} | dict(zip(("nodes", "maps"), packed, strict=True))
+    return {
+        "labels": labels,
+        "nodes": {name: _pack(array) for name, array in nodes.items()},
+        "maps": {name: _pack(array) for name, array in maps.items()},
+    }
 
 
-def _clusters(excerpt: Excerpt) -> Content | None:
-    """Of the root's cells. Bit i of `borders` says that the cluster ends at side i."""
-    root, clusters = excerpt.root, excerpt.root.model.clusters
-    if clusters is None:
+def _pack_clusters(root: MapGrid) -> Content | None:
+    """Store the root's clusters. Bit i of `borders` says that a cell's cluster ends at side i."""
+    if root.clusters is None:
         return None
-    code, kinds = _categories(clusters[root.ids], [*map(str, range(clusters.max() + 1))])
+    code, kinds = _pack_categories(root.clusters, [*map(str, range(root.clusters.max() + 1))])
     borders = np.packbits(root.cluster_borders(), axis=1, bitorder="little")
-    return {"kinds": kinds, "code": _packed(code), "borders": _packed(borders)}
+    return {"kinds": kinds, "code": _pack(code), "borders": _pack(borders)}
 
 
-def payload(excerpt: Excerpt) -> Content:
-    model, kept = excerpt.root.model, Maps(*map(np.concatenate, zip(*excerpt.levels, strict=True)))
+def pack_excerpt(excerpt: ModelExcerpt) -> Content:
+    """Return all that the page's script knows of the model."""
+    model, ids = excerpt.levels[0].model, np.concatenate([grid.ids for grid in excerpt.levels])
     return {
         "starts": model.tree.starts.tolist(),
         "corners": [corners(level.hexagonal).tolist() for level in model.levels],
         "ramps": RAMPS,
         "tail": TAIL,
-        "clusters": _clusters(excerpt),
-        **_nodes(model, kept),
-        **_values(excerpt, kept.ids),
+        "clusters": _pack_clusters(excerpt.levels[0]),
+        "names": [shorten(model.columns[at], LONGEST_NAME) for at in excerpt.columns],
+        **_pack_nodes(excerpt, model, ids),
+        **(_pack_pixels if excerpt.thumbnail else _pack_numbers)(excerpt, model, ids),
     }

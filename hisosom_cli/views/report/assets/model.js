@@ -14,7 +14,8 @@ function unpacked([type, text]) {
 const allUnpacked = (arrays) => Object.fromEntries(Object.entries(arrays).map(([name, array]) => [name, unpacked(array)]));
 
 // In a list of categories, such as `labels`, entry 0 is null and stands for none.
-const { columns, image, labels } = data;
+const { image, labels } = data;
+const columns = { ...data.columns, names: data.names };
 const nodes = allUnpacked(data.nodes);
 const stored = unpacked(data.values);
 const clusters = data.clusters && {
