@@ -1,8 +1,7 @@
 """Stop at once on a signal. What is on disk is safe at any moment, so nothing needs saving.
 
-The handler must not raise. Python runs it at its first chance, which can be while numba converts
-a kernel's result, and an exception there crashes the process. Nor does it run at all during a
-kernel. So it only halts the main thread, and a thread of our own cleans up and exits.
+The handler only halts the main thread, and a thread of our own cleans up and exits. So nothing
+waits for the running tasks, as unwinding would.
 """
 
 import os

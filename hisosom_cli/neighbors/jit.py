@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,19 @@ _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
-@cache
-def cache_folder() -> Path | None:
-    """Return the first usable cache folder of those that docs/batch.md lists."""
+def _own_folders() -> list[Path]:
+    """Return the first three cache folders that docs/batch.md lists, which need not exist."""
     chosen = os.environ.get("HISOSOM_CACHE_DIR")
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    for folder in (chosen, _PACKAGE / "__pycache__" / "kernels", Path(home, "hisosom")):
-        if folder and (chosen or Path(folder).is_absolute()) and _writable(Path(folder)):
-            return Path(folder).absolute()
+    usual = _PACKAGE / "__pycache__" / "kernels", Path(home, "hisosom")
+    return ([Path(chosen).absolute()] if chosen else []) + [f for f in usual if f.is_absolute()]
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Return the first cache folder that can be written."""
+    for folder in filter(_writable, _own_folders()):
+        return folder
     # Cached code is run, so a folder in a shared place must be ours alone.
     shared = Path(tempfile.gettempdir(), f"hisosom-cache-{os.getuid()}")
     if _writable(shared, 0o700):
@@ -65,20 +71,23 @@ def source_digest(package: str) -> str:
 
 
 @cache
-def _package_folder(package: str) -> Path | None:
-    """Return the folder for a package's machine code, or None if it is not to be cached."""
-    folder = cache_folder()
-    if folder is None or package not in KERNEL_PACKAGES:
-        return None
-    return folder / target_name() / f"{package}-{source_digest(package)}"
+def _package_folders(package: str) -> list[Path]:
+    """Return where a package's machine code may be. The last is written, if any can be.
+
+    Those before it are read-only, as in an image.
+    """
+    written = cache_folder()
+    folders = [*takewhile(lambda folder: folder != written, _own_folders()), written]
+    name = Path(target_name(), f"{package}-{source_digest(package)}")
+    return [folder / name for folder in folders if folder and package in KERNEL_PACKAGES]
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function when it is first called, and cache it in its package's folder."""
     compiled = compile_lazily(function, **options, **_OPTIONS)
     package, _, module = function.__module__.removeprefix("hisosom_cli.").partition(".")
-    if folder := _package_folder(package):
-        cache_in(compiled, folder / f"{module}.{function.__qualname__}")
+    if folders := _package_folders(package):
+        cache_in(compiled, *(folder / f"{module}.{function.__qualname__}" for folder in folders))
     return compiled
 
 

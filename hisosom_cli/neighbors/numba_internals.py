@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -15,7 +15,10 @@ import xxhash
 from llvmlite import binding as llvm
 from llvmlite import ir
 from numba.core import caching, cgutils, codegen, compiler, serialize
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import nrtdynmod, rtsys
+
+from hisosom_cli.neighbors.signals import call_off_main_thread
 
 _config: Any = numba.config
 _njit: Any = numba.njit  # numba's annotations do not know its private options
@@ -25,12 +28,22 @@ counted_loop = cgutils.for_range
 stack_variable = cgutils.alloca_once_value
 
 
+class _OffMainThread(CPUDispatcher):
+    """A kernel that no signal can crash."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return call_off_main_thread(super().__call__, arguments)
+
+
 def compile_lazily(
     function: Callable[..., Any], *, for_python: bool, allocates: bool = True, **options: Any
 ) -> Any:
     """Apply `numba.njit`, without the wrappers and reference counting that are not needed."""
     options |= {"no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
-    return _njit(**options, **({} if allocates else {"_nrt": False}))(function)
+    compiled = _njit(**options, **({} if allocates else {"_nrt": False}))(function)
+    if for_python and isinstance(compiled, CPUDispatcher):
+        compiled.__class__ = _OffMainThread
+    return compiled
 
 
 def cpu_features() -> frozenset[str]:
@@ -114,11 +127,12 @@ class _Cache(caching.NullCache):
     and time stamp, and imports the compiler's half of numba just to load.
     """
 
-    def __init__(self, stem: Path, function: Callable[..., Any]) -> None:
-        self._stem, self._function = stem, function
+    def __init__(self, stems: Sequence[Path], function: Callable[..., Any]) -> None:
+        self._stems, self._function = stems, function
 
     def _path(self, signature: Any) -> Path:
-        return Path(f"{self._stem}-{xxhash.xxh3_64_hexdigest(str(signature).encode())}.nbc")
+        name = xxhash.xxh3_64_hexdigest(str(signature).encode())
+        return _first_present([Path(f"{stem}-{name}.nbc") for stem in self._stems])
 
     def _publish(self, sig: Any, cres: Any, path: Path) -> None:
         """Give the function's code its symbol, and have callers load it before they are loaded."""
@@ -127,7 +141,9 @@ class _Cache(caching.NullCache):
         library._reload_init = {partial(_load, function.__module__, function.__qualname__, sig)}
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        _start_runtime(target_context, self._stem.parents[1] / "runtime.nbc")
+        _start_runtime(
+            target_context, _first_present([s.parents[1] / "runtime.nbc" for s in self._stems])
+        )
         with suppress(Exception):
             library, description, *rest = _read(path := self._path(sig))
             # numba learns what a library defines from its shared module, here a forwarder.
@@ -146,11 +162,16 @@ class _Cache(caching.NullCache):
             _write(path, cres._replace(type_annotation="")._reduce())
 
 
+def _first_present(paths: list[Path]) -> Path:
+    """Return the first of these files that exists, or else the last, which can be written."""
+    return next(filter(os.path.exists, paths[:-1]), paths[-1])
+
+
 def _symbol(path: Path) -> str:
     """Return the linker's name for the code that is cached at `path`."""
     return f"hisosom.{path.parent.name}.{path.stem}"
 
 
-def cache_in(compiled: Any, stem: Path) -> None:
-    """Keep the machine code of `compiled` in files whose names start with `stem`."""
-    compiled._cache = _Cache(stem, compiled.py_func)
+def cache_in(compiled: Any, *stems: Path) -> None:
+    """Keep the machine code of `compiled` in files whose names start with one of the `stems`."""
+    compiled._cache = _Cache(stems, compiled.py_func)

@@ -1,5 +1,6 @@
 """Where tasks run. A task is a pure function, so that where it runs cannot change a result."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -55,7 +56,9 @@ class Threads:
             while running:
                 yield running.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(
+                wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True
+            )
 
 
 _blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), set[object]()
