@@ -1,12 +1,13 @@
 """A result as a folder of Parquet parts, which workers can write side by side."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PosixPath
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.atomic import temporary_folder
+from hisosom_cli.io.atomic import even_if_stopped, temporary_folder
 
 MARK = "_hisosom"  # Parquet readers pass over names that start with an underscore
 _PART = re.compile(r"part-[0-9]{5,}\.parquet")
@@ -21,7 +22,7 @@ def part_name(shard: int) -> str:
 
 
 def check_parts(path: Path) -> None:
-    """Only an empty folder or an earlier result may be replaced."""
+    """Refuse to replace anything but an empty folder or an earlier result."""
     if not path.exists():
         return
     if not path.is_dir():
@@ -35,12 +36,25 @@ def check_parts(path: Path) -> None:
 def replacing_parts(path: Path) -> Iterator[Path]:
     """Yield a folder to fill. It takes the place of `path` if the block ends without an error."""
     path = Path(path).resolve()
-    with temporary_folder(path.parent) as work:
+    # A folder cannot replace another at once. The old one steps aside under a name that no cleaning
+    # removes, and comes back if the call is stopped before the new one is in place.
+    old = path.with_name(f".{path.name[:200]}.hisosom-replaced")
+
+    def settle() -> None:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+
+    settle()
+    with temporary_folder(path.parent) as work, even_if_stopped(settle):
         (new := work / "new").mkdir()
         (new / MARK).touch()
         yield new
         check_parts(path)
-        if path.exists():
-            new.chmod(path.stat().st_mode)
-            path.rename(work / "old")
-        new.rename(path)
+        try:
+            if path.exists():
+                new.chmod(path.stat().st_mode)
+                path.rename(old)
+            new.rename(path)
+        finally:
+            settle()

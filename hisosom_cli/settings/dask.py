@@ -66,6 +66,8 @@ class Dask(Section):
                 continue
             if name in _OURS:
                 raise ValueError(f"has jobqueue.{written}, which hisosom sets itself. Remove it")
+            if name in ("memory", "job_mem") and str(value).replace(".", "").strip().isdecimal():
+                raise ValueError(f"has jobqueue.{written}: {value}. Add its unit, as in 8GB")
             try:
                 typed = TypeAdapter(_KINDS.get(name, str)).validate_python(value)
             except ValidationError as error:

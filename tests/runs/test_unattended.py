@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,14 @@ from hisosom_cli.hierarchy import level
 from hisosom_cli.io import scratch
 from hisosom_cli.io.artifact import reading
 from hisosom_cli.neighbors import jit
+from hisosom_cli.neighbors.random import pick
+from hisosom_cli.runs import lock
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine import resources
 from hisosom_cli.streams import rows
 from support.batch import (  # noqa: F401
     ARTIFACTS,
+    ENVIRONMENT,
     TRAIN,
     assert_same_run,
     at_write,
@@ -102,7 +106,7 @@ def test_a_file_system_without_locks_is_refused(cli, call, monkeypatch):
     def unsupported(*_):
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
 
-    monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr(fcntl, "fcntl", unsupported)
     assert "mount option `flock`" in cli(*call, code=2).err
 
 
@@ -114,6 +118,33 @@ def test_cron_with_no_environment_no_home_and_no_streams(call, unbroken, tmp_pat
     closed = ["/bin/sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *command]
     subprocess.run(closed, env=needed | {"HOME": "/dev/null"}, cwd="/", check=True)
     assert_same_run(A, unbroken)
+
+
+def test_a_kernel_cache_that_cannot_be_written_is_still_read(tmp_path):
+    script = (
+        "import os, sys; access = os.access\n"
+        "image = os.environ['HISOSOM_CACHE_DIR']\n"
+        "os.access = lambda path, mode: str(path) != image and access(path, mode)\n"
+        "from hisosom_cli.neighbors import jit; jit.cache_folder.cache_clear()\n"
+        "from hisosom_cli.neighbors.random import pick\n"
+        "pick(9, 3, 0); assert not pick.stats.cache_misses and pick.stats.cache_hits"
+    )
+    pick(9, 3, 0)
+    env = ENVIRONMENT | {"HISOSOM_CACHE_DIR": str(jit.cache_folder())}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+
+
+def test_asking_who_holds_a_lock_does_not_take_it(tmp_path, monkeypatch):
+    with lock.holding(tmp_path / "lock", print):
+        pass
+    holder = lock._holder
+
+    def while_asking(descriptor):
+        with lock.holding(tmp_path / "lock", pytest.fail):
+            return holder(descriptor)
+
+    monkeypatch.setattr(lock, "_holder", while_asking)
+    assert lock.other_holder(tmp_path / "lock") is None
 
 
 def test_the_kernel_cache_goes_where_it_can_be_written(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ import socket
 import sys
 from contextlib import suppress
 from difflib import get_close_matches
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,12 @@ def _new_key(folder: Path) -> dict[str, str]:
     return files
 
 
+def _is_loopback(host: str) -> bool:
+    with suppress(OSError):  # a name that leads nowhere is reported when the scheduler starts
+        return ip_address(socket.gethostbyname(host)).is_loopback
+    return False
+
+
 def _class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__name__}"
 
@@ -116,7 +123,13 @@ class Launcher:
         interface = site.get("interface") or _job_option(self._settings, "interface")
         if interface and not host:
             return options | {"interface": interface}
-        return options | {"host": host or socket.gethostname()}
+        if not host and _is_loopback(host := socket.gethostname()):
+            raise InputError(
+                f"This machine's name, {host}, leads to its loopback address, where jobs on other "
+                "machines cannot reach it. Set dask.host to its address, or name its network in "
+                "dask.jobqueue.interface."
+            )
+        return options | {"host": host}
 
     def _new_job(self, scheduler: str, name: str) -> Any:
         """dask-jobqueue pastes all of these into a shell script as they are."""
