@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from hisosom_cli.io.readers import Block, open_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.model import Model
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.machine.resources import allowed_cores
+from hisosom_cli.runs.machine.resources import allowed_cores, allowed_memory
 from hisosom_cli.streams.rows import OneShard
 from hisosom_cli.streams.workers import Threads, one_blas_thread
 
@@ -40,11 +41,18 @@ class PythonFrontend:
     """Rows come in through the readers, as a file's do, and warnings are raised."""
 
     def as_input(self, rows: Any, jobs: int) -> TableInput:
-        return TableInput(memory_source(rows, "The rows"), None, Threads(jobs), _warn)
+        return TableInput(
+            memory_source(rows, "The rows"), None, Threads(jobs), _warn, "", _memory()
+        )
 
     def save(self, model: Model, path: str | os.PathLike[str]) -> None:
         RunFolder.check_not_an_artifact(Path(path))
         write_model(Path(path), model)
+
+
+@cache
+def _memory() -> int:
+    return allowed_memory()
 
 
 def _count_threads(jobs: int | None) -> int:
@@ -74,6 +82,7 @@ def fit(
     labels: Any = None,
     weights: Any = None,
     start: Model | None = None,
+    allow_drift: bool = False,
     jobs: int | None = None,
 ) -> Model:
     """Train H-ISOSOM.
@@ -88,6 +97,8 @@ def fit(
         Each row's label, and its weight of 0 or more. A frame's own columns can serve instead.
     start : Model, optional
         A model to go on from, as the setting `train.start` names one.
+    allow_drift : bool
+        Train a new map if `start` fits the rows far worse than its own, instead of refusing them.
     jobs : int, optional
         The threads for the training and the model's methods; by default every core. It never
         changes a result.
@@ -103,14 +114,19 @@ def fit(
         raise InputError("train.start is previous, but there is no run folder. Give start=model.")
     start = start or (load(chosen.train.start) if chosen.train.start else None)
     source = replace(memory_source(x, Store.where), transpose=chosen.data.transpose)
-    schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS)
-    if labels is not None or weights is not None:
-        blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
-        schema = replace(schema, weight=schema.weight if weights is None else "weight")
-    store = Store(chosen, Threads(jobs), _warn, lambda: start)
+
+    def rows() -> OneShard:
+        schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS)
+        if labels is not None or weights is not None:
+            blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
+            schema = replace(schema, weight=schema.weight if weights is None else "weight")
+        return OneShard(schema, blocks)
+
+    store = Store(chosen, Threads(jobs), _warn, lambda: [start] if start else [], allow_drift)
     with one_blas_thread():
-        train(lambda: OneShard(schema, blocks), chosen, store)
+        train(rows, chosen, store)
     model = add_clusters(store.assemble(), chosen.cluster)
+    schema = model.schema
     if labels is None and schema.label and schema.named and hasattr(x, "columns"):
         labels = x[schema.label]
     kind = np.asarray(labels).dtype
@@ -121,13 +137,15 @@ def fit(
 
 
 def _label_texts(labels: Any) -> np.ndarray | None:
+    from hisosom_cli.analysis.grouping import index_values
     from hisosom_cli.io.readers.cells import as_text
 
     if labels is None:
         return None
     if (given := np.asarray(labels)).ndim != 1:
         raise InputError(f"labels has the shape {given.shape}. Give one label for each row.")
-    return np.array([as_text(value) for value in given.tolist()], object)
+    values, codes = index_values(given)
+    return np.array(["" if value is None else as_text(value) for value in values], object)[codes]
 
 
 def _check_weights(weights: Any) -> np.ndarray | None:

@@ -5,6 +5,7 @@ NaN is an unknown cell. The searchers and other tools behind them are imported a
 are first used, so that a small query does not wait for them all.
 """
 
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 import xxhash
@@ -23,6 +24,7 @@ from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
 from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
+from hisosom_cli.analysis.results import Coordinates, FilledRows, RowScores, Summary, Transitions
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
@@ -38,29 +40,11 @@ if TYPE_CHECKING:
     from hisosom_cli.analysis.codec import Codec
     from hisosom_cli.analysis.evaluation.evaluator import Evaluator, Scores
     from hisosom_cli.analysis.layout import Layout
-    from hisosom_cli.analysis.summary import GroupSums, Summary, Transitions
+    from hisosom_cli.analysis.summary import SummaryRequest
     from hisosom_cli.settings.schema import Cluster
 
 Tool = TypeVar("Tool")
 _building_a_tool = threading.RLock()
-
-
-class Coordinates(NamedTuple):
-    y: np.ndarray  # (rows, dim) in the root's embedding
-    z: np.ndarray  # (rows, 2) on the root's lattice
-    layout: np.ndarray  # (rows, 2) in one picture of all the levels
-    embedding: int  # the model's `embedding_id`
-
-
-class RowScores(NamedTuple):
-    score: np.ndarray  # (rows,); higher is stranger
-    p: np.ndarray  # (rows,): the share of ordinary rows that score as high
-    why: np.ndarray  # (rows,): the name of the column most to blame
-
-
-class FilledRows(NamedTuple):
-    x: np.ndarray  # (rows, columns); the known cells are as they were given
-    sd: np.ndarray  # 0 for a known cell; for a category, the chance that it is another
 
 
 @dataclass(frozen=True)
@@ -79,14 +63,16 @@ class Origin:
 class Input(ABC):
     """Rows that a model has not read yet: files, a run's own rows, or an array or data frame."""
 
+    room: float = math.inf  # the bytes that the merged result may take
+
     @abstractmethod
     def reduce(
-        self, model: "Model", work: Work, mask: np.ndarray | None, by: str | None, hide: bool
+        self, model: "Model", work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
     ) -> Any:
         """Merge the results of `work` on every batch, and give the user the warnings.
 
         The rows must have the columns in `mask`, and with `hide` the others count as unknown.
-        The column `by` is kept in each block.
+        Each block has the columns in `keep`, which may also name `file`, `month` or `season`.
         """
 
 
@@ -101,6 +87,12 @@ class Frontend(Protocol):
 def _short_id(*arrays: np.ndarray) -> int:
     """Hash the arrays to ten digits, which a spreadsheet shows and saves whole."""
     return 10**9 + xxhash.xxh3_64_intdigest(b"".join(a.tobytes() for a in arrays)) % (9 * 10**9)
+
+
+def _index_of(rows: Any) -> Any:
+    """Return the index of a pandas frame or of an AnnData, and None for other rows."""
+    index = getattr(rows, "obs_names", getattr(rows, "index", None))
+    return None if callable(index) else index
 
 
 def _join(parts: Iterable[np.ndarray]) -> np.ndarray:
@@ -214,7 +206,8 @@ class Model:
         def answer(batch: Batch) -> tuple[np.ndarray, ...]:
             return *searcher.matches(batch.scaled, k), self.assign_clusters(batch.scaled)
 
-        return MatchTable(self, *self._concatenate(rows, known, answer))
+        node, distance, cluster = self._concatenate(rows, known, answer)
+        return MatchTable(self, node, distance, cluster, _index_of(rows))
 
     def complete(
         self,
@@ -252,22 +245,25 @@ class Model:
         FilledRows
             `x` and `sd` have the shape (rows, columns).
         """
-        found = self._concatenate(rows, known, lambda b: self._fill(level, b.x, b.scaled))
-        return FilledRows(*found)
+        x, sd = self._concatenate(rows, known, lambda b: self._fill(level, b.x, b.scaled))
+        return FilledRows(x, sd, by_name=self.by_name, index=_index_of(rows))
 
-    def _fill(self, level: int | None, x: np.ndarray, scaled: np.ndarray) -> FilledRows:
+    def _fill(
+        self, level: int | None, x: np.ndarray, scaled: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         from hisosom_cli.analysis.fill import Filler
 
         level = level and self.tree.checked_level(level)
         out = np.array(dense(x), float)
         gaps, sd = np.isnan(out), np.zeros(out.shape)
         if len(partial := np.flatnonzero(gaps.any(axis=1))):
-            filler = self._tool(("fill", level), lambda: Filler(self.tree, self._sample, level))
+            filler = self._tool(("fill", level), lambda: Filler(self.tree, self.sample, level))
             mean, spread = filler.fill(scaled[partial])
             estimate = self.transforms.clip(self.transforms.invert(mean))
+            estimate[:, self.data.whole] = np.round(estimate[:, self.data.whole]) + 0.0
             out[partial] = np.where(gaps[partial], estimate, out[partial])
             sd[partial] = np.where(gaps[partial], self.transforms.deviation(mean, spread), 0.0)
-        return FilledRows(out, sd)
+        return out, sd
 
     @one_blas_thread()
     def score(self, rows: Any, *, known: Columns | None = None) -> RowScores:
@@ -284,15 +280,15 @@ class Model:
         """
         from hisosom_cli.analysis.anomaly import Anomalies
 
-        anomalies = self._tool("anomalies", lambda: Anomalies(self.tree, self._sample))
+        anomalies = self._tool("anomalies", lambda: Anomalies(self.tree, self.sample))
         names = np.array([*self.columns, ""], object)
 
-        def answer(batch: Batch) -> RowScores:
+        def answer(batch: Batch) -> tuple[np.ndarray, ...]:
             score, p, blame = anomalies.score(batch.scaled)
             column = self.transforms.by_column(blame).argmax(axis=1)
-            return RowScores(score, p, names[np.where(np.isnan(score), -1, column)])
+            return score, p, names[np.where(np.isnan(score), -1, column)]
 
-        return RowScores(*self._concatenate(rows, known, answer))
+        return RowScores(*self._concatenate(rows, known, answer), index=_index_of(rows))
 
     def encode(self, rows: Any, *, known: Columns | None = None) -> Coordinates:
         """Take rows to the root's embedding, to its lattice, and to the layout of all levels.
@@ -312,7 +308,7 @@ class Model:
             return y, self.codec.place(y), self.layout.of_rows(batch.scaled)
 
         y, z, layout = self._concatenate(rows, known, answer)
-        return Coordinates(y, z, layout, self.embedding_id)
+        return Coordinates(y, z, layout, self.embedding_id, index=_index_of(rows))
 
     def decode(self, coordinates: Any, *, lattice: bool = False) -> np.ndarray:
         """Take coordinates back to rows in the user's units.
@@ -381,9 +377,16 @@ class Model:
         return self.evaluator(*trial).measure(rows) if len(rows.x) else None
 
     def summary(
-        self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
-    ) -> "Summary":
-        """Count the rows of each cluster, and give their means.
+        self,
+        rows: Any,
+        by: Any = None,
+        *,
+        per_node: bool = False,
+        known: Columns | None = None,
+        stat: Literal["mean", "median", "sd"] = "mean",
+        columns: Columns | None = None,
+    ) -> Summary:
+        """Count the rows of each cluster, and describe their columns.
 
         Parameters
         ----------
@@ -393,17 +396,30 @@ class Model:
             where the ids are times.
         per_node : bool
             Group by the root's nodes even if there are clusters, as a model without any does.
+        stat : "mean", "median" or "sd"
+            The statistic of each numeric column.
+        columns : str or list, optional
+            The columns to describe, trained on or not. By default the model's, and the label.
 
         Returns
         -------
         Summary
-            `by`, `group`, `rows` and `share` have the shape (lines,), and `mean` (lines, columns).
+            `by`, `group`, `rows` and `share` have the shape (lines,), and `mean`, which holds the
+            statistic, (lines, columns). `statistics` has those by name, with the share of each
+            value of a category or of the label as `Name=value`.
         """
-        return self._sum_groups(rows, by, per_node, known, steps=False).summary(by is not None)
+        from hisosom_cli.analysis.summary import SummaryRequest
+
+        asked = SummaryRequest.of(self.data, stat, columns)
+        total = self._sum_groups(rows, by, per_node, known, asked)
+        groups = {"node": np.arange(self.levels[0].nodes)}
+        if self.clusters is not None and not per_node:
+            groups = {"cluster": np.arange(self.clusters.max() + 1)}
+        return total.summary(self.data, asked, groups, by is not None)
 
     def transitions(
         self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
-    ) -> "Transitions":
+    ) -> Transitions:
         """Count how often each cluster follows each from one row to the next.
 
         Parameters
@@ -415,26 +431,38 @@ class Model:
         Transitions
             `by`, `before`, `after`, `rows` and `share` have the shape (steps,).
         """
-        return self._sum_groups(rows, by, per_node, known, steps=True).transitions(by is not None)
+        return self._sum_groups(rows, by, per_node, known, None).transitions(by is not None)
 
     def _sum_groups(
-        self, rows: Any, by: Any, per_node: bool, known: Columns | None, steps: bool
-    ) -> "GroupSums":
-        by = by if by is None or isinstance(by, str) else np.asarray(by)
-        work = partial(self._sum_batch, by, per_node, steps)
-        total: GroupSums = self._reduce(rows, work, known, by if isinstance(by, str) else None)
+        self,
+        rows: Any,
+        by: Any,
+        per_node: bool,
+        known: Columns | None,
+        asked: "SummaryRequest | None",
+    ) -> Any:
+        """Sum the rows for a summary, or without a request count their transitions."""
+        by, rows = by if by is None or isinstance(by, str) else np.asarray(by), self.as_input(rows)
+        keep = [by] if isinstance(by, str) else []
+        work = partial(self._sum_batch, by, per_node, asked, rows.room)
+        total = self._reduce(rows, work, known, [*keep, *(asked.others if asked else ())])
         if isinstance(by, np.ndarray) and by.shape != (total.rows,):
             raise InputError(f"by= has the shape {by.shape}. Give one value for each row.", "by=")
         return total
 
-    def _sum_batch(self, by: Any, per_node: bool, steps: bool, batch: Batch) -> "GroupSums":
+    def _sum_batch(
+        self, by: Any, per_node: bool, asked: "SummaryRequest | None", room: float, batch: Batch
+    ) -> Any:
         from hisosom_cli.analysis.summary import sum_batch
+        from hisosom_cli.analysis.transitions import StepCounts
 
         if per_node or self.clusters is None:
             group, count = self._root_nodes(batch.scaled), self.levels[0].nodes
         else:
             group, count = self.assign_clusters(batch.scaled), int(self.clusters.max()) + 1
-        return sum_batch(self.data, batch, group, count, by, steps)
+        if asked is None:
+            return StepCounts.of(batch, group, by, room)
+        return sum_batch(self.data, batch, group, count, by, asked, room)
 
     def cluster(self, k: int | Literal["auto"] = "auto", method: str | None = None) -> Self:
         """Return a model whose nodes are grouped into clusters.
@@ -476,13 +504,20 @@ class Model:
         return replace(denser, clusters=self.assign_clusters(tree.nodes.x))
 
     def without_rows(self) -> Self:
-        """Return a model without its samples of the training rows, or the folders of its files."""
+        """Return a model that holds none of the training rows, and not the folders of its files.
+
+        A node that stands for one row takes the vector of its parent, or in the root map that of
+        the nearest node which stands for more.
+        """
+        from hisosom_cli.hierarchy.privacy import hide_single_rows
+
         files = [path.rpartition("/")[2] for path in self.origin.files]
         settings = self.origin.settings
         settings = settings | {"data": settings["data"] | {"path": files}}
         settings |= {"train": settings["train"] | {"start": None}}
         origin = replace(self.origin, files=files, settings=settings)
-        return replace(self, anchors=None, reference=None, origin=origin)
+        tree = hide_single_rows(self.tree, self.data.power)
+        return replace(self, tree=tree, anchors=None, reference=None, origin=origin)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` and the commands read."""
@@ -514,13 +549,25 @@ class Model:
         notes = Notes(len(scaled), len(blank), int(blank[:1].sum()), unseen, misfit)
         return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes)
 
+    def in_units(self, rows: Any) -> np.ndarray:
+        """Return the rows in the model's columns and the user's units. A category is its index."""
+        return self._concatenate(rows, None, lambda batch: [dense(batch.x)])[0]
+
+    def as_input(self, rows: Any) -> Input:
+        if isinstance(rows, Input):
+            return rows
+        assert self.frontend
+        return self.frontend.as_input(rows, self.jobs)
+
     def _reduce(
-        self, rows: Any, work: Work, known: Columns | None, by: str | None = None, hide: bool = True
+        self,
+        rows: Any,
+        work: Work,
+        known: Columns | None,
+        keep: Sequence[str] = (),
+        hide: bool = True,
     ) -> Any:
-        if not isinstance(rows, Input):
-            assert self.frontend
-            rows = self.frontend.as_input(rows, self.jobs)
-        return rows.reduce(self, work, self.known_mask(known), by, hide)
+        return self.as_input(rows).reduce(self, work, self.known_mask(known), keep, hide)
 
     def _concatenate(self, rows: Any, known: Columns | None, answer: Work) -> Sequence[np.ndarray]:
         """Join each of the arrays that `answer` gives for every batch of the rows."""
@@ -574,7 +621,7 @@ class Model:
         return self._tool("layout", lambda: Layout(self.tree, [f.hexagonal for f in self.levels]))
 
     @cached_property
-    def _sample(self) -> Reference | None:
+    def sample(self) -> Reference | None:
         """The reference rows, or the anchors of a file of format version 1, which has none."""
         if self.reference or not self.anchors:
             return self.reference
@@ -595,7 +642,7 @@ class Model:
     def cluster_as(self, settings: "Cluster") -> Self:
         from hisosom_cli.analysis.clusters import cluster_root
 
-        found = cluster_root(self.tree, self._sample, settings.k or "auto", settings.method)
+        found = cluster_root(self.tree, self.sample, settings.k or "auto", settings.method)
         return self.with_clusters(found, settings.model_dump(mode="json"))
 
     def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:

@@ -4,12 +4,13 @@ It decides what to compute, and a `Store` holds the results. The plain store kee
 A run folder is a store that also skips what is current and checkpoints what is unfinished.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hisosom_cli.analysis.drift import DriftError, check_drift
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, listed, shown
@@ -57,16 +58,23 @@ class Store:
         settings: Settings,
         workers: Workers,
         warn: Callable[[str], None],
-        start: Callable[[], Model | None],
+        starts: Callable[[], Iterable[Model]],
+        allow_drift: bool = False,
     ) -> None:
-        """`start` gives the model of a warm start. It is called only if something must be made."""
-        self.settings, self.workers, self.warn, self._start = settings, workers, warn, start
+        """`starts` gives the models that a warm start may go on from, the preferred one first.
+
+        It is called only if something must be made.
+        """
+        self.settings, self.workers, self.warn = settings, workers, warn
+        self.starts, self.allow_drift = starts, allow_drift
         self.levels: list[LevelFacts] = []
         self.routes = RouteCache()
 
     @cached_property
     def start(self) -> Model | None:
-        if model := self._start():
+        """The model of a warm start: the first whose rows are scaled as the stored ones are."""
+        scaled_alike = (old for old in self.starts() if old.transforms.same_as(self.transforms))
+        if model := next(scaled_alike, None):
             _check_warm_start(model, self.settings)
         return model
 
@@ -127,7 +135,7 @@ def train(
 ) -> None:
     """Run these stages. `rows` opens the training data, and is called only if that must be read."""
     if "graph" in stages and store.needs("data"):
-        prepare_data(rows(), settings, store)
+        _prepare_first_that_fits(rows, settings, store)
     if "graph" in stages and store.needs("graph"):
         store.save_graph(_stages(store).build_graph(store.rows(), settings, store.workers))
     if "embed" in stages and store.needs("embedding"):
@@ -143,15 +151,38 @@ def train(
             store.save_level(fit_level(*parts, grown.append, start), grown[-1])
 
 
-def prepare_data(shards: Shards, settings: Settings, store: Store) -> None:
-    """Read the rows, fit the transforms, and have the store keep the scaled rows."""
+def _prepare_first_that_fits(rows: Callable[[], Shards], settings: Settings, store: Store) -> None:
+    """Prepare the rows for the first earlier model that fits them, or afresh if there is none."""
+    refusal = None
+    for old in store.starts():
+        try:
+            _check_warm_start(old, settings)
+            return prepare_data(rows(), settings, store, old)
+        except DriftError as error:
+            refusal = refusal or error
+        except InputError:
+            if not refusal:
+                raise
+    if refusal and not store.allow_drift:
+        raise refusal
+    if refusal:
+        store.warn(f"{refusal.problem}, so the map is trained afresh")
+    return prepare_data(rows(), settings, store, None)
+
+
+def prepare_data(shards: Shards, settings: Settings, store: Store, old: Model | None) -> None:
+    """Read the rows, fit the transforms or take the `old` model's, and store the scaled rows."""
     with_images(shards.schema, settings.data.image_shape)  # refuse a wrong shape before the work
-    earlier = Earlier(store.start.data, store.start.transforms) if store.start else None
+    earlier = Earlier(old.data, old.transforms) if old else None
     preparation = Preparation(shards, settings, store.where, earlier)
     store.check_memory(preparation)
     table = preparation.read(store.scratch(), store.workers, ids=store.keeps_ids)
     store.check_memory(preparation, table)
-    store.save_data(table, *preparation.fit(table, store.workers))
+    facts, transforms = preparation.fit(table, store.workers)
+    if old:
+        check_drift(table.rows, transforms, old.tree, old.sample, store.where)
+    store.start = old
+    store.save_data(table, facts, transforms)
     for warning in _warnings(shards.schema, table):
         store.warn(warning)
 
@@ -169,9 +200,7 @@ def _warnings(schema: Schema, table: RawTable) -> Iterator[str]:
 
 
 def _stages(store: Store) -> Stages:
-    """Choose a warm start only if the rows are scaled as that model's own were."""
-    old = store.start
-    if old is None or not store.transforms.same_as(old.transforms):
+    if (old := store.start) is None:
         return Stages()
     from hisosom_cli.hierarchy.warm_start.stages import WarmStart
 

@@ -2,18 +2,25 @@
 
 import pickle
 import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import hisosom_cli as hs
 from hisosom_cli.estimator import HISOSOM
+from support.batch import ENVIRONMENT
 from support.calls import PROJECT
 from support.runs import Run
 
@@ -125,7 +132,15 @@ def test_bad_input_is_refused_without_naming_a_flag(call, message):
     assert " -" not in str(caught.value).replace(" -1", "")
 
 
-@parametrize_with_checks([HISOSOM(nodes=6, refine=())])
+SAMPLED = "a weight is not the same as copies of a row to a map that samples its rows"
+
+
+@parametrize_with_checks(
+    [HISOSOM(nodes=6, refine=())],
+    expected_failed_checks=lambda _: {
+        f"check_sample_weight_equivalence_on_{kind}_data": SAMPLED for kind in ("dense", "sparse")
+    },
+)
 def test_the_estimator_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -147,3 +162,81 @@ def test_the_examples_in_the_docs_run(cli):
     assert not np.isnan(scope["filled"]).any() and len(set(scope["nodes"])) > 16
     for method in re.findall(r"`(\w+)\(", page.split("## The model")[1]):
         assert callable(getattr(hs.Model, method))
+
+
+def test_the_estimator_follows_scikit_learns_conventions():
+    table = frame().drop(columns=["label", "note"]).assign(kind=pd.Categorical(["u", "v"] * 450))
+    estimator = HISOSOM(12, n_clusters=3, n_jobs=-2, settings={"data.categorical": "kind"})
+    clusters = estimator.fit_predict(table, sample_weight=np.ones(900))
+    assert set(clusters) == {0, 1, 2} and (clusters == estimator.labels_).all()
+    assert estimator.model_.columns == list(table)
+    with pytest.raises(ValueError, match="same order"):
+        estimator.predict(table[list(table)[::-1]])
+    assert len(HISOSOM(5).fit(sparse.csr_array(sheet())).transform(sheet(7))) == 7
+
+
+def test_a_grid_search_over_the_scale_does_not_pick_by_the_unit():
+    for unit in 1e-3, 1e3:
+        x = np.random.default_rng(0).random((600, 3)) * [unit, unit / 100, unit / 100]
+        search = GridSearchCV(HISOSOM(30, ()), {"scale": ["none", "standard"]}, cv=2).fit(x)
+        assert search.best_params_ == {"scale": "standard"}
+
+
+def test_every_result_becomes_a_frame_with_the_callers_index():
+    table = frame(300).drop(columns="note").assign(kind=["u", "v", "v"] * 100)
+    table.index = [f"r{n}" for n in range(300)]
+    model = hs.fit(table, SIZES | {"cluster.k": 2, "data.categorical": "kind"})
+    for result in model.query(table), model.score(table), model.encode(table), model.fill(table):
+        assert result.to_pandas().index.equals(table.index)
+    matches = model.query(table, k=2).to_pandas()
+    assert matches.index.equals(table.index.repeat(2)) and matches.label.dtype == np.int64
+    assert matches.cluster.tolist() == model.query(table).cluster.repeat(2).tolist()
+    assert model.fill(table).to_pandas().kind.tolist() == table.kind.tolist()
+    assert {"y0", "z1", "layout1"} <= set(model.encode(table).to_pandas())
+    assert set(model.nodes().to_pandas().kind) == {"u", "v"}
+    assert model.summary(table).to_pandas().rows.sum() == 300
+    assert model.transitions(table).to_pandas().rows.sum() == 299
+
+
+def test_gaps_among_labels_and_among_the_values_of_by():
+    x, names = sheet(300), pd.array(["p", "q", None] * 100, "string")
+    model = hs.fit(x, SIZES, labels=names)
+    assert model.data.labels == ["p", "q"]
+    assert set(model.summary(x, names).by) == {"p", "q", ""}
+
+
+def test_results_are_copies_and_odd_arguments_are_refused(cli):
+    model = hs.fit(sheet(), SIZES)
+    before = pickle.dumps(model.tree.nodes)
+    for level in None, 1:
+        for name in "node", "parent", "hits", "example", "z", "x", "layout":
+            getattr(model.nodes(level, all_levels=True), name)[:] = 7
+    assert pickle.dumps(model.tree.nodes) == before and model.nodes().layout.std() > 0
+    with pytest.raises(hs.InputError, match="factor is 0"):
+        model.interpolated(0)
+    Run(cli, sheet(100))
+    with pytest.raises(hs.InputError, match="a name that the run there uses"):
+        model.save("run/level-1.h5")
+
+
+def test_no_node_of_a_model_without_rows_is_one_row():
+    x = sheet(300)
+    model = hs.fit(x, {"train.nodes": 40, "refine.nodes": [20]})
+    assert cdist(model.nodes().x, x).min() < 1e-6
+    assert cdist(model.without_rows().nodes(all_levels=True).x, x).min() > 1e-4
+    with pytest.raises(hs.InputError, match="nothing is left"):
+        hs.fit(x[:50]).without_rows()
+
+
+def test_threads_that_share_a_model_leave_blas_as_it_was():
+    model, x = hs.fit(sheet(), SIZES), sheet(200) + np.array([0, 0, 0, np.nan])
+    with threadpool_limits(2), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
+        list(pool.map(lambda method: method(x), [model.fill, model.score] * 8))
+        assert threadpool_info() == before
+
+
+def test_ctrl_c_at_any_moment_is_a_keyboard_interrupt():
+    command = sys.executable, PROJECT / "scripts/interrupt.py", "--times", "5"
+    done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
+    assert done.returncode == 0 and "fit: 5 of 5" in done.stdout, done.stdout + done.stderr

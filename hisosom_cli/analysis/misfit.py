@@ -45,10 +45,13 @@ class MisfitMeter:
             overall = self._index.nearest(root.x, 2).distance[:, 1].mean()
         self._usual = np.fmax(root.mqe, overall)  # for an ordinary new row, at each node
 
+    def ratios(self, rows: np.ndarray) -> np.ndarray:
+        """Return the scaled rows' distances over the usual ones, where those can be told."""
+        node, distance = (column[:, 0] for column in self._index.nearest(rows, 1))
+        judged = (node >= 0) & (self._usual[node] > 0)
+        return distance[judged] / self._usual[node[judged]]
+
     def measure(self, rows: np.ndarray) -> Misfit:
         """Judge a few of a block of scaled rows."""
-        found = self._index.nearest(rows[:: -(-len(rows) // ROWS_JUDGED)], 1)
-        node, distance = found.node[:, 0], found.distance[:, 0]
-        judged = (node >= 0) & (self._usual[node] > 0)
-        ratio = np.maximum(distance[judged] / self._usual[node[judged]], CLOSEST)
-        return Misfit(float(np.log(ratio).sum()), len(ratio))
+        ratios = self.ratios(rows[:: -(-len(rows) // ROWS_JUDGED)])
+        return Misfit(float(np.log(np.maximum(ratios, CLOSEST)).sum()), len(ratios))

@@ -1,10 +1,11 @@
 """Facts about chosen nodes, as users see them: the fields of `export` and of a query's matches."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from hisosom_cli.analysis.results import Table, as_frame, spread_matrices
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.facts import LevelFacts
 from hisosom_cli.hierarchy.tree import Tree
@@ -13,6 +14,12 @@ from hisosom_cli.preprocess.scaling import Transforms
 
 if TYPE_CHECKING:
     from hisosom_cli.analysis.layout import Layout
+
+
+NODE_FIELDS = (
+    *("node", "level", "parent", "hits", "example", "label", "share", "z"),
+    *("grid_row", "grid_column", "layout", "cluster"),
+)
 
 
 class NodeSource(Protocol):
@@ -30,6 +37,7 @@ class NodeSource(Protocol):
     def clusters(self) -> np.ndarray | None: ...
     @property
     def layout(self) -> "Layout": ...
+    def by_name(self, x: np.ndarray) -> Table: ...
 
 
 class NodeTable:
@@ -146,6 +154,12 @@ class NodeTable:
         wanted = (name for name in names if has.get(name, True))
         return {name: getattr(self, "label_text" if name == "label" else name) for name in wanted}
 
+    def to_pandas(self) -> Any:
+        """Return a data frame with a line for each node: its fields, and then its vector."""
+        own = spread_matrices(self.fields(*NODE_FIELDS))
+        vectors = self._model.by_name(self.x).items()
+        return as_frame(own | {f"x_{name}" if name in own else name: x for name, x in vectors})
+
     def _require_clusters(self) -> np.ndarray:
         if self._model.clusters is None:
             raise InputError("This model has no clusters. `cluster` makes them.")
@@ -156,13 +170,41 @@ class MatchTable(NodeTable):
     """Each row's best nodes, (rows, k) and best first, and their `distance` in scaled space."""
 
     def __init__(
-        self, model: NodeSource, node: np.ndarray, distance: np.ndarray, cluster: np.ndarray
+        self,
+        model: NodeSource,
+        node: np.ndarray,
+        distance: np.ndarray,
+        cluster: np.ndarray,
+        index: Any,
     ) -> None:
         super().__init__(node, model)
-        self.distance, self._cluster = distance, cluster
+        self.distance, self._cluster, self._index = distance, cluster, index
 
     @cached_property
     def cluster(self) -> np.ndarray:
         """Each row's one cluster, of the shape (rows,)."""
         self._require_clusters()
         return self._cluster
+
+    @cached_property
+    def lines(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the rank of each line of a table. A row without a match has an empty one."""
+        row, rank = np.nonzero((self.node >= 0) | (np.arange(self.node.shape[1]) == 0))
+        return row, rank
+
+    def table(self) -> Table:
+        """Return a line for each match. Whole numbers that stand for none are masked."""
+        row, rank = self.lines
+        nodes = NodeTable(self.node[row, rank], self._model)
+        lines = {"rank": np.where(nodes.node < 0, -1, rank + 1), "node": nodes.node}
+        lines |= {"distance": self.distance[row, rank]}
+        lines |= nodes.fields("label", "share", "level", "example")
+        lines |= {f"path_{at}": ids for at, ids in enumerate(nodes.path.T, 1)} | nodes.fields("z")
+        lines |= {name: column[row] for name, column in self.fields("cluster").items()}
+        return {n: np.ma.masked_less(c, 0) if c.dtype.kind == "i" else c for n, c in lines.items()}
+
+    def to_pandas(self) -> Any:
+        """Return a data frame with a line for each match, under its row's index."""
+        row, rank = self.lines
+        table = self.table() | ({"label": self.label[row, rank]} if self._data.labels else {})
+        return as_frame(table, row if self._index is None else self._index[row])

@@ -1,230 +1,255 @@
-"""Counts, shares and column means for each cluster or node, and the transitions between them.
+"""What each cluster or node is: its rows, a statistic of each column, and its categories' shares.
 
 Each batch of rows gives sums, and sums are merged in the order of the rows.
 """
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from scipy import sparse
 
-from hisosom_cli.analysis.asking import CALENDAR
+from hisosom_cli.analysis.asking import Columns, category_names, chosen_columns
 from hisosom_cli.analysis.batches import Batch
-from hisosom_cli.errors import InputError, shown
+from hisosom_cli.analysis.grouping import (
+    as_column,
+    by_values,
+    check_size,
+    index_values,
+    order_values,
+)
+from hisosom_cli.analysis.results import Summary, Table
+from hisosom_cli.columns.select import Finder
+from hisosom_cli.errors import InputError
+from hisosom_cli.preprocess.cells import dense
 from hisosom_cli.preprocess.facts import DataFacts
 
-MOST_CELLS = 1 << 24  # of a summary: its lines times its columns
-_TIME = re.compile(r"[0-9]{4}-(0[1-9]|1[0-2])(?![0-9])")
-_SEASONS = ["DJF", "MAM", "JJA", "SON"]
+STATISTICS = ("mean", "median", "sd")
+MOST_SHARES = 50  # unless a column is asked for by name, more values than this would bury the rest
+# A median is exact up to this many rows in a line. Beyond, it is that of a fair sample so large,
+# whose rank is within 0.5% of the middle. Wide rows get fewer, to bound the cells of a line.
+MEDIAN_ROWS, MEDIAN_CELLS = 1 << 15, 1 << 20
+COPIES = 5  # of the sums, by the time that they have become a table and are written
+ENTRY_BYTES = 250  # of a value of `by` or of a category's count, as Python's objects
 
 
-class Summary(NamedTuple):
-    """One line for each value of `by` and each group, those without rows too."""
+class SummaryRequest(NamedTuple):
+    """What a summary is to describe."""
 
-    by: np.ndarray | None
-    group: np.ndarray  # the cluster, or the root's node
-    rows: np.ndarray
-    share: np.ndarray  # of the weight of the rows that have this value of `by`
-    mean: np.ndarray  # (lines, columns); for a category, the index of the commonest
+    stat: str
+    trained: list[int]  # the model's columns
+    others: list[str]  # the input's columns that were not trained on, the label among them
+    named: bool  # whether the user chose them
 
-
-class Transitions(NamedTuple):
-    """One line for each step that occurs from a row's group to the next row's."""
-
-    by: np.ndarray | None
-    before: np.ndarray
-    after: np.ndarray
-    rows: np.ndarray
-    share: np.ndarray  # of the steps that leave `before`, with this value of `by`
-
-
-class _EndRow(NamedTuple):
-    """The first or the last of some consecutive rows."""
-
-    value: Any
-    group: int
-    time: str | None
+    @classmethod
+    def of(cls, data: DataFacts, stat: str, columns: Columns | None) -> "SummaryRequest":
+        if stat not in STATISTICS:
+            raise InputError(f"stat= is {stat!r}. Give one of {', '.join(STATISTICS)}.", "stat=")
+        request = cls(stat, [], [], bool(columns))
+        if not columns:
+            return request._replace(trained=list(range(len(data.schema.names))))
+        for item in [columns] if isinstance(columns, str | int) else columns:
+            for name in [item] if item in data.schema.file_names else str(item).split(","):
+                try:
+                    request.trained.extend(chosen_columns(data, name, "columns="))
+                except InputError:
+                    request.others.append(str(name).strip())
+        return request._replace(trained=list(dict.fromkeys(request.trained)))
 
 
 @dataclass
 class GroupSums:
-    """Sums over consecutive rows, for each value of `by` and each group that has rows."""
+    """Sums over consecutive rows, for each value of `by` and each group."""
 
     rows: int
-    count: int  # of the groups
-    categories: dict[int, int]  # how many each categorical column has
-    # The rows, their weight, each column's sum, and the weight behind each of those sums.
-    lines: dict[tuple[Any, int], np.ndarray] = field(default_factory=dict)
-    steps: Counter[tuple[Any, int, int]] = field(default_factory=Counter)
-    ends: tuple[_EndRow, _EndRow] | None = None
+    room: float
+    names: list[str]  # of the columns
+    # For each value of `by`, (3, groups, 2 + columns): the weight behind each column, its sum, and
+    # its sum of squares about the mean. The first two columns count the rows and their weight.
+    sums: dict[Any, np.ndarray]
+    tallies: Counter[tuple[str, Any, Any, int]]  # by the column, its value, `by` and the group
+    # For medians: each line's rows of lowest random priority, as (priority, weight, *columns).
+    samples: dict[tuple[Any, int], np.ndarray]
+    size: float  # about how many bytes all this will take
 
     def merge(self, later: "GroupSums") -> "GroupSums":
-        self.rows += later.rows
-        for key, sums in later.lines.items():
-            self.lines[key] = self.lines.get(key, 0) + sums
-            _check_size(len(self.lines) * len(sums) // 2)
-        self.steps.update(later.steps)
-        _check_size(16 * len(self.steps))
-        if self.ends and later.ends:
-            before, after = self.ends[1], later.ends[0]
-            if before.value == after.value and min(before.group, after.group) >= 0:
-                _check_order(before.time, after.time)
-                self.steps[before.value, before.group, after.group] += 1
-            self.ends = self.ends[0], later.ends[1]
+        self.rows, counted = self.rows + later.rows, len(self.tallies)
+        for value, sums in later.sums.items():
+            if (own := self.sums.setdefault(value, sums)) is sums:
+                self.size += COPIES * sums.nbytes + ENTRY_BYTES
+                continue
+            with np.errstate(invalid="ignore"):  # Chan's formula
+                apart = (own[1] / own[0] - sums[1] / sums[0]) ** 2 * own[0] * sums[0]
+                own[2] += np.nan_to_num(apart / (own[0] + sums[0]))
+            own += sums
+        self.tallies.update(later.tallies)
+        self.size += ENTRY_BYTES * (len(self.tallies) - counted)
+        for line, rows in later.samples.items():
+            own = self.samples.get(line, rows[:0])
+            self.samples[line] = _thin(np.vstack([own, rows]))
+            self.size += self.samples[line].nbytes - own.nbytes
+        check_size(self.size, self.room)
         return self
 
-    def summary(self, split: bool) -> Summary:
-        """`split` says whether there was a `by`."""
-        if not self.lines:
+    def summary(
+        self, data: DataFacts, asked: SummaryRequest, groups: Table, split: bool
+    ) -> Summary:
+        """`groups` has the numbers and names of those to show. `split` says if there was a `by`."""
+        if not self.sums:
             raise InputError("No row has a known cell, so there is nothing to summarise.")
-        values = _order_values({value for value, _ in self.lines})
-        size = len(next(iter(self.lines.values())))
-        _check_size(len(values) * self.count * size // 2)
-        lines = np.zeros((len(values), self.count, size))
-        for (value, group), sums in self.lines.items():
-            lines[values[value], group] = sums
-        sums, known = np.split(lines[..., 2:].reshape(-1, size - 2), 2, axis=1)
-        with np.errstate(invalid="ignore"):
-            mean, share = sums / known, lines[..., 1] / lines[..., 1].sum(axis=1, keepdims=True)
-        at = width = mean.shape[1] - sum(self.categories.values())
-        for column, count in self.categories.items():
-            commonest = sums[:, at : at + count].argmax(axis=1)
-            mean[:, column], at = np.where(known[:, column] > 0, commonest, np.nan), at + count
+        values, shown = order_values(self.sums), next(iter(groups.values()))
+        known, sums, squares = np.stack([self.sums.pop(value)[:, shown] for value in values], 1)
+        rows, mass = sums[..., :1], sums[..., 1:2]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            result, share = sums / known, mass / mass.sum(axis=1, keepdims=True)
+            if asked.stat == "sd":  # of a sample, as pandas gives it
+                result = np.sqrt(squares / (known - mass / rows))
+        for (value, group), sample in self.samples.items():
+            result[values[value], np.searchsorted(shown, group), 2:] = _medians(sample)
+        result = result[..., 2:].reshape(rows.size, -1)
+        statistics = dict(zip(self.names, result.T, strict=True))
+        shares: Table = {}
+        for name, texts, weights in self._categories(values, shown):
+            if name in data.categories:
+                index = np.array([data.categories[name].index(text) for text in texts])
+                statistics[name][:] = np.where(weights.any(1), index[weights.argmax(1)], np.nan)
+            if asked.named or len(texts) <= MOST_SHARES:
+                total = np.where(weights.any(1), weights.sum(1), np.nan)
+                shares |= {f"{name}={t}": w / total for t, w in zip(texts, weights.T, strict=True)}
+        for name in statistics.keys() & data.categories.keys():
+            statistics[name] = category_names(data, name, statistics[name])
         return Summary(
-            _as_column(list(values)).repeat(self.count) if split else None,
-            np.tile(np.arange(self.count), len(values)),
-            lines[..., 0].ravel().astype(np.int64),
+            as_column(list(values)).repeat(len(shown)) if split else None,
+            np.tile(shown, len(values)),
+            rows.ravel().astype(np.int64),
             share.ravel(),
-            mean[:, :width],
+            result,
+            statistics=statistics | shares,
+            groups={name: np.tile(column, len(values)) for name, column in groups.items()},
         )
 
-    def transitions(self, split: bool) -> Transitions:
-        if not self.steps:
-            raise InputError("No two rows follow each other, so there are no transitions to count.")
-        values = _order_values({value for value, _, _ in self.steps})
-        lines = sorted((values[value], *groups, n) for (value, *groups), n in self.steps.items())
-        code, before, after, rows = np.array(lines).T
-        source = np.unique(code * self.count + before, return_inverse=True)[1]
-        by = _as_column(list(values))[code] if split else None
-        return Transitions(by, before, after, rows, rows / np.bincount(source, rows)[source])
+    def _categories(
+        self, values: dict[Any, int], groups: np.ndarray
+    ) -> Iterator[tuple[str, list[Any], np.ndarray]]:
+        """Yield each categorical column's name, its values, and their (lines, values) weights."""
+        columns: dict[str, list[Any]] = {}
+        for (name, text, value, group), weight in self.tallies.items():
+            line = values[value] * len(groups) + np.searchsorted(groups, group)
+            columns.setdefault(name, []).append((text, line, weight))
+        for name, cells in columns.items():
+            texts, lines, weights = zip(*cells, strict=True)
+            order = order_values(texts)
+            self.size += 8 * COPIES * len(values) * len(groups) * len(order)
+            check_size(self.size, self.room)
+            table = np.zeros((len(values) * len(groups), len(order)))
+            table[lines, [order[text] for text in texts]] = weights
+            yield name, list(order), table
+
+
+def _columns(data: DataFacts, batch: Batch, asked: SummaryRequest) -> tuple[list[str], Any, Table]:
+    """Return the names and the matrix of the columns for the statistic, and the categories."""
+    names, x, kept = [data.schema.names[at] for at in asked.trained], batch.given, batch.block.kept
+    x = x[:, asked.trained] if asked.named else x
+    categories = {
+        name: category_names(data, name, x[:, at])
+        for at, name in enumerate(names)
+        if name in data.categories
+    }
+    if not asked.named and data.schema.label and batch.block.label is not None:
+        categories[data.schema.label] = batch.block.label
+    for given in asked.others:
+        if not kept or (at := Finder(list(kept)).named(given)) is None:
+            raise InputError(
+                f"columns= has {given!r}. Give each untrained column's name.", "columns="
+            )
+        name, column = list(kept.items())[at]
+        if column.dtype.kind in "iuf" and name != data.schema.label:
+            names, x = (
+                [*names, name],
+                np.column_stack([dense(x), np.ma.filled(column * 1.0, np.nan)]),
+            )
+        else:
+            categories[name] = column
+    return names, x, categories
 
 
 def sum_batch(
-    data: DataFacts, batch: Batch, group: np.ndarray, count: int, by: Any, steps: bool
+    data: DataFacts,
+    batch: Batch,
+    group: np.ndarray,
+    count: int,
+    by: Any,
+    asked: SummaryRequest,
+    room: float,
 ) -> GroupSums:
-    """Sum a batch's columns, or with `steps` count its transitions.
+    """`group` is each row's cluster or node in `range(count)`, or -1 where it has none."""
+    names, x, categories = _columns(data, batch, asked)
+    keys, codes = index_values(by_values(batch, by, not asked.others))
+    rows = np.flatnonzero(group >= 0)
+    x, weight = (
+        x[rows],
+        np.ones(len(rows)) if batch.block.weight is None else batch.block.weight[rows],
+    )
+    used, value = np.unique(codes[rows], return_inverse=True)
+    keys, line, lines = (
+        [keys[code] for code in used],
+        value * count + group[rows],
+        len(used) * count,
+    )
+    size = COPIES * 24.0 * lines * (2 + len(names)) + ENTRY_BYTES * len(used)
+    check_size(size, room)
 
-    `group` is each row's cluster or node in `range(count)`, or -1 where it has none.
-    """
-    categories = {data.schema.names.index(c): len(names) for c, names in data.categories.items()}
-    total, (keys, codes) = GroupSums(len(group), count, categories), _index(_by_values(batch, by))
-    if steps:
-        ids = batch.block.id
-        times = ids if ids is not None and _TIME.match(ids[0]) else np.full(len(group), "")
-        paired = (group[:-1] >= 0) & (group[1:] >= 0) & (codes[:-1] == codes[1:])
-        for at in np.flatnonzero(paired & (times[1:] < times[:-1]))[:1]:
-            _check_order(times[at], times[at + 1])
-        triples = np.column_stack([codes[1:], group[:-1], group[1:]])[paired]
-        distinct, counts = np.unique(triples, axis=0, return_counts=True)
-        for (code, before, after), n in zip(distinct.tolist(), counts.tolist(), strict=True):
-            total.steps[keys[code], before, after] += n
-        first, last = (_EndRow(keys[codes[at]], int(group[at]), times[at]) for at in (0, -1))
-        total.ends = first, last
-        return total
-    answered, x = np.flatnonzero(group >= 0), batch.given
-    weight = np.ones(len(answered)) if batch.block.weight is None else batch.block.weight[answered]
-    if categories:  # each gets a column of its own, after the model's
-        x = np.hstack([x, *(x[:, [at]] == np.arange(n) for at, n in categories.items())])
-    used, line = np.unique((codes * count + group)[answered], return_inverse=True)
-    members = sparse.csr_array((weight, (line, answered)), (len(used), len(group)))
-    mass = np.bincount(line, weight, len(used))[:, None]
-    known = np.repeat(mass, x.shape[1], axis=1)
-    if sparse.issparse(x):
-        sums = (members @ x).toarray()
-    elif (gaps := np.isnan(x)).any():
-        sums, known = members @ np.where(gaps, 0.0, x), members @ ~gaps
+    sums = np.zeros((3, lines, 2 + len(names)))
+    members = sparse.csr_array((weight, (line, np.arange(len(rows)))), (lines, len(rows)))
+    sums[0] = sums[1] = np.bincount(line, weight, lines)[:, None]
+    sums[1, :, 0] = np.bincount(line, minlength=lines)
+    if sparse.issparse(x) and asked.stat == "mean":
+        sums[1, :, 2:] = (members @ x).toarray()
     else:
-        sums = members @ x
-    lines = np.hstack([np.bincount(line)[:, None], mass, sums, known])
-    for key, sums in zip(used.tolist(), lines, strict=True):
-        place = keys[key // count], key % count
-        total.lines[place] = total.lines.get(place, 0) + sums
+        gaps = np.isnan(x := dense(x))
+        if gaps.any():
+            sums[0, :, 2:] = members @ ~gaps
+        sums[1, :, 2:] = members @ np.where(gaps, 0.0, x)
+    if asked.stat == "sd":
+        means = sums[1, :, 2:] / np.where(sums[0, :, 2:] > 0, sums[0, :, 2:], 1)
+        sums[2, :, 2:] = members @ np.nan_to_num(x - means[line]) ** 2
+    by_value = zip(keys, sums.reshape(3, -1, count, 2 + len(names)).swapaxes(0, 1), strict=True)
+    total = GroupSums(len(group), room, names, dict(by_value), Counter(), {}, size)
+
+    for name, column in categories.items():
+        texts, codes = index_values(column[rows])
+        pairs, pair = np.unique(codes * lines + line, return_inverse=True)
+        for (code, at), mass in zip(
+            np.column_stack(np.divmod(pairs, lines)).tolist(),
+            np.bincount(pair, weight).tolist(),
+            strict=True,
+        ):
+            if texts[code] is not None:
+                total.tallies[name, texts[code], keys[at // count], at % count] = mass
+    if asked.stat == "median" and len(rows):
+        # Seeded by the rows themselves, since a worker does not know their place in the input.
+        priority = np.random.default_rng(xxhash.xxh3_64_intdigest(x[:64].tobytes())).random(len(x))
+        order = np.argsort(line, kind="stable")
+        present, starts = np.unique(line[order], return_index=True)
+        parts = np.split(np.column_stack([priority, weight, x])[order], starts[1:])
+        for at, part in zip(present.tolist(), parts, strict=True):
+            total.samples[keys[at // count], at % count] = _thin(part)
     return total
 
 
-def _by_values(batch: Batch, by: Any) -> np.ndarray:
-    """Return each row's value of `by`: from an array, a kept column, or the calendar."""
-    kept, ids = batch.block.kept, batch.block.id
-    if by is None:
-        return np.zeros(len(batch.row), int)
-    if not isinstance(by, str):
-        return by.ravel().take(batch.row, mode="clip")  # its length is checked at the end
-    if kept and len(kept) > 1:
-        raise InputError(f"by= names {len(kept)} columns. Name one.", "by=")
-    if kept:
-        return next(iter(kept.values()))
-    assert by in CALENDAR
-    # ISO 8601 times are read as text, so that they may be in any calendar.
-    found = [] if ids is None else [_TIME.match(time) for time in ids.tolist()]
-    if ids is None or None in found:
-        problem = "there are no ids" if ids is None else f"one is {shown(ids[found.index(None)])}"
-        raise InputError(
-            f"Summarising by {by} needs ids that are times, such as 2024-01-31, but {problem}. "
-            "Name the column of times as the id."
-        )
-    month = np.array([int(match[1]) for match in found if match])
-    return month if by == "month" else np.array(_SEASONS, object)[month % 12 // 3]
+def _thin(rows: np.ndarray) -> np.ndarray:
+    """Keep the rows of lowest priority, which is their first column."""
+    most = min(MEDIAN_ROWS, max(1000, MEDIAN_CELLS // rows.shape[1]))
+    return rows if len(rows) <= most else rows[np.argpartition(rows[:, 0], most)[:most]]
 
 
-def _index(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """Return the distinct values, with None for a gap, and each row's index among them."""
-    if values.dtype.kind in "Mm":
-        values = np.where(np.isnat(values), "", values.astype(str)).astype(object)
-    if values.dtype.hasobject:
-        index: dict[Any, int] = {}
-        cells = (None if _is_gap(value) else value for value in values.tolist())
-        codes = np.array([index.setdefault(value, len(index)) for value in cells], int)
-        return list(index), codes
-    distinct, codes = np.unique(np.ma.getdata(values), return_inverse=True)
-    keys = [None if _is_gap(value) else value for value in distinct.tolist()]
-    return [*keys, None], np.where(np.ma.getmaskarray(values), len(keys), codes)
-
-
-def _is_gap(value: Any) -> bool:
-    """NaN and pandas' NA are the values that are not plainly equal to themselves."""
-    return (value == value) is not True or value == ""
-
-
-def _check_order(before: str | None, after: str | None) -> None:
-    if before and after and after < before:
-        raise InputError(
-            f"Transitions need rows in time order, but {shown(after)} follows {shown(before)}. "
-            "Sort the rows by time."
-        )
-
-
-def _check_size(cells: int) -> None:
-    if cells > MOST_CELLS:
-        raise InputError(
-            f"The summary would have over {MOST_CELLS:,} cells. Give by= a column with fewer "
-            "different values.",
-            "by=",
-        )
-
-
-def _order_values(values: set[Any]) -> dict[Any, int]:
-    """Give each value its place: seasons in the year's order, others ascending, the gap last."""
-    given = values - {None}
-    order = sorted(given, key=_SEASONS.index) if given <= set(_SEASONS) else sorted(given)
-    return {value: at for at, value in enumerate([*order, *values - given])}
-
-
-def _as_column(values: Sequence[Any]) -> np.ndarray:
-    if values[0] is None or isinstance(values[0], str):
-        return np.array(["" if value is None else value for value in values], object)
-    column = np.array([values[0] if value is None else value for value in values])
-    return np.ma.array(column, mask=[v is None for v in values]) if None in values else column
+def _medians(sample: np.ndarray) -> np.ndarray:
+    """Return each column's weighted median: midway between the two middle values of a tie."""
+    order = np.argsort(sample[:, 2:], axis=0)
+    x = np.take_along_axis(sample[:, 2:], order, 0)
+    below = np.cumsum(np.where(np.isnan(x), 0, sample[order, 1]), axis=0)
+    lower, upper = (below >= below[-1] / 2).argmax(0), (below > below[-1] / 2).argmax(0)
+    return (x[lower, np.arange(x.shape[1])] + x[upper, np.arange(x.shape[1])]) / 2

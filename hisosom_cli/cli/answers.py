@@ -1,6 +1,5 @@
 """The commands that put rows to a model."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +8,9 @@ import click
 from hisosom_cli.cli import options
 from hisosom_cli.cli.options import COUNT, Distance, command
 from hisosom_cli.cli.printing import print_scores
-from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
+    from hisosom_cli.model import Input
     from hisosom_cli.runs.session import Session
 
 TABLE = "An .h5, .csv, .tsv or .parquet file. Without it, a table is printed."
@@ -113,29 +112,35 @@ def fill(session: "Session", output: Path | None, model: Path | None, **given: A
 @options.model_option
 @options.known_option
 @click.option("--by", metavar="COLUMN", help="A column of the input, or file, month or season.")
+@click.option(
+    "--stat",
+    type=click.Choice(["mean", "median", "sd"], case_sensitive=False),
+    default="mean",
+    help="The statistic of each numeric column. [default: mean]",
+)
+@click.option(
+    "--columns",
+    multiple=True,
+    metavar="COLUMNS",
+    help="Describe these, trained on or not, separated by commas.",
+)
 @click.option("--per-node", is_flag=True, help="By the root's nodes, even if there are clusters.")
 @click.option("--transitions", is_flag=True, help="Count the steps from each row to the next.")
 def summary(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
-    """Count the rows of each cluster or root node, and give their means."""
-    from hisosom_cli.io.inputs import training_source
-    from hisosom_cli.runs.commands.summary import data_has_column, data_has_values, summary
+    """Count the rows of each cluster or root node, and describe their columns."""
+    from hisosom_cli.runs.commands.summary import choose_source, summary
     from hisosom_cli.runs.own_rows import OwnInput
 
-    table, by = options.take_input(session, given, "summary"), given["by"]
+    table = options.take_input(session, given, "summary")
     if model and not table.source.paths:
         raise click.UsageError("A model file holds no rows to summarise. Give some with -i FILE.")
-    loaded = session.model(model, output)
-    in_data = data_has_column(loaded, by) and not given["known"]
-    if not table.source.paths and not (in_data and data_has_values(loaded)):
-        source = training_source(loaded)
-        source = replace(source, paths=tuple(session.data_files() or source.paths))
-        if source.paths and all(path.exists() for path in source.paths):
-            table = session.table_input(source, None, "summary")
-        elif not in_data:
-            raise InputError(
-                "This summary needs the training files, which are not at hand. Give them with -i."
-            )
-    rows = table if table.source.paths else OwnInput(session.folder, session.workers())
+    loaded, asked = session.model(model, output), map(given.get, ("by", "known", "columns"))
+    rows: Input = table
+    if not table.source.paths:
+        if source := choose_source(loaded, session.folder, session.data_files(), *asked):
+            rows = session.table_input(source, None, "summary")
+        else:
+            rows = OwnInput(session.folder, session.workers(), table.room)
     summary(loaded, rows, output, **given)
 
 

@@ -16,9 +16,9 @@ from hisosom_cli.errors import HisosomError
 log = logging.getLogger("hisosom")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 _ARGUMENT = re.compile(
-    r"(?<![\w.'\"-])(known|level|beam|distinct|tolerance|overwrite|keep|by|lattice)=(?=[\s:,.;]|$)"
+    r"(?<![\w.'\"-])(known|level|beam|distinct|tolerance|overwrite|keep|by|stat|columns|lattice|allow_drift)=(?=[\s:,.;]|$)"
 )
-_OPTIONS = {"lattice": "--from lattice"}
+_OPTIONS = {"lattice": "--from lattice", "allow_drift": "--allow-drift"}
 
 
 def _message(record: logging.LogRecord) -> str:

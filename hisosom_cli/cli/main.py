@@ -5,7 +5,8 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 import click
 
@@ -95,6 +96,8 @@ def main() -> NoReturn:
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     gc.set_threshold(1_000_000)  # imports make many objects and hardly any garbage
     logs.open_closed_streams()
+    for stream in sys.stdout, sys.stderr:  # whatever the locale, as in our files
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     signals.watch()
     code = 1
     try:

@@ -105,6 +105,11 @@ def shared_options(hidden: bool) -> list[click.Option]:
             is_flag=True,
             help="Replace the model even if the data has lost most of its rows.",
         ),
+        option(
+            "--allow-drift",
+            is_flag=True,
+            help="Train a new map if the model in train.start fits the data far worse.",
+        ),
         option("-q", "--quiet", is_flag=True, help="Log only warnings and errors."),
         option("--log-json", is_flag=True, help="Log one JSON object a line."),
     ]

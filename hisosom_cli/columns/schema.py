@@ -31,6 +31,7 @@ class Schema:
     units: dict[str, str] = field(default_factory=dict)  # name -> unit, such as kg
     na_is_category: list[str] = field(default_factory=list)  # columns of codes like EU and NA
     first_index: int | None = None  # of a libsvm file
+    fluorescence: list[str] = field(default_factory=list)
 
     def extensions(self) -> dict[str, Any]:
         """The fields in use that version 1 of the file format does not have."""

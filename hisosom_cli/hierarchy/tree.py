@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.neighbors.arrays import offsets_of as offsets_of
+from hisosom_cli.neighbors.arrays import offsets_of
 
 
 class Nodes(NamedTuple):

@@ -1,8 +1,9 @@
 """The files, or Python's rows, that are put to a model, opened in the model's columns."""
 
+import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -81,6 +82,7 @@ class TableInput(Input):
     workers: Workers
     warn: Callable[[str], None]
     what: str = ""  # names the work in the display of progress
+    room: float = math.inf
 
     @property
     def where(self) -> str:
@@ -130,12 +132,12 @@ class TableInput(Input):
         return answer.result
 
     def reduce(
-        self, model: Model, work: Work, mask: np.ndarray | None, by: str | None, hide: bool
+        self, model: Model, work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
     ) -> Any:
         columns = [*model.schema.file_names, *getattr(self.source.in_memory, "columns", ())]
-        is_column = by in columns or by not in (None, FILE, *asking.CALENDAR)
-        source = self.open(model, mask, [by] if by and is_column else None, hide=hide)
-        source = source.with_file_names() if by == FILE and not is_column else source
+        own = [name for name in keep if name in columns or name not in (FILE, *asking.CALENDAR)]
+        source = self.open(model, mask, own or None, hide=hide)
+        source = source.with_file_names() if FILE in keep and FILE not in own else source
         return self.conclude(reduce_blocks(work, source, self.workers, self.what))
 
 

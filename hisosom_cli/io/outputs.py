@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from hisosom_cli.analysis.results import spread_matrices
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import append, new_hdf5
 from hisosom_cli.io.atomic import replacing
@@ -76,17 +77,11 @@ def as_columns(arrays: Arrays, names: Sequence[str], kept: Columns | None = None
     The `kept` columns follow `row` and `id`. One whose name we use gets `input_` in front, and a
     column of `x` whose name is in use gets `x_`.
     """
-    own = {}
-    for name, array in arrays.items():
-        if name == "x" and (isinstance(array, Mapping) or array.ndim > 1):
-            continue
-        if array.ndim == 1:
-            own[name] = array
-        else:
-            own |= {f"{name}{axis}": array[:, axis] for axis in range(array.shape[1])}
+    x = arrays.get("x", {})
+    vectors = isinstance(x, Mapping) or x.ndim > 1
+    own = spread_matrices({n: array for n, array in arrays.items() if n != "x" or not vectors})
     columns = {name: own[name] for name in _KEYS if name in own and kept}
     columns |= _renamed(kept or {}, own, "input_") | own
-    x = arrays.get("x", {})
     if not isinstance(x, Mapping):
         x = dict(zip(names, x.T, strict=True)) if x.ndim > 1 else {}
     return columns | _renamed(x, columns, "x_")

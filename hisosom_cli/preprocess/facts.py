@@ -29,6 +29,8 @@ class DataFacts:
     label_type: str | None = None  # NumPy's name, where Python gave labels that were not text
     scale: str | None = None  # what `data.scale: auto` chose
     scale_reason: str | None = None
+    compressed: str | None = None  # which columns `data.transform: auto` chose, and why
+    whole: list[int] = field(default_factory=list)  # the columns that hold only whole numbers
     missing: list[float] = field(default_factory=list)  # codes that mean unknown
     categories: dict[str, list[str]] = field(default_factory=dict)  # by column; a cell is an index
     scaled_width: int | None = None  # if it is not the number of columns

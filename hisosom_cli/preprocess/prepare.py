@@ -67,6 +67,7 @@ class Preparation:
             self._facts(table, fitted),
             scale=before.scale,
             scale_reason=before.scale_reason,
+            compressed=before.compressed,
             variance_kept=before.variance_kept,
         )
         return facts, fitted.transforms
@@ -95,9 +96,18 @@ class Preparation:
             ),
             scale=fitted.scale,
             scale_reason=fitted.scale_reason,
+            compressed=fitted.compressed,
+            whole=[] if raw.sparse else _whole_columns(table),
             missing=self.missing,
             categories=table.categories,
             scaled_width=None if len(power) == raw.width else len(power),
             variance_kept=fitted.variance_kept,
             row_cells=raw.row_cells if raw.sparse else None,
         )
+
+
+def _whole_columns(table: RawTable) -> list[int]:
+    """Find the columns in which the sample and the ends of the range are whole numbers."""
+    parts = table.sample, np.array([table.low, table.high])
+    fractions = [(np.floor(x) < x).any(axis=0) for x in parts]
+    return np.flatnonzero(~(fractions[0] | fractions[1]) & np.isfinite(table.low)).tolist()

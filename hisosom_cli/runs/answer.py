@@ -4,7 +4,7 @@ On threads, the caller reads and writes while the workers answer. With Dask, and
 are shards enough for parts, each worker takes whole shards and writes its own part.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import accumulate, chain, groupby
@@ -95,13 +95,15 @@ def row_keys(batch: Batch) -> Arrays:
 
 
 def model_writer(
-    model: Model, path: Path | None, vectors: bool = True, coordinates: bool = False
+    model: Model, path: Path | None, names: Sequence[str] | None = None, coordinates: bool = False
 ) -> AbstractContextManager[ResultWriter]:
-    """Open a result that says which model made it, and for `coordinates` in which embedding."""
+    """Open a result that says which model made it, and for `coordinates` in which embedding.
+
+    `names` are the columns of its vectors, if they are not the model's.
+    """
     stamp = {"model": model.id} | ({"embedding": model.embedding_id} if coordinates else {})
-    if not vectors:
-        return result_writer(path, stamp=stamp)
-    return result_writer(path, model.columns, stamp, category_arrays(model))
+    names = model.columns if names is None else names
+    return result_writer(path, names, stamp, category_arrays(model) if names else {})
 
 
 def category_arrays(model: Model) -> Arrays:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,11 @@ from hisosom_cli.errors import InputError, TryAgainError
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.readers import formats
 from hisosom_cli.io.readers.files import check_file, explained
-from hisosom_cli.io.source import source_files
-from hisosom_cli.settings.schema import Data
-from hisosom_cli.streams.workers import Workers
+from hisosom_cli.streams.workers import Threads, Workers
 
+CONTENT = "the data's content"  # the key of the digest among what data.h5 depends on
 Stamp = tuple[int, ...]  # any write to a file changes it, even one that is undone
+Files = Callable[[], Sequence[Path]]  # lists them anew, since a pattern may come to match others
 
 
 def _stamp(path: Path) -> Stamp:
@@ -30,8 +30,8 @@ def _stamp(path: Path) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _stamps(data: Data) -> list[tuple[Path, Stamp]]:
-    return [(path, _stamp(path)) for path in formats.source_files(source_files(data))]
+def _stamps(files: Files) -> list[tuple[Path, Stamp]]:
+    return [(path, _stamp(path)) for path in formats.source_files(files())]
 
 
 def file_digest(path: Path) -> str:
@@ -41,9 +41,9 @@ def file_digest(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Content:
-    """The files of `data`, as they were when they were hashed."""
+    """The training files, as they were when they were hashed."""
 
-    data: Data
+    files: Files
     stamps: list[tuple[Path, Stamp]]  # taken before the hashing
     digests: dict[Path, str]
 
@@ -54,7 +54,7 @@ class Content:
     def check_unchanged(self) -> None:
         now: list[tuple[Path, Stamp]] = []
         with suppress(InputError):
-            now = _stamps(self.data)
+            now = _stamps(self.files)
         if now != self.stamps:
             changed = sorted(set(now) ^ set(self.stamps)) or now
             raise TryAgainError(
@@ -68,15 +68,19 @@ class Contents:
     def __init__(self) -> None:
         self._digests: dict[tuple[Path, Stamp], str] = {}
 
-    def of(self, data: Data, workers_for: Callable[[int], Workers]) -> Content:
+    def of(self, files: Files, workers_for: Callable[[int], Workers]) -> Content:
         """Hash the files. `workers_for` chooses who hashes that many bytes."""
-        stamps = _stamps(data)
+        stamps = _stamps(files)
         if new := [file for file in dict.fromkeys(stamps) if file not in self._digests]:
             workers = workers_for(sum(stamp[1] for _, stamp in new))
             digests = workers.map(file_digest, [path for path, _ in new], "hashing")
             try:
                 self._digests.update(zip(new, digests, strict=True))
             except InputError:
-                Content(data, stamps, {}).check_unchanged()  # a file that is being replaced
+                Content(files, stamps, {}).check_unchanged()  # a file that is being replaced
                 raise
-        return Content(data, stamps, {file[0]: self._digests[file] for file in stamps})
+        return Content(files, stamps, {file[0]: self._digests[file] for file in stamps})
+
+
+def content_digest(paths: Sequence[Path]) -> str:
+    return Contents().of(lambda: paths, lambda _: Threads(1)).digest

@@ -1,5 +1,6 @@
 """From night to night: the model of a warm start, and a guard against files that were cut short."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,9 +21,16 @@ def _start_file(folder: RunFolder, settings: Settings) -> Path | None:
     return RunFolder(Path(start)).model if Path(start).is_dir() else Path(start)
 
 
-def load_start(folder: RunFolder, settings: Settings) -> Model | None:
-    path = _start_file(folder, settings)
-    return read_model(path) if path else None
+def load_starts(folder: RunFolder, settings: Settings) -> Iterator[Model]:
+    """Yield the model of train.start and, if that is the run's own, the one that it replaced.
+
+    So a good night that follows an allowed bad one goes on from the last good model.
+    """
+    if path := _start_file(folder, settings):
+        yield read_model(path)
+    if path == folder.model:
+        with suppress(InputError):
+            yield read_model(folder.artifact("model.previous"))
 
 
 def start_key(folder: RunFolder, settings: Settings, check: bool) -> str | None:

@@ -1,6 +1,7 @@
 """A run's own rows, training and held-out together, in the order of their source."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +30,7 @@ class OwnRows:
     train: StoredRows
     holdout: StoredRows
     in_units: bool = False  # whether batches have the rows in the user's units too
-    by_label: bool = False  # whether they keep the label's text, and no other column
+    keep_label: bool = False  # whether they then keep the label as a column
 
     @classmethod
     def of(cls, folder: RunFolder, model: Model) -> "OwnRows":
@@ -74,21 +75,29 @@ class OwnRows:
     def prepare(self, block: Block, start: int) -> Batch:
         kept, x = block.kept or {}, block.x
         if self.in_units:
-            x = self.model.transforms.invert(block.x)
-            labels = np.array([*self.model.data.labels, ""], object)
-            block = replace(block, kept={"label": labels[kept["label"]]} if self.by_label else None)
+            data, x = self.model.data, _restore(self.model, block.x)
+            label = np.array([*data.labels, ""], object)[kept["label"]] if data.labels else None
+            own = {str(data.schema.label): label} if self.keep_label and label is not None else None
+            block = replace(block, label=label, kept=own)
         return Batch(block, kept["row"], x, x, block.x, Notes(len(x)))
+
+
+def _restore(model: Model, scaled: np.ndarray) -> np.ndarray:
+    """Return rows in the user's units, in which a 0 that scaling has blurred is 0 again."""
+    x, centre = model.transforms.invert(scaled), model.transforms.invert(np.zeros_like(scaled[:1]))
+    return np.where(np.abs(x) <= 4 * np.finfo(scaled.dtype).eps * np.abs(centre), 0.0, x)
 
 
 @dataclass(frozen=True)
 class OwnInput(Input):
     folder: RunFolder
     workers: Workers
+    room: float = math.inf
 
     def reduce(
-        self, model: Model, work: Work, mask: np.ndarray | None, by: str | None, hide: bool
+        self, model: Model, work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
     ) -> Any:
-        by_label = by is not None and by == model.schema.label
-        source = replace(OwnRows.of(self.folder, model), in_units=True, by_label=by_label)
+        source = OwnRows.of(self.folder, model)
+        source = replace(source, in_units=True, keep_label=model.schema.label in keep)
         answer = reduce_blocks(work, source, self.workers, "summary")
         return answer and answer.result

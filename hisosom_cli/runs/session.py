@@ -40,6 +40,7 @@ class Session(ExitStack):
     memory: int | None = None
     overwrite: bool = False
     allow_fewer_rows: bool = False
+    allow_drift: bool = False
     stages: Sequence[str] = ()  # the training stages that this call will run
     inputs: list[Path] = field(default_factory=list)  # the files that its commands read
     outputs: list[Path] = field(default_factory=list)  # the files that they write
@@ -129,7 +130,7 @@ class Session(ExitStack):
     def permissions(self) -> "Permissions":
         from hisosom_cli.runs.store import Permissions
 
-        return Permissions(self.overwrite, self.allow_fewer_rows)
+        return Permissions(self.overwrite, self.allow_fewer_rows, self.allow_drift)
 
     def open_store(self, workers: Workers, check_source: bool) -> "RunStore":
         """Open the run without its lock."""
@@ -175,7 +176,9 @@ class Session(ExitStack):
         shared &= not any(path == STDIN or path.is_fifo() for path in source.paths)
         workers = self.workers() if shared else self.pool.workers(None)
         source = replace(source, memory=self.resources.reader_bytes)
-        return TableInput(source, id_column, workers, partial(log.warning, "%s"), what)
+        return TableInput(
+            source, id_column, workers, partial(log.warning, "%s"), what, self.resources.left()
+        )
 
     def model(self, path: Path | None, output: Path | None) -> "Model":
         """Load the model in `path`, or the run's, for a command that will write `output`."""

@@ -26,6 +26,8 @@ def log_columns(facts: DataFacts, data: Data) -> None:
         log.info("there are more columns than rows; if they are the samples, set data.transpose")
     for column, names in facts.categories.items():
         log.info("categories of %s (%d): %s", shown(column), len(names), listed(names))
+    if facts.compressed:
+        log.info("data.transform: auto chose arcsinh for %s", facts.compressed)
     if facts.scale:
         log.info("data.scale: auto chose %s: %s", facts.scale, facts.scale_reason)
     if facts.variance_kept is not None:

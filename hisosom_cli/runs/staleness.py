@@ -12,6 +12,7 @@ from hisosom_cli.errors import DamagedError
 from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.sizes import level_sizes
 from hisosom_cli.io.artifact import Meta, digest_of, reading
+from hisosom_cli.runs.content import CONTENT
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.settings.fields import Section
 from hisosom_cli.settings.python import dotted
@@ -20,7 +21,6 @@ from hisosom_cli.streams.workers import Workers
 
 ROOT_STEPS = ("data", "graph", "embedding", "level-1")
 START = "train.start"
-CONTENT = "the data's content"
 _NO_EFFECT = {"path", "image_shape"}  # no artifact depends on these settings
 _DEFAULTS = dotted(Settings().model_dump(mode="json"))
 _NOT_IN_USE: tuple[Any, ...] = (None, False, "none", [], {})

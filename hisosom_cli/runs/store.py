@@ -34,12 +34,12 @@ from hisosom_cli.preprocess.scaled_rows import Scaler
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.runs import nightly, stage_log, staleness
 from hisosom_cli.runs.checkpoints import FolderCheckpoints
-from hisosom_cli.runs.content import Content, Contents
+from hisosom_cli.runs.content import CONTENT, Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine import memory
 from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log, tracked
-from hisosom_cli.runs.staleness import CONTENT, ROOT_STEPS, START, State, Step
+from hisosom_cli.runs.staleness import ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, OneShard, RowSource, Shards
@@ -54,6 +54,7 @@ class Permissions(NamedTuple):
 
     overwrite: bool = False
     allow_fewer_rows: bool = False
+    allow_drift: bool = False
 
 
 class RunStore(Store):
@@ -71,7 +72,8 @@ class RunStore(Store):
         contents: Contents | None,
     ) -> None:
         """Without `contents`, the files that data.h5 names are trusted not to have changed."""
-        super().__init__(settings, workers, partial(log.warning, "%s"), self._load_start)
+        warn, starts = partial(log.warning, "%s"), partial(nightly.load_starts, folder, settings)
+        super().__init__(settings, workers, warn, starts, allowed.allow_drift)
         self.folder, self.resources, self._contents = folder, resources, contents
         self.allowed, self.overwrite = allowed, allowed.overwrite
         self.where = listed(settings.data.path) or "The generated data"
@@ -94,7 +96,7 @@ class RunStore(Store):
         if not (self.overwrite or any(path.exists() for path in files)) and self._holds_source():
             log.warning("%s is not there, so the rows in data.h5 are used", self.where)
             return None
-        return (self._contents or Contents()).of(data, self._choose_checkers)
+        return (self._contents or Contents()).of(partial(source_files, data), self._choose_checkers)
 
     def _holds_source(self) -> bool:
         known = self.folder.meta("data")
@@ -105,9 +107,6 @@ class RunStore(Store):
         if size < CHECKED_BY_CALLER and self.folder.artifact("data").exists():
             return WithProgress(Threads(self.resources.jobs))
         return self.workers
-
-    def _load_start(self) -> Model | None:
-        return nightly.load_start(self.folder, self.settings)
 
     @cached_property
     def _start_key(self) -> str | None:

@@ -21,6 +21,7 @@ from hisosom_cli.settings.fields import (
 )
 
 PREVIOUS = "previous"  # as train.start: the run folder's own model
+Transform = Literal["auto", "none", "log1p", "arcsinh"]
 Surface = Literal["roll_a", "roll_b", "roll_c", "open_box", "fish_bowl"]
 
 
@@ -34,7 +35,7 @@ class Group(Section):
     columns: Annotated[Several[Column], Field(min_length=1)]
     scale: Word[Literal["auto", "none", "standard", "whiten"]] | None = None  # None: as data.scale
     weight: Annotated[float, Field(ge=1e-12, le=1e12)] = 1.0
-    transform: Word[Literal["none", "log1p", "arcsinh"]] | None = None  # None: as data.transform
+    transform: Word[Transform] | None = None  # None: as data.transform
     cofactor: Positive | None = None
 
 
@@ -56,7 +57,7 @@ class Data(Section):
     categorical: Several[Column] = ()
     compensate: bool = False
     latitude_weight: bool = False
-    transform: WordOrNone[Literal["none", "log1p", "arcsinh"]] = "none"
+    transform: WordOrNone[Transform] = "auto"
     cofactor: Positive = 5.0
     metric: Word[Literal["euclidean", "cosine"]] = "euclidean"
     reduce: Auto | Count | None = "auto"

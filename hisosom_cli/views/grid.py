@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from hisosom_cli.hierarchy.tree import Tree, offsets_of
+from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.adjacency import axial, cells_at, neighbours
 from hisosom_cli.model import Model
+from hisosom_cli.neighbors.arrays import offsets_of
 from hisosom_cli.views.columns import in_blocks
 
 MOST_CELLS = 40_000  # more would be smaller than a few pixels each

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import hisosom_cli as hs
+from hisosom_cli.io import atomic
 from support.runs import STAGES, Run, stamps
 
 COLUMNS = list("abcd")
@@ -197,3 +198,71 @@ def test_a_folder_of_parts_holds_what_one_file_does(cli, run, jobs):
     Path("parts/mine.txt").touch()
     assert "not a result of ours" in run("export", "--rows", "-o", "parts/", code=2).err
     assert "not a result of ours" in run("export", "--rows", "-o", "run/", code=2).err
+
+
+@pytest.mark.parametrize("stat", ["mean", "median", "sd"])
+@pytest.mark.parametrize("given", [(), ("-i", "one.csv", "-i", "two.csv")])
+def test_a_summary_of_any_columns_is_what_pandas_gives(run, stat, given):
+    asked = "--stat", stat, "--columns", "b,site,kind,a", "--by", "season"
+    run("summary", *given, *asked, "-o", "summary.parquet")
+    found, table = pd.read_parquet("summary.parquet"), blobs()
+    season = np.array(["DJF", "MAM", "JJA", "SON"])[pd.to_datetime(table.id).dt.month % 12 // 3]
+    groups, found = table.groupby([season, table.kind]), found.set_index(["season", "cluster"])
+    wanted = groups[["b", "a", "kind"]].agg({"sd": "std"}.get(stat, stat)).loc[found.index]
+    np.testing.assert_allclose(found[["b", "a", "kind"]], wanted, atol=1e-5)
+    shares = groups.site.value_counts(normalize=True).unstack().loc[found.index]
+    np.testing.assert_allclose(found[[f"site={site}" for site in shares]], shares)
+    assert "c" not in found
+
+
+def test_a_summary_shows_the_share_of_each_label_and_category():
+    table = blobs().assign(churn=lambda t: np.where(t.a > 0.5, "Yes", "No"))
+    settings = {"data.label": "churn", "data.categorical": "site", "data.exclude": "kind"}
+    model = hs.fit(table, settings | {"cluster.k": 3})
+    found, groups = model.summary(table).to_pandas(), table.groupby(model.query(table).cluster)
+    np.testing.assert_allclose(found["churn=Yes"], groups.churn.agg(lambda c: (c == "Yes").mean()))
+    np.testing.assert_allclose(found["site=007"], groups.site.agg(lambda c: (c == "007").mean()))
+    assert found.site.tolist() == groups.site.agg(lambda c: c.mode()[0]).tolist()
+
+
+def test_the_median_of_very_many_rows_is_that_of_a_fair_sample(monkeypatch):
+    monkeypatch.setattr("hisosom_cli.analysis.summary.MEDIAN_ROWS", 2000)
+    monkeypatch.setattr("hisosom_cli.analysis.asking.rows_at_a_time", lambda _: 1024)
+    x = np.column_stack([np.arange(20_000.0), np.random.default_rng(0).random(20_000)])
+    model = hs.fit(x[::10], {"data.columns": "0-1", "cluster.k": 1})
+    np.testing.assert_allclose(model.summary(x, stat="median").mean, [[10_000, 0.5]], 0.06)
+
+
+def test_a_summary_refuses_training_files_that_have_changed(run):
+    blobs(600, 5).to_csv("one.csv", index=False)
+    assert "have changed since" in run("summary", "--by", "site", code=2).err
+
+
+def test_a_flag_that_is_never_set_has_the_mean_0(cli):
+    table = blobs().assign(flag=lambda t: 1 * (t.kind == 1))
+    table.to_csv("t.csv", index=False)
+    Run(cli, "t.csv", "data.columns=[a..d,flag]", "cluster.k=3")("summary", "-o", "s.csv")
+    assert (read("s.csv").flag == 0).tolist() == [True, False, True]
+
+
+def test_transitions_pass_the_end_of_summer_time(run):
+    times = pd.date_range("2021-10-31", periods=12, freq="20min", tz="Europe/Berlin")
+    blobs(12).assign(id=[time.isoformat() for time in times]).to_csv("t.csv", index=False)
+    run("summary", "-i", "t.csv", "--transitions", "-o", "steps.csv")
+    assert read("steps.csv").rows.sum() == 11
+
+
+def test_a_stop_between_the_renames_of_a_folder_of_parts_loses_nothing(run, monkeypatch):
+    run("export", "--rows", "-o", "parts/")
+    before, rename = pd.read_parquet("parts"), Path.rename
+
+    def stopped(path, target):
+        if path.name == "new":
+            atomic._cleanups[-1]()  # as a signal would
+            pd.testing.assert_frame_equal(pd.read_parquet("parts"), before)
+            raise OSError("stopped")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", stopped)
+    run("export", "--embedding", "-o", "parts/", code=1)
+    pd.testing.assert_frame_equal(pd.read_parquet("parts"), before)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 
 import hisosom_cli as hs
 from support.runs import STAGES, Run, stamps
@@ -117,3 +118,48 @@ def test_transforms_and_categories_are_the_earlier_models():
     new = hs.fit(table[50:], {"data.categorical": "kind"}, start=old)
     assert new.transforms.same_as(old.transforms) and not new.levels[0].hexagonal
     assert (new.query(table, level=1).node == old.query(table, level=1).node).mean() > 0.8
+
+
+def spoilt(x, how):
+    x = x.copy()
+    x[:, 2] = {"other units": 1000 * x[:, 2], "dead": 0, "shifted": x[:, 2] + 500}[how]
+    return x
+
+
+@pytest.mark.parametrize("how", ["other units", "dead", "shifted"])
+def test_a_bad_night_replaces_nothing_and_a_good_one_mends_an_allowed_one(run, how):
+    x, before = night(1)[0], stamps("run")
+    good = hs.load("run").query(x).cluster
+    np.save("run.npy", spoilt(x, how))
+    assert "--allow-drift" in run("--overwrite", *STAGES, code=2).err
+    assert stamps("run") == before
+    with pytest.raises(hs.InputError, match="allow_drift="):
+        hs.fit(spoilt(x, how), start=hs.load("run"))
+    for stage in STAGES:
+        run("--overwrite", "--allow-drift", stage)
+    assert np.bincount(hs.load("run").query(spoilt(x, how)).cluster).min() > 300
+    np.save("run.npy", x)
+    for stage in STAGES:
+        run("--overwrite", stage)
+    assert (hs.load("run").query(x).cluster == good).mean() > 0.99
+
+
+@pytest.mark.parametrize("count", [50, 400, 4000])
+def test_rows_that_leave_the_data_leave_the_model(count):
+    x = night(0, count)[0]
+    old = hs.fit(x, {"refine.nodes": [30]})
+    new = hs.fit(x[count // 10 :], {"refine.nodes": [30]}, start=old)
+    gone = new.transforms.apply(x[: count // 10])
+    assert cdist(gone, old.anchors.x).min() < 1e-4
+    for held in new.anchors.x, new.reference.x, new.tree.nodes.x:
+        assert cdist(gone, held).min() > 1e-3
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_the_embedding_stays_until_most_of_its_rows_have_left(gaps):
+    x = night(0)[0]
+    x[np.random.default_rng(0).random(x.shape) < gaps] = np.nan
+    first = hs.fit(x[:3000])
+    later = hs.fit(x[300:3300], start=first)
+    assert later.embedding_id == first.embedding_id and len(later.anchors.x) >= 2690
+    assert hs.fit(x[2800:], start=later).embedding_id != first.embedding_id

@@ -1,11 +1,14 @@
 """What the preparation decides, or refuses, without being told."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
 
 import hisosom_cli as hs
 from hisosom_cli.datasets.surfaces import SURFACES, surface
@@ -40,10 +43,11 @@ def with_cells(x, value, share=0.03):
 
 @pytest.mark.parametrize("name", MIXED)
 def test_mixed_units_are_standardised(name):
-    found = ready(MIXED[name])
+    prepare = partial(ready, transform="none")
+    found = prepare(MIXED[name])
     assert found.facts.scale == "standard" and "units differ" in found.facts.scale_reason
-    assert_array_equal(found.x, ready(MIXED[name], scale="standard").x)
-    assert ready(sparse.csr_array(MIXED[name])).transforms.same_as(found.transforms)
+    assert_array_equal(found.x, prepare(MIXED[name], scale="standard").x)
+    assert prepare(sparse.csr_array(MIXED[name])).transforms.same_as(found.transforms)
 
 
 @pytest.mark.parametrize("outlier", [None, 1e9])
@@ -220,3 +224,49 @@ def test_an_earlier_preparation_is_kept():
     assert second.facts.labels == ["m", "n", "a"]
     with pytest.raises(InputError, match="needs the columns"):
         ready(new.drop(columns="a"), Earlier(first.facts, first.transforms), categorical="kind")
+
+
+@pytest.mark.parametrize("code", [-200, -50, 5000])
+def test_any_value_that_repeats_far_outside_is_a_likely_code(code):
+    x = cloud(400, 3).astype(float) * 3 + 20
+    with pytest.raises(InputError, match=rf"data.missing to \[{code}\]"):
+        ready(with_cells(x, code))
+
+
+def test_zeros_and_the_ends_of_short_scales_are_no_codes():
+    ready(with_cells(cloud(400, 3) + 1000, 0))
+    ready(RNG.choice([1.0, 2, 3, 100], (400, 3)))
+
+
+def test_a_small_measurement_beside_many_large_ones_is_in_another_unit():
+    spreads = np.array([0.4, 1.5, 7, 9, 17, 48, 150, 210, 220, 250, 260, 340, 400])
+    assert ready((cloud(900, 13) + 4) * spreads).facts.scale == "standard"
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
+def test_amounts_with_long_tails_are_compressed_in_any_unit(unit):
+    kind = np.arange(900) % 3
+    x = np.exp(3 * np.eye(3)[kind] + 0.5 * cloud(900, 3)) * unit
+    model = hs.fit(x, {"cluster.k": 3})
+    assert "amounts" in model.data.compressed
+    assert adjusted_rand_score(kind, model.query(x).cluster) > 0.95
+    assert (model.query(-x[:5]).node >= 0).all()  # a refund is still a row
+    assert ready(x, transform="none").transforms.kinds == ["affine"]
+
+
+def test_exponential_and_signed_columns_keep_their_tails():
+    x = np.column_stack([RNG.exponential(size=4000), RNG.standard_t(2, 4000)])
+    assert ready(x).facts.compressed is None
+
+
+def test_prices_are_no_classes():
+    prices = RNG.integers(150, 5000, 20_000) * 100
+    with pytest.raises(InputError, match="measurements, not classes"):
+        hs.fit(cloud(20_000, 2), labels=prices)
+
+
+def test_a_column_of_whole_numbers_is_filled_with_those():
+    age = RNG.integers(20, 70, 500)
+    x = np.column_stack([age, age > 40, age // 20, age / 7]).astype(float)
+    filled = hs.fit(x).fill(x + RNG.normal(0, 3, (500, 1)), known="c3").x
+    assert (filled[:, :3] % 1 == 0).all() and set(filled[:, 1]) == {0, 1}

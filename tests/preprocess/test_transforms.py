@@ -55,9 +55,9 @@ def people(rows=600, seed=0):
 )
 @pytest.mark.parametrize("scale", ["auto", "whiten"])
 def test_log1p_and_arcsinh(data, before, scale):
-    found = ready(AMOUNTS, scale=scale, **data)
+    found = ready(AMOUNTS, scale=scale, **{"transform": "none"} | data)
     plain = {"groups": {"g": {"columns": "4-5"}}} if "groups" in data else {}
-    assert_array_equal(found.x, ready(before, scale=scale, **plain).x)
+    assert_array_equal(found.x, ready(before, scale=scale, transform="none", **plain).x)
     assert_allclose(found.transforms.invert(found.x), AMOUNTS, 1e-5, 1e-5)
 
 
@@ -80,7 +80,7 @@ def test_deviations_come_back_in_the_users_units():
 def test_cosine_trains_on_unit_rows_and_leaves_out_zeros():
     unit = AMOUNTS / np.linalg.norm(AMOUNTS, axis=1, keepdims=True)
     found = ready(np.vstack([AMOUNTS, np.zeros(6)]), metric="cosine")
-    assert_allclose(found.x, ready(unit, scale="none").x, atol=1e-7)
+    assert_allclose(found.x, ready(unit, scale="none", transform="none").x, atol=1e-7)
     assert found.facts.dropped["zero"] == 1
 
 

@@ -1,7 +1,6 @@
 """The preparation alone, without a map."""
 
 import pickle
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from hisosom_cli.io.readers import plan_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.io.source import roles_of
+from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.settings.python import settings_of
 from hisosom_cli.streams.rows import OneShard
 from hisosom_cli.streams.workers import Threads
-from hisosom_cli.training import Store, prepare_data
+from hisosom_cli.training import Store
 
 
 class Ready(NamedTuple):
@@ -33,9 +33,10 @@ def ready(x, earlier=None, block_cells=1 << 20, jobs=1, seed=0, **data):
 
 
 def prepared(schema, blocks, settings, jobs=1, earlier=None):
-    store = Store(settings, Threads(jobs), print, lambda: None)
-    store.start = earlier and SimpleNamespace(data=earlier.facts, transforms=earlier.transforms)
-    prepare_data(OneShard(schema, blocks), settings, store)
+    store = Store(settings, Threads(jobs), print, list)
+    preparation = Preparation(OneShard(schema, blocks), settings, store.where, earlier)
+    table = preparation.read(store.scratch(), store.workers)
+    store.save_data(table, *preparation.fit(table, store.workers))
     return Ready(store.data, store.transforms, store.reference, store.rows().whole)
 
 

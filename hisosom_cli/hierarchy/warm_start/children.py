@@ -6,12 +6,14 @@ import numpy as np
 
 from hisosom_cli.hierarchy.patches import FittedMaps, Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
-from hisosom_cli.hierarchy.tree import Tree, offsets_of
+from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.hierarchy.warm_start.move_children import follow_patches
+from hisosom_cli.neighbors.arrays import offsets_of
 
 NEAR = 0.25  # a parent's squared move, over its old noise, beyond which its map is made anew
 SIZE_SLACK = 1.25  # a map keeps its size while `auto` asks for no more or less than this factor
 UNCHANGED = 1.05  # a map whose error has grown by less than this factor is left as it is
+COPY = 1e-4  # of a patch's noise; a node this near its only row gives that row away
 OUTGROWN = 1.3  # one whose error stays this much higher, against its parent's, is made anew
 
 
@@ -70,17 +72,23 @@ class PreviousMaps:
             total = np.bincount(patch, mass, len(sizes))
             return np.bincount(patch, error, len(sizes)) / np.where(total > 0, total, np.inf)
 
-        def noise_now() -> np.ndarray:
+        def tally() -> tuple[np.ndarray, np.ndarray]:
+            """Return each map's noise on the present rows, and each node's least squared error."""
             node, error, _ = assign(samples.x, np.arange(len(samples.x)), samples.offsets, x, maps)
-            weight = samples.weight * (node >= 0)
-            return noise(
-                *(np.bincount(node + 1, w, len(x) + 1)[1:] for w in (weight, weight * error))
-            )
+            weight, least = samples.weight * (node >= 0), np.full(len(x) + 1, np.inf)
+            np.minimum.at(least, node, error)
+            sums = (np.bincount(node + 1, w, len(x) + 1)[1:] for w in (weight, weight * error))
+            return noise(*sums), least[:-1]
 
-        before, now = noise(old.mass[ids], (old.mass * old.noise)[ids]), noise_now()
+        before, (now, least) = noise(old.mass[ids], (old.mass * old.noise)[ids]), tally()
+        # A node that is a copy of one row must not outlive that row, so its map is made anew.
+        close = COPY * patches.noise[patch]
+        departed = (old.noise[ids] <= close) & (old.hits[ids] == 1)
+        departed &= least > 4 * (close + np.square(shift).sum(axis=1))
         if (moving := (sizes > 0) & (now > UNCHANGED * before)).any():
             follow_patches(samples, FittedMaps(x, x, old.z[ids].astype(float), maps, 0), moving)
-            now = noise_now()
+            now = tally()[0]
         kept = (sizes > 0) & (now * old.noise[parent] <= OUTGROWN * before * patches.noise)
+        kept[patch[departed]] = False
         ids, x = ids[kept[patch]], x[kept[patch]]
         return kept, FittedMaps(x, old.y[ids], old.z[ids], offsets_of(sizes[kept]), 0)

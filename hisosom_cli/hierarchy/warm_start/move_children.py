@@ -4,8 +4,9 @@ import numpy as np
 
 from hisosom_cli.hierarchy.patches import FittedMaps, PatchSamples
 from hisosom_cli.isosom.polish import noisy
-from hisosom_cli.isosom.polish.nudge import column_ranges, find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
 from hisosom_cli.isosom.som import points
+from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.jit import kernel
 
 

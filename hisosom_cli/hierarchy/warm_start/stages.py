@@ -14,6 +14,11 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.hierarchy.warm_start.children import PreviousMaps, match_to_previous_nodes
+from hisosom_cli.hierarchy.warm_start.departed import (
+    leave_departed_rows,
+    places_in,
+    still_present,
+)
 from hisosom_cli.hierarchy.warm_start.follow import Settled, follow
 from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph
 from hisosom_cli.isosom.lli import interpolate
@@ -66,11 +71,13 @@ class WarmStart(Stages):
     cluster_settings: dict[str, Any] | None
 
     def build_graph(self, rows: RowSource, settings: Settings, workers: Workers) -> RootGraph:
-        """Keep the old sample, with no edges, for as long as it covers the rows."""
+        """Keep the old sample's rows that are still in the data, while they cover it."""
         if anchors := self.anchors:
             probes = sample_by_weight(rows, min(PROBES, rows.count), workers, settings.seed).x
             x = anchors.x.astype(probes.dtype, copy=False)
-            if _covers(x, probes):
+            x = x[still_present(x, rows, workers)]
+            enough = min(len(anchors.x), sizes.sample_size(settings, rows.count, rows.width) / 2)
+            if len(x) >= enough and _covers(x, probes):
                 sample = GraphSample(x, np.ones(len(x)), np.full(len(x), -1))
                 edges = NeighbourGraph(
                     np.zeros(len(x) + 1, np.int64), np.empty(0, np.int32), x[:0, 0], 0
@@ -79,13 +86,13 @@ class WarmStart(Stages):
         return super().build_graph(rows, settings, workers)
 
     def _keeps(self, sample: GraphSample) -> bool:
-        """Say whether `build_graph` gave the old sample."""
-        anchors = self.anchors
-        return anchors is not None and np.array_equal(sample.x, anchors.x.astype(sample.x.dtype))
+        """Say whether `build_graph` went on from the old sample."""
+        return self.anchors is not None and bool(sample.first[0] < 0)
 
     def embed(self, graph: RootGraph, settings: Settings) -> RootEmbedding:
         if self.anchors and self._keeps(graph.sample):
-            return RootEmbedding(self.anchors.y.astype(graph.sample.x.dtype), self.embedding)
+            x, y = (part.astype(graph.sample.x.dtype) for part in self.anchors[:2])
+            return RootEmbedding(y[places_in(x, graph.sample.x)], self.embedding)
         method = "isomap" if self.levels[0].embedded else "none"
         embed = settings.embed.model_copy(update={"method": method})
         return super().embed(graph, settings.model_copy(update={"embed": embed}))
@@ -107,12 +114,14 @@ class WarmStart(Stages):
                 )
             return root.root_level(training, nodes, y, old.z, rows)
 
-        level = tallied(x)
+        level = tallied(leave_departed_rows(old, rows.x, training.power))
         settled = Settled(*np.array(facts.start["settled"])) if facts.start else _settled(old)
         if _has_changed(settled, _settled(level.tree.nodes)):
             # A small new group must be in the sample too.
             by_error = root.root_sample(training, level.tree.nodes)
-            level = tallied(follow(by_error, x, old.z, settled, training.settings.seed))
+            level = tallied(
+                follow(by_error, level.tree.nodes.x, old.z, settled, training.settings.seed)
+            )
             settled = _settled(level.tree.nodes)
         start = self._compared(level.tree.nodes, rows, settled, same_embedding)
         kept = {key: getattr(facts, key) for key in ("embedded", "hexagonal", "lli_neighbors")}

@@ -10,7 +10,6 @@ import numpy as np
 from hisosom_cli.isosom.lattice import are_adjacent
 from hisosom_cli.isosom.polish.annealing import Rivals, runner_up_shares
 from hisosom_cli.isosom.som import WeightedRows, add_difference
-from hisosom_cli.neighbors.arrays import column_ranges as column_ranges  # for `keep_within`
 from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
 from hisosom_cli.neighbors.simd import (

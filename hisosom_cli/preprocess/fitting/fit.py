@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.errors import InputError, shown
-from hisosom_cli.neighbors.random import pick
+from hisosom_cli.errors import InputError, listed, shown
 from hisosom_cli.preprocess.cells import Cells, is_sparse, lengths
 from hisosom_cli.preprocess.fitting.axes import Scatter, principal_axes
 from hisosom_cli.preprocess.fitting.groups import ColumnGroup, Recipe
@@ -21,9 +20,9 @@ from hisosom_cli.preprocess.fitting.sample import (
     choose_scale,
     precision_for,
     profile_of,
-    sample_size,
     wild_means,
 )
+from hisosom_cli.preprocess.fitting.tails import choose_cofactors
 from hisosom_cli.preprocess.fitting.whitening import Covariance
 from hisosom_cli.preprocess.moments import Moments
 from hisosom_cli.preprocess.reading.read import RawTable
@@ -54,6 +53,7 @@ class Fitted(NamedTuple):
     scale: str | None = None  # what `auto` chose
     scale_reason: str | None = None
     variance_kept: float | None = None
+    compressed: str | None = None
 
 
 def _moments(steps: list[Step], origin: np.ndarray, rows: NumberedRows, w: np.ndarray) -> Moments:
@@ -95,9 +95,9 @@ class _Fitting:
         self.table, self.raw, self.where, self.workers = table, table.rows, where, workers
         self.steps: list[Step] = []
         self.sources = np.arange(self.raw.width)  # the user's column behind each present one
-        # The same rows whatever the seed, so that a sweep over seeds is scaled alike.
-        positions = pick(self.raw.count, sample_size(self.raw.row_cells), 0)
-        self.sample: Cells = self.raw.gather(positions, workers).x
+        self.sample: Cells = table.sample
+        self.compressed: str | None = None  # which columns `data.transform: auto` chose, and why
+        self.all_compressed = False
 
     def add(self, step: Step) -> None:
         """Append a step, and take the sample through it."""
@@ -126,13 +126,19 @@ class _Fitting:
             )
         return moments
 
-    def transform(self, groups: list[ColumnGroup]) -> None:
+    def transform(self, recipe: Recipe) -> None:
         """Add `data.transform` for the numbers, and one-hot columns for the categories."""
         names, categories = self.raw.schema.names, self.table.categories
         sizes = np.array([max(1, len(categories[n])) if n in categories else 0 for n in names])
         kind, cofactor = np.full(len(names), "none", object), np.zeros(len(names))
-        for group in groups:
+        for group in recipe.groups.values():
             kind[group.columns], cofactor[group.columns] = group.transform, group.cofactor
+        if (auto := (kind == "auto") & (sizes == 0)).any() and not (recipe.cosine or recipe.sparse):
+            chosen, why = choose_cofactors(self.sample, self.raw.schema)
+            if (auto := auto & (chosen > 0)).any():
+                kind[auto], cofactor = "arcsinh", np.where(auto, chosen, cofactor)
+                self.all_compressed = bool(auto[sizes == 0].all())
+                self.compressed = f"{listed(list(np.compress(auto, names).tolist()), 24)}, as {why}"
         if len(columns := np.flatnonzero((kind == "log1p") & (sizes == 0))):
             self.add(Log1p(columns))
         if len(columns := np.flatnonzero((kind == "arcsinh") & (sizes == 0))):
@@ -240,6 +246,8 @@ def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str
     if not recipe.cosine and auto.any():
         judged = np.flatnonzero(auto & columns.numeric)
         chosen = choose_scale(profile, judged, columns.weight[judged])
+        if fitting.compressed and chosen[0] == "none" and not fitting.all_compressed:
+            chosen = "standard", "only some columns are compressed"
         columns.scale[auto] = chosen[0]
     moments = fitting.moments(profile.median)
     whitened = (columns.scale == "whiten") & columns.numeric
@@ -259,7 +267,7 @@ def fit_transforms(
 ) -> Fitted:
     """Fit all the steps that the recipe asks for, and choose the scaled rows' precision."""
     fitting, before = _Fitting(table, where, workers), None
-    fitting.transform(list(recipe.groups.values()))
+    fitting.transform(recipe)
     moments, chosen = _scale(fitting, recipe)
     if recipe.cosine:
         fitting.normalise()
@@ -284,25 +292,23 @@ def fit_transforms(
         scale,
         reason,
         None if before is None else min(1.0, float(power.sum() / before) if before else 1.0),
+        fitting.compressed,
     )
 
 
 def refit(table: RawTable, earlier: Transforms, dtype: str, where: str, workers: Workers) -> Fitted:
-    """Keep an earlier model's steps for new rows, and widen its columns' ranges."""
+    """Keep an earlier model's steps for new rows. The ranges are those of the new rows."""
     check_logarithms(earlier.steps, table, where)
     fitting = _Fitting(table, where, workers)
     fitting.sources = earlier.sources
     for step in earlier.steps:
         fitting.add(step)
-    moments, low, high = fitting.moments(), table.low, table.high
+    moments = fitting.moments()
     if moments.reach.max() > FLOAT32_RANGE[1] and dtype == "float32":
         name = table.rows.schema.names[earlier.sources[moments.reach.argmax()]]
         raise InputError(
             f"{where}: column {shown(name)} has values too far from those of the earlier model. "
             "Correct them, or train afresh without train.start."
         )
-    if earlier.low is not None and earlier.high is not None:
-        low = np.minimum(earlier.low, np.where(np.isinf(low), earlier.low, low))
-        high = np.maximum(earlier.high, np.where(np.isinf(high), earlier.high, high))
-    transforms = Transforms(earlier.steps, low, high)
+    transforms = Transforms(earlier.steps, table.low, table.high)
     return Fitted(transforms, np.dtype(dtype), moments.squares / moments.mass)

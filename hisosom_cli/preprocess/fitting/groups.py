@@ -10,6 +10,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.settings.schema import Data
 
 NARROW = 256  # sparse rows of no more columns are cheap as dense ones, and are not reduced
+MOST_MEASURES = 50  # more columns are mostly of one kind, as the parts of a descriptor are
 AUTO_AXES = 50  # for wider ones; the custom in single-cell work, and enough for most text
 
 

@@ -7,10 +7,8 @@ import numpy as np
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
-from hisosom_cli.preprocess.fitting.groups import NARROW
+from hisosom_cli.preprocess.fitting.groups import MOST_MEASURES, NARROW
 
-# Quartiles need no more rows than this, and the cells bound the time for wide ones.
-SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 1 << 20, 100, 4096
 TAIL = 0.01  # the share of a column's cells that is clipped at either end
 # The quieter half of the columns holds under 0.0004 of the variance in real tables of mixed units
 # (wine, breast cancer, penguins, well logs), and over 0.03 in images, shapes and embeddings.
@@ -21,6 +19,9 @@ REST_SHARE, REST_SHARE_OF_FEW, FEW_COLUMNS = 0.05, 0.01, 3
 # those are parted by gaps of this share of the range, and have at least that share of the cells.
 GAP, CLUSTER = 0.05, 0.02
 IN_CLUSTERS = 10  # there the quiet columns must have this many times the share, to count as alike
+# A measurement that lies well above zero is in another unit if a column is this many times as wide.
+# Noise, principal components and the edges of images are quiet too, but lie about zero.
+UNIT_RATIO = 100
 MOSTLY_ZERO = 0.75  # wide rows with more zeros are counts, of which standardising boosts the noise
 WILD = 100  # a mean this many interquartile ranges from the median is made by a few huge values
 
@@ -28,11 +29,6 @@ WILD = 100  # a mean this many interquartile ranges from the median is made by a
 PRECISION_ROWS, PROBES, NEIGHBOURS = 512, 32, 5
 SHARP = 1e3  # neighbours must be this many rounding errors apart
 FLOAT32_RANGE = 1e-12, 1e15  # of the distances and cells whose squares are safe in it
-
-
-def sample_size(row_cells: int) -> int:
-    """Return the number of rows to sample, if each has that many cells."""
-    return min(MOST_ROWS, max(FEWEST_ROWS, SAMPLE_CELLS // row_cells))
 
 
 class ColumnProfile(NamedTuple):
@@ -120,7 +116,17 @@ def choose_scale(
         return "none", "no two columns vary"
     variance = profile.variance[columns][varying]
     with np.errstate(all="ignore"):
+        widths, sizes = (
+            np.sqrt(profile.variance[columns]) * weight,
+            profile.median[columns] * weight,
+        )
+        quiet = (widths > 0) & (sizes > widths) & (UNIT_RATIO * widths < widths.max())
         if not (how := _imbalance(variance)):
+            if quiet.any() and len(columns) <= MOST_MEASURES:
+                return (
+                    "standard",
+                    f"the units differ, as one column is {UNIT_RATIO} times as wide as another",
+                )
             return "none", "the columns are alike in spread"
         if not _imbalance(variance * weight[varying] ** 2):
             return "none", "the columns are alike in spread, once they are weighted"

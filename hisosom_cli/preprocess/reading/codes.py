@@ -1,4 +1,4 @@
-"""`data.missing: auto`: refuse a usual code for "unknown" that lies far outside its column."""
+"""`data.missing: auto`: refuse a value that lies as a code for "unknown" does, far outside."""
 
 from functools import partial
 from typing import NamedTuple
@@ -7,25 +7,15 @@ import numpy as np
 
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.neighbors.arrays import column_ranges
-from hisosom_cli.preprocess.cells import dense, read_only
-from hisosom_cli.preprocess.missing import NETCDF_FILL, code_cells
+from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, read_only
+from hisosom_cli.preprocess.missing import code_cells
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.streams.workers import Workers
 
-# These are the codes that instruments and data centres commonly use, and the limits of types.
-_NINES = [10.0**digits - 1 for digits in range(2, 11)]
-_EITHER_SIGN = [
-    *_NINES,
-    *(round(nines + part, 3) for nines in _NINES[:3] for part in (0.9, 0.99, 0.999)),
-    *(10.0**power for power in (20, *range(30, 39))),
-    *(9.99e8, 9.999e20, 9.99e33, 3.4028235e38, 1.797693e308, 2147483647.0, 2147483648.0, 32767.0),
-]
-USUAL_CODES = [
-    *_EITHER_SIGN,
-    *(-code for code in _EITHER_SIGN),
-    *(-999.25, -9999.25, -888.0, -8888.0, -7777.0, -9998.0, -32768.0, 65535.0, NETCDF_FILL),
-]
+LEAST_REPEATS = 3  # in the sample; two equal outliers may be one row that was copied
+FEWEST_OTHERS = 10  # distinct values beside it; among fewer, it may just be the last of a scale
+HUGE = 1e19  # no measurement is so large, and many fill values are
 # "Far" is a gap to the column's other values of more than their range times this. Real values
 # often have a long upper tail, and seldom a long lower one.
 FAR_BELOW, FAR_ABOVE = 1, 5
@@ -65,14 +55,44 @@ def _count_codes(
     return _CodeCounts(np.array(counts), np.array(firsts), low, high)
 
 
+def _is_written_as_code(value: float) -> bool:
+    """Tell whether a value is all nines, the limit of an integer type, or huge."""
+    size = int(abs(value))
+    limits = {2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)}
+    return size > HUGE or size in limits or (size > 9 and set(str(size)) == {"9"})
+
+
 def _codes_among(*ends: np.ndarray) -> list[float]:
-    """Return the usual codes that are among these ends of the columns' ranges."""
-    values = np.concatenate(ends)
-    values = values[np.isfinite(values) & (np.abs(values) >= _NINES[0])]
-    values = np.unique(values[code_cells(values, USUAL_CODES)])
-    codes = np.array(USUAL_CODES)
-    with np.errstate(over="ignore"):
-        return sorted({USUAL_CODES[np.abs(codes - value).argmin()] for value in values})
+    """Return those ends of the columns' ranges that are suspect even if they occur only once."""
+    values = np.unique(np.concatenate(ends))
+    values = values[np.isfinite(values) & (np.abs(values) >= 99)]
+    return [
+        float(_format_code(v)) for v in values.tolist() if _is_written_as_code(v) and _is_short(v)
+    ]
+
+
+def _is_short(value: float) -> bool:
+    """Tell whether a value has two decimals at most, as far as float32 can say."""
+    return abs(value) > HUGE or abs(value - round(value, 2)) < 1e-7 * abs(value)
+
+
+def _repeated_far(sample: Cells, ends: np.ndarray) -> list[float]:
+    """Return the whole numbers among the columns' `ends` that repeat far outside in the sample."""
+    if is_sparse(sample):
+        return []
+    codes, at_end = [], sample == ends
+    whole = np.isfinite(ends) & (np.round(ends) == ends) & (ends != 0)
+    for code in np.unique(ends[whole & (at_end.sum(axis=0) >= LEAST_REPEATS)]).tolist():
+        x = sample[:, (ends == code) & at_end.any(axis=0)]
+        cells, x = (x == code).sum(axis=0), np.where(x == code, np.nan, x)
+        low, high = np.array(column_ranges(read_only(x)), np.float64)
+        far = _far(code, cells, _CodeCounts(cells, cells, low, high), np.inf)
+        # A value that is an ordinary end of another column, as 255 is of pixels, is no code.
+        if (far | (low >= high)).all() and any(
+            len(np.unique(column)) > FEWEST_OTHERS for column in x.T[far & (cells >= LEAST_REPEATS)]
+        ):
+            codes.append(code)
+    return codes
 
 
 def _far(code: float, count: np.ndarray, found: _CodeCounts, highest: float) -> np.ndarray:
@@ -80,21 +100,27 @@ def _far(code: float, count: np.ndarray, found: _CodeCounts, highest: float) -> 
     some = (count > 0) & (found.low <= found.high)
     low, high = np.where(some, found.low, 0), np.where(some, found.high, 0)
     if code < 0:
-        return some & (code < low) & ((low - code > FAR_BELOW * (high - low)) | (low >= 0))
+        return (
+            some
+            & (code < low)
+            & ((low - code > FAR_BELOW * (high - low)) | ((low >= 0) & (code <= -9)))
+        )
     far = some & (code - high > FAR_ABOVE * (high - low))
     return far if code > PLAUSIBLE else far & (low < high) & ((count > 1) | (code > highest))
 
 
 def _format_code(code: float) -> str:
     """Format a code as a user would write it in `data.missing`."""
-    return f"{code:.12g}" if abs(code) < 1e12 else f"{code:.7g}"
+    return f"{code:.0f}" if code % 1 == 0 and abs(code) < 1e12 else f"{code:.7g}"
 
 
 def refuse_codes(
-    raw: RawRows, low: np.ndarray, high: np.ndarray, where: str, workers: Workers
+    raw: RawRows, sample: Cells, low: np.ndarray, high: np.ndarray, where: str, workers: Workers
 ) -> None:
-    """Refuse likely codes. The rows are read only if a column's range ends in a usual one."""
-    codes = _codes_among(low, high)
+    """Refuse likely codes. The rows are read only if a column's range ends in a suspect."""
+    codes = sorted(
+        {*_codes_among(low, high), *_repeated_far(sample, low), *_repeated_far(sample, high)}
+    )
     suspect = code_cells(low, codes) | code_cells(high, codes)
     if not len(columns := np.flatnonzero(suspect)):
         return

@@ -28,7 +28,7 @@ class ValueNames(NamedTuple):
     unseen: list[str]  # those that an earlier model lacks, if it could take no more
 
 
-def _improve_order(text: str) -> tuple[int, str]:
+def _sort_key(text: str) -> tuple[int, str]:
     """Return a key that sorts whole numbers by size, before all other texts."""
     return len(text) if text.isdecimal() else 99, text
 
@@ -47,7 +47,7 @@ def merge_names(
         matches = zip(final, match_spellings(final, earlier), strict=True)
         final = [match or name for name, match in matches]
     final = ["" if is_code(name, missing) else name for name in final]
-    new = sorted(set(final) - {"", *(earlier or ())}, key=_improve_order)
+    new = sorted(set(final) - {"", *(earlier or ())}, key=_sort_key)
     names = [*(earlier or ()), *(new if may_grow else ())]
     index = {name: at for at, name in enumerate(names)}
     code = {text: index.get(name, -1) for text, name in zip(written, final, strict=True)}
@@ -77,6 +77,8 @@ def _continuous(names: Sequence[str], rows: int | None) -> bool:
     if (values % 1).any():
         rare = rows is not None and count * ROWS_A_CLASS > rows
         return count > (FEW_FRACTIONS if rare else MOST_FRACTIONS)
+    if count > MOST_UNREPEATED and np.ptp(values) > 2 * count:  # such as prices
+        return True
     if rows is None or count <= FEW_WHOLE or count * ROWS_A_CLASS <= rows:
         return False
     return np.ptp(values) > 1.2 * count or (count > MOST_UNREPEATED and 2 * count > rows)

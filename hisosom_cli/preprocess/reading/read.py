@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.neighbors.random import pick
+from hisosom_cli.preprocess.cells import Cells
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.reading.census import Reading, ShardSummary, read_shard
 from hisosom_cli.preprocess.reading.codes import refuse_codes
@@ -23,11 +25,15 @@ from hisosom_cli.streams.rows import Shards
 from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
 
+# Quartiles need no more rows than this, and the cells bound the time for wide ones.
+SAMPLE_CELLS, FEWEST_SAMPLED, MOST_SAMPLED = 1 << 20, 100, 4096
+
 
 class RawTable(NamedTuple):
     """The training data, read and checked."""
 
     rows: RawRows
+    sample: Cells  # of the rows; the same whatever the seed, so that a sweep is prepared alike
     labels: list[str]
     categories: dict[str, list[str]]
     unseen: dict[str, list[str]]  # by column, the categories that an earlier model lacks
@@ -84,10 +90,13 @@ def read_table(
     unbounded[[schema.names.index(column) for column in by_column]] = True
     # Adding 0.0 turns -0.0 into 0.0, which would otherwise depend on the order of the rows.
     low, high = np.where(unbounded, -np.inf, low + 0.0), np.where(unbounded, np.inf, high + 0.0)
+    size = min(MOST_SAMPLED, max(FEWEST_SAMPLED, SAMPLE_CELLS // raw.row_cells))
+    sample = raw.gather(pick(raw.count, size, 0), workers).x
     if data.missing == "auto":
-        refuse_codes(raw, low, high, where, workers)
+        refuse_codes(raw, sample, low, high, where, workers)
     return RawTable(
         raw,
+        sample,
         labels.names,
         {column: own.names for column, own in by_column.items()},
         {column: own.unseen for column, own in by_column.items() if own.unseen},

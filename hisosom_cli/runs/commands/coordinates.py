@@ -21,12 +21,11 @@ EMBEDDING = "embedding"  # the column or attribute that says which one coordinat
 
 
 def encode_batch(model: Model, batch: Batch) -> tuple[Arrays, None]:
-    y, z, layout, _ = model.encode(batch)
-    return row_keys(batch) | {"y": y, "z": z, "layout": layout}, None
+    return row_keys(batch) | model.encode(batch).table(), None
 
 
 def encode(model: Model, rows: TableInput, output: Path | None, known: tuple[str, ...]) -> None:
-    writer = partial(model_writer, model, vectors=False, coordinates=True)
+    writer = partial(model_writer, model, names=(), coordinates=True)
     job = Job(
         "encode", rows.open(model, model.known_mask(known)), partial(encode_batch, model), writer
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hisosom_cli.analysis.batches import Batch
+from hisosom_cli.analysis.node_table import NODE_FIELDS
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.io.artifact import creating
@@ -31,11 +32,6 @@ from hisosom_cli.runs.own_rows import OwnRows
 from hisosom_cli.streams.rows import block_rows
 from hisosom_cli.streams.workers import Workers
 
-NODE_FIELDS = (
-    *("node", "level", "parent", "hits", "example", "label", "share", "z"),
-    *("grid_row", "grid_column", "layout", "cluster", "x"),
-)
-
 
 def interpolate(model: Model, factor: int, resources: Resources) -> Model:
     tree = model.tree
@@ -51,7 +47,7 @@ def interpolate(model: Model, factor: int, resources: Resources) -> Model:
 def _node_blocks(model: Model, all_levels: bool) -> Iterator[Arrays]:
     chosen, step = model.nodes(all_levels=all_levels).node, block_rows(len(model.columns))
     for ids in np.split(chosen, range(step, len(chosen), step)):
-        yield model.describe(ids).fields(*NODE_FIELDS)
+        yield model.describe(ids).fields(*NODE_FIELDS, "x")
 
 
 def export_nodes(model: Model, output: Path, all_levels: bool, as_model: bool) -> None:
@@ -95,5 +91,5 @@ def export_rows(
 ) -> None:
     """Write each row's route, or its place in the root's embedding, in the order of the source."""
     answer = partial(_place_rows, model, embedding, is_hdf5(output))
-    writer = partial(model_writer, model, vectors=False, coordinates=embedding)
+    writer = partial(model_writer, model, names=(), coordinates=embedding)
     write_results(Job("export", OwnRows.of(folder, model), answer, writer), workers, output)

@@ -11,7 +11,7 @@ from hisosom_cli.runs.store import RunStore
 
 Facts = dict[str, Any]
 _OF_WARM_START = ("model", "moved", "changed_node", "changed_cluster")
-_BULKY = ("schema", "labels", "groups", "eigenvalues", "levels")
+_BULKY = ("schema", "labels", "groups", "whole", "eigenvalues", "levels")
 
 
 def _facts(path: Path, meta: Meta) -> Facts:

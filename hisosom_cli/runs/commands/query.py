@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.analysis.batches import Batch
-from hisosom_cli.analysis.node_table import MatchTable
 from hisosom_cli.io.inputs import FILE, TableInput
 from hisosom_cli.io.outputs import is_hdf5
 from hisosom_cli.io.readers.query import Keep
@@ -36,18 +35,19 @@ def _answer(
     model: Model, asked: Question, hdf5: bool, vectors: bool, id_is_kept: bool, batch: Batch
 ) -> tuple[Arrays, Arrays]:
     found = model.query(batch, asked.k, level=asked.level, beam=asked.beam, distinct=asked.distinct)
-    by_row = found.fields("cluster") | (model.score(batch)._asdict() if asked.score else {})
+    by_row = model.score(batch).table() if asked.score else {}
     completed = None
     if asked.complete:
         completed = model.complete(batch, level=asked.level, beam=asked.beam)
     keys, kept = {"row": batch.row} if id_is_kept else row_keys(batch), batch.block.kept or {}
     if hdf5:
         more = ("level", "path", "z", "example") if asked.details else ()
-        arrays = keys | found.fields("node", "distance", "label", "share", *more) | by_row
+        arrays = (
+            keys | found.fields("node", "distance", "label", "share", *more, "cluster") | by_row
+        )
         return arrays | ({} if completed is None else {"completed": completed}), kept
-    # A table has one line for each match, and an empty one for a row that has none.
-    row, rank = np.nonzero((found.node >= 0) | (np.arange(found.node.shape[1]) == 0))
-    lines = _take(keys, row) | _mask_gaps(_matches(model, found, row, rank) | _take(by_row, row))
+    row, rank = found.lines
+    lines = _take(keys, row) | found.table() | _take(by_row, row)
     if vectors:
         x = model.describe(found.node[row, rank]).x
         if completed is not None:
@@ -58,21 +58,8 @@ def _answer(
     return lines, _take(kept, row)
 
 
-def _matches(model: Model, found: MatchTable, row: np.ndarray, rank: np.ndarray) -> Arrays:
-    nodes = model.describe(found.node[row, rank])
-    lines = {"rank": np.where(nodes.node < 0, -1, rank + 1), "node": nodes.node}
-    lines |= {"distance": found.distance[row, rank]}
-    lines |= nodes.fields("label", "share", "level", "example")
-    return lines | {f"path_{at}": ids for at, ids in enumerate(nodes.path.T, 1)} | nodes.fields("z")
-
-
 def _take(columns: Arrays, row: np.ndarray) -> Arrays:
     return {name: column[row] for name, column in columns.items()}
-
-
-def _mask_gaps(columns: Arrays) -> Arrays:
-    """Among our whole numbers, -1 stands for none."""
-    return {n: np.ma.masked_less(c, 0) if c.dtype.kind == "i" else c for n, c in columns.items()}
 
 
 def choose_kept(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:
@@ -101,5 +88,7 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
         source = source.with_file_names()
     id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept and not hdf5
     answer = partial(_answer, model, asked, hdf5, vectors, id_is_kept)
-    job = Job("query", source, answer, partial(model_writer, model, vectors=hdf5 or vectors))
+    job = Job(
+        "query", source, answer, partial(model_writer, model, names=None if hdf5 or vectors else ())
+    )
     rows.conclude(write_results(job, rows.workers, output))

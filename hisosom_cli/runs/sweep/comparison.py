@@ -13,8 +13,9 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import Meta
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.io.tables import Columns
+from hisosom_cli.runs.content import CONTENT
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.staleness import CONTENT, describe_changes
+from hisosom_cli.runs.staleness import describe_changes
 from hisosom_cli.settings import load
 from hisosom_cli.settings.grid import Entry
 from hisosom_cli.settings.python import dotted

@@ -107,9 +107,8 @@ class Sweep:
         """Hash an entry's files. Where they are out of reach, its figures stand."""
         if entry.settings.data.path:
             with suppress(InputError):
-                return self._contents.of(
-                    entry.settings.data, lambda _: self._pool.workers(None)
-                ).digest
+                files = partial(source_files, entry.settings.data)
+                return self._contents.of(files, lambda _: self._pool.workers(None)).digest
         return None
 
     def _recorded(self, entry: Entry) -> Outcome:
