@@ -13,6 +13,10 @@ MOST_POINTS = 1500  # more are grouped first, since merging takes their number s
 # take the clusters. Powers from 0.5 to 0.75 did best on cytometry, pen, digit and wine data.
 SIZE_POWER = 0.6
 FAINT = 1e-6  # the link, in rows, that orders the merges between parts that no row links
+# A cluster's size in the graph is that of its links to others. So a tight knot of rows, such as the
+# texts that share a phrase, joins its neighbours early. This share of its inner links counts too,
+# so that a group with next to no links to any other stays apart.
+INNER_LINKS = 0.01
 
 
 class Points(NamedTuple):
@@ -78,7 +82,7 @@ class Graph:
     def __init__(self, squared: np.ndarray, links: np.ndarray) -> None:
         self.links = links + FAINT / (1 + squared / (np.median(squared) or 1.0)) ** 4
         np.fill_diagonal(self.links, FAINT)
-        self.volume = self.links.sum(axis=1)
+        self.volume = self.links.sum(axis=1) + INNER_LINKS * links.diagonal()
 
     def costs(self, a: int) -> np.ndarray:
         volume = self.volume

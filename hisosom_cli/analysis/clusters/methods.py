@@ -1,0 +1,98 @@
+"""The methods of clustering, on the leaves of one model.
+
+`leiden` and `ward` merge the small communities of the leaves' graph. They do so at several
+resolutions, and give the consensus. `kmeans` moves single leaves. The others merge root nodes.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hisosom_cli.analysis.clusters import linkage, partitions
+from hisosom_cli.analysis.clusters.evidence import modularity
+
+# No one resolution suits all data. These many are tried, each √2 times the last, starting from 1 or
+# from a tenth of k. The first gives about as many communities as clusters are wanted.
+RESOLUTIONS, CLUSTERS_PER_RESOLUTION = 9, 10
+RANDOM_STARTS = 5  # of k-means
+# The usual k-means would split a large population before it found a rare one. So a run from Ward's
+# clusters is preferred, and then one from Leiden's, if it has this share of the best modularity.
+NEARLY_BEST = 0.95
+
+
+class Leaves(NamedTuple):
+    """The nodes that are clustered."""
+
+    x: np.ndarray  # (n, at most links.AXES), float64
+    rows: np.ndarray  # how many each holds; a weighted row counts by its weight over the mean
+    noise: np.ndarray  # those rows' variance along one axis
+    root: np.ndarray  # the root node above each
+    graph: sparse.csr_array  # (n, n), symmetric
+
+    def take(self, kept: np.ndarray) -> "Leaves":
+        x, rows, noise, root, graph = (field[kept] for field in self)
+        return Leaves(x, rows, noise, root, graph[:, kept].sorted_indices())
+
+
+class Dendrogram(NamedTuple):
+    group: np.ndarray  # the group in which each leaf starts
+    merges: np.ndarray  # of the groups, as `linkage.merge_order` gives them
+
+
+def merge_groups(leaves: Leaves, group: np.ndarray, method: str, at_least: int = 1) -> Dendrogram:
+    """Merge groups of leaves until one is left. Too many are first reduced, to `at_least` some."""
+    means = partitions.group_means(leaves.x, leaves.rows, group)
+    points = linkage.points_of(means, np.bincount(group, leaves.rows), at_least)
+    group, squared = points.of_node[group], linkage.squared_distances(points.x)
+    rule: linkage.Linkage
+    if method == "ward":
+        rule = linkage.Ward(squared, points.weight)
+    elif method in ("leiden", "graph"):
+        rule = linkage.Graph(squared, partitions.fold(leaves.graph, group).toarray())
+    else:
+        return Dendrogram(group, linkage.classic_merge_order(squared, method))
+    return Dendrogram(group, linkage.merge_order(rule, len(squared)))
+
+
+class Methods:
+    """Partitions of the leaves. Work that several methods or numbers of clusters share is kept."""
+
+    def __init__(self, leaves: Leaves, seed: int) -> None:
+        self.leaves, self.seed = leaves, seed
+        self.communities, self.dendrogram = cache(self._communities), cache(self._dendrogram)
+        self.partition = cache(self._partition)
+
+    def _communities(self, step: int) -> np.ndarray:
+        seed = np.random.default_rng([self.seed, step]).integers(1 << 32)
+        return partitions.find_communities(self.leaves.graph, 2 ** (step / 2), int(seed))
+
+    def _dendrogram(self, step: int, method: str) -> Dendrogram:
+        return merge_groups(self.leaves, self.communities(step), method)
+
+    def cuts(self, k: int, method: str) -> list[np.ndarray]:
+        """Each of a merging method's dendrograms, cut into `k` clusters."""
+        leaves, dendrograms = self.leaves, []
+        if method in ("leiden", "ward"):
+            first = max(0, int(2 * np.log2(k / CLUSTERS_PER_RESOLUTION)))
+            dendrograms = [self.dendrogram(first + step, method) for step in range(RESOLUTIONS)]
+        elif len(np.unique(leaves.root)) >= k:
+            dendrograms = [merge_groups(leaves, partitions.renumber(leaves.root), method, k)]
+        dendrograms = [each for each in dendrograms if len(each.merges) + 1 >= k]
+        if not dendrograms:  # single leaves are the only groups that are small enough
+            dendrograms = [merge_groups(leaves, np.arange(len(leaves.x)), method, k)]
+        return [linkage.cut(merges, k)[group] for group, merges in dendrograms]
+
+    def _partition(self, k: int, method: str) -> np.ndarray:
+        """Each leaf's cluster, of `k` from 2 up."""
+        x, rows, _, _, graph = self.leaves
+        if method != "kmeans":
+            return partitions.find_consensus(self.cuts(k, method), rows)
+        rng = np.random.default_rng(self.seed)
+        drawn = [partitions.seed_kmeans(x, rows, k, rng) for _ in range(RANDOM_STARTS)]
+        starts = [self.partition(k, "ward")], [self.partition(k, "leiden")], drawn
+        runs = [partitions.best_kmeans(x, rows, some) for some in starts]
+        runs = [run for run in runs if run.max() + 1 == k]
+        scores = np.array([modularity(graph, run) for run in runs])
+        return runs[np.argmax(scores >= NEARLY_BEST * scores.max())]

@@ -1,0 +1,76 @@
+"""Partitions of weighted points: Leiden's communities, k-means, and the consensus of several."""
+
+import numpy as np
+from graspologic_native import leiden_csr
+from scipy import sparse
+
+MOST_ITERATIONS = 50  # of Lloyd's; later ones move next to nothing
+
+
+def membership(labels: np.ndarray) -> sparse.csr_array:
+    """(points, groups), with a 1 for each point's group."""
+    return sparse.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)))
+
+
+def renumber(labels: np.ndarray) -> np.ndarray:
+    """The same groups, numbered from 0 without gaps."""
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def group_means(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    shares = weight / np.bincount(labels, weight)[labels]
+    return sparse.csr_array((shares, labels, np.arange(len(labels) + 1))).T @ x
+
+
+def fold(graph: sparse.csr_array, labels: np.ndarray) -> sparse.csr_array:
+    """The graph of the groups, in which the links of their points are summed."""
+    member = membership(labels)
+    return (member.T @ graph @ member).tocsr()
+
+
+def find_communities(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
+    """Each point's community, by Traag, Waltman and van Eck's Leiden algorithm."""
+    arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
+    _, community = leiden_csr(*arrays, graph.shape[0], resolution=resolution, seed=seed)
+    return renumber(np.array([community[point] for point in range(graph.shape[0])]))
+
+
+def seed_kmeans(x: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Each point's nearest of `k` seeds, which are drawn as in k-means++."""
+    squared = np.square(x - x[rng.choice(len(x), p=weight / weight.sum())]).sum(axis=1)
+    labels = np.zeros(len(x), np.int64)
+    for label in range(1, k):
+        if total := weight @ squared:
+            new = np.square(x - x[rng.choice(len(x), p=weight * squared / total)]).sum(axis=1)
+            labels[new < squared], squared = label, np.minimum(new, squared)
+    return labels
+
+
+def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """Weighted k-means from `labels`, which stops before it would empty a cluster.
+
+    Returns the summed squared error, less a constant of the points, and the new labels.
+    """
+    for _ in range(MOST_ITERATIONS):
+        means = group_means(x, weight, labels)
+        squared = np.square(means).sum(axis=1) - 2 * (x @ means.T)
+        nearest = squared.argmin(axis=1)
+        if (nearest == labels).all() or not np.bincount(nearest, minlength=len(means)).all():
+            break
+        labels = nearest
+    return float(weight @ squared[np.arange(len(x)), labels]), labels
+
+
+def best_kmeans(x: np.ndarray, weight: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:
+    return min((run_lloyd(x, weight, start) for start in starts), key=lambda run: run[0])[1]
+
+
+def find_consensus(partitions: list[np.ndarray], weight: np.ndarray) -> np.ndarray:
+    """The partition that agrees best with all, by k-means on the points' memberships.
+
+    Points on which all the partitions agree are taken as one.
+    """
+    votes, of_point = np.unique(partitions, axis=1, return_inverse=True)
+    x = np.hstack([membership(labels).toarray() for labels in votes])
+    of_point = of_point.ravel()
+    return best_kmeans(x, np.bincount(of_point, weight), list(votes))[of_point]
