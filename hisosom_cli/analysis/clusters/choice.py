@@ -11,10 +11,14 @@ MOST_AUTO = 30  # the most clusters that `k: auto` considers
 # Separations, in standard deviations. The halves of one Gaussian are 2.6 apart, and those of a
 # uniform bar 3.5.
 WELL_APART, ONE_PEAK = 4.0, 3.0
-# Clusters from the graph follow the valleys in the data. Compact clusters are the steadier guess,
-# unless those from the graph have this much more modularity, or only this share of their
-# conductance. Handwriting gains 0.05 to 0.08, and cytometry and customers 0.02 at most.
-MODULARITY_GAIN, CONDUCTANCE_SHARE = 0.03, 0.25
+# Clusters from the graph follow the valleys in the data. They are taken if their conductance is
+# under this share of k-means'. Handwriting has 0.2 to 0.9, and cells that blend 0.9 or more.
+FEWER_LINKS = 0.9
+# The gaps between categories are no valleys, and neither are those on which Leiden's runs agree
+# less than STEADY (word counts have 0.7). Then the graph must also gain this much modularity.
+STEADY, MODULARITY_GAIN = 0.75, 0.03
+LOPSIDED = 0.85  # with less than this share of k-means' modularity, one cluster has taken most rows
+SMALL = 0.25  # of the mean cluster; k-means would let a population of this size grow into others
 FURTHER_SPLITS = 5  # their median separation tells whether clusters are single peaks
 NEARLY_BEST = 0.97  # of scores this near to the best, chance would pick; the fewest clusters win
 
@@ -28,19 +32,33 @@ class Trial(NamedTuple):
     modularity: float  # of that consensus
 
 
-def choose_method(methods: Methods, k: int) -> str:
+def _stability(methods: Methods, k: int) -> float:
+    consensus, rows = methods.partition(k, "leiden"), methods.leaves.rows
+    return float(np.mean([agreement(consensus, run, rows) for run in methods.cuts(k, "leiden")]))
+
+
+def choose_method(methods: Methods, k: int, categorical: bool) -> str:
+    """Take k-means, unless the data show distinct groups, valleys or small populations."""
     x, rows, noise, _, graph = methods.leaves
-    leiden, ward, kmeans = (methods.partition(k, name) for name in ("leiden", "ward", "kmeans"))
-    if (
-        separation(x, rows, noise, ward) >= WELL_APART
-        and separation(x, rows, noise, kmeans) < ONE_PEAK
-    ):
-        return "ward"  # it has found a rare population, where k-means splits a large one
-    if modularity(graph, leiden) > modularity(graph, kmeans) + MODULARITY_GAIN:
-        return "leiden"
-    if conductance(graph, leiden) < CONDUCTANCE_SHARE * conductance(graph, kmeans):
-        return "leiden"
-    return "kmeans"
+    found = {name: methods.partition(k, name) for name in ("kmeans", "leiden", "graph", "ward")}
+    leak = {name: conductance(graph, labels) for name, labels in found.items()}
+    gain = {name: modularity(graph, labels) for name, labels in found.items()}
+    apart = {name: separation(x, rows, noise, labels) for name, labels in found.items()}
+
+    distinct = max(apart, key=apart.__getitem__)
+    if apart[distinct] >= WELL_APART and apart["kmeans"] < ONE_PEAK:
+        return distinct
+
+    balanced = [name for name in found if gain[name] >= LOPSIDED * gain["kmeans"]]
+    linked = "graph" if "graph" in balanced and leak["graph"] < leak["leiden"] else "leiden"
+    if categorical or _stability(methods, k) < STEADY:
+        has_valleys = gain[linked] > gain["kmeans"] + MODULARITY_GAIN
+    else:
+        has_valleys = leak[linked] < FEWER_LINKS * leak["kmeans"]
+    if has_valleys:
+        return linked
+    has_small = np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k
+    return "ward" if has_small and "ward" in balanced else "kmeans"
 
 
 def try_counts(methods: Methods) -> list[Trial]:
@@ -50,8 +68,7 @@ def try_counts(methods: Methods) -> list[Trial]:
     for k in range(2, min(MOST_AUTO, len(x)) + 1):
         leiden, ward = methods.partition(k, "leiden"), methods.partition(k, "ward")
         apart = max(separation(x, rows, noise, labels) for labels in (leiden, ward))
-        stability = np.mean([agreement(leiden, run, rows) for run in methods.cuts(k, "leiden")])
-        trials.append(Trial(k, apart, float(stability), modularity(graph, leiden)))
+        trials.append(Trial(k, apart, _stability(methods, k), modularity(graph, leiden)))
     return trials
 
 

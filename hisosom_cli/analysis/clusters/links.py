@@ -22,13 +22,14 @@ from hisosom_cli.streams.workers import Threads, Workers
 
 MOST_LEAVES = 12_000  # with more, a level nearer the root is clustered, so that cost stops growing
 MOST_ROWS = 1 << 16  # that give links: five for each of the most leaves
-MOST_ROWS_PER_LEAF = 64  # more would only say the same again
 AXES = 50  # wider rows are compared along this many principal axes, which also drops their noise
 POWER_ITERATIONS = 3  # the axes need only span most of the variance
 NEIGHBOURS = 16  # of a row, with itself: the usual 15 of UMAP and Scanpy
 ONE_WAY = 0.1  # the link of two rows of which only one is the other's neighbour; else it is 1
 NEAR_LEAVES = 4  # a row links its nearest leaf with the next three
+NEAR_LEAF = 0.4  # the most that the first of these links counts; at 1 they blur the valleys
 ROWS_PER_CELL, NEAR_CELLS = 256, 8  # a row's nearest 8 cells hold nearly all of its neighbours
+FEW_ROWS = 256  # are enough to tell categories from measurements
 MOST_CANDIDATES = 8192  # for the rows of a cell; only masses of equal rows reach this
 
 
@@ -39,6 +40,7 @@ class Links(NamedTuple):
     pairs: np.ndarray  # (m, 2) int32 node ids, the lower first; a node is linked to itself too
     weight: np.ndarray  # (m,) float32
     mutual: np.ndarray  # (m,) bool: whether two of their rows are each the other's neighbour
+    categorical: bool = False  # whether columns of only two values hold most of the rows' variance
 
 
 def find_axes(x: np.ndarray) -> np.ndarray:
@@ -91,6 +93,14 @@ def _project_rows(
     return transforms.searched(x) @ axes, some.weights()
 
 
+def _is_categorical(x: np.ndarray) -> bool:
+    """Whether columns of two values, as which categories are coded, hold most of the variance."""
+    known = np.ma.masked_invalid(x.astype(np.float64))
+    two_values = ((known == known.min(axis=0)) | (known == known.max(axis=0))).all(axis=0)
+    variance = known.var(axis=0).filled(0)
+    return bool(variance @ two_values.filled(False) > variance.sum() / 2)
+
+
 def choose_level(tree: Tree) -> int:
     """The deepest level at which the model has at most MOST_LEAVES nodes, or else the root."""
     levels = range(2, tree.depth + 1)
@@ -105,7 +115,7 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
     leaves = transforms.searched(tree.nodes.x[ids])
     axes = find_axes(leaves)
 
-    count = min(rows.count, MOST_ROWS, MOST_ROWS_PER_LEAF * len(ids))
+    count = min(rows.count, MOST_ROWS)
     picks = np.sort(np.random.default_rng(0).choice(rows.count, count, replace=False))
     blocks = np.split(picks, np.flatnonzero(np.diff(picks // rows.step)) + 1)
     task = partial(_project_rows, rows, transforms, leaves, axes)
@@ -117,7 +127,7 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
     home = sparse.csr_array((np.sqrt(weight), ids[near[:, 0]], starts), shape)
     # A leaf counts by its rank and its nearness, so that a group far from all others stays apart.
     nearness = np.sqrt(weight[:, None] * squared[:, :1] / np.maximum(squared[:, 1:], 1e-37))
-    nearness /= np.arange(1, near.shape[1])
+    nearness *= NEAR_LEAF / np.arange(1, near.shape[1])
     others = sparse.csr_array(
         (nearness.ravel(), ids[near[:, 1:]].ravel(), starts * nearness.shape[1]), shape
     )
@@ -128,7 +138,8 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
     mutual = (home.T @ neighbours.multiply(neighbours.T) @ home).tocsr()
     links = sparse.triu(directed + directed.T + (1 - 2 * ONE_WAY) * mutual, format="coo")
     pairs = np.column_stack(links.coords).astype(np.int32)
-    return Links(level, pairs, links.data.astype(np.float32), mutual[links.coords] > 0)
+    categorical = _is_categorical(rows.gather(picks[:: -(-count // FEW_ROWS)], workers).x)
+    return Links(level, pairs, links.data.astype(np.float32), mutual[links.coords] > 0, categorical)
 
 
 def link_from_model(tree: Tree, transforms: Transforms, reference: Reference | None) -> Links:

@@ -1,7 +1,8 @@
 """The methods of clustering, on the leaves of one model.
 
-`leiden` and `ward` merge the small communities of the leaves' graph. They do so at several
-resolutions, and give the consensus. `kmeans` moves single leaves. The others merge root nodes.
+`leiden` merges the small communities of the leaves' graph. It does so at several resolutions, and
+gives the consensus. `kmeans` moves single leaves. The others merge the root's nodes, each with the
+leaves below it.
 """
 
 from functools import cache
@@ -61,27 +62,27 @@ class Methods:
 
     def __init__(self, leaves: Leaves, seed: int) -> None:
         self.leaves, self.seed = leaves, seed
-        self.communities, self.dendrogram = cache(self._communities), cache(self._dendrogram)
-        self.partition = cache(self._partition)
+        self.merge_communities = cache(self._merge_communities)
+        self.merge_roots, self.partition = cache(self._merge_roots), cache(self._partition)
 
-    def _communities(self, step: int) -> np.ndarray:
-        seed = np.random.default_rng([self.seed, step]).integers(1 << 32)
-        return partitions.find_communities(self.leaves.graph, 2 ** (step / 2), int(seed))
+    def _merge_communities(self, step: int) -> Dendrogram:
+        seed = int(np.random.default_rng([self.seed, step]).integers(1 << 32))
+        communities = partitions.find_communities(self.leaves.graph, 2 ** (step / 2), seed)
+        return merge_groups(self.leaves, communities, "graph")
 
-    def _dendrogram(self, step: int, method: str) -> Dendrogram:
-        return merge_groups(self.leaves, self.communities(step), method)
+    def _merge_roots(self, method: str) -> Dendrogram:
+        return merge_groups(self.leaves, partitions.renumber(self.leaves.root), method)
 
     def cuts(self, k: int, method: str) -> list[np.ndarray]:
         """Each of a merging method's dendrograms, cut into `k` clusters."""
-        leaves, dendrograms = self.leaves, []
-        if method in ("leiden", "ward"):
+        if method == "leiden":
             first = max(0, int(2 * np.log2(k / CLUSTERS_PER_RESOLUTION)))
-            dendrograms = [self.dendrogram(first + step, method) for step in range(RESOLUTIONS)]
-        elif len(np.unique(leaves.root)) >= k:
-            dendrograms = [merge_groups(leaves, partitions.renumber(leaves.root), method, k)]
+            dendrograms = [self.merge_communities(first + step) for step in range(RESOLUTIONS)]
+        else:
+            dendrograms = [self.merge_roots(method)]
         dendrograms = [each for each in dendrograms if len(each.merges) + 1 >= k]
         if not dendrograms:  # single leaves are the only groups that are small enough
-            dendrograms = [merge_groups(leaves, np.arange(len(leaves.x)), method, k)]
+            dendrograms = [merge_groups(self.leaves, np.arange(len(self.leaves.x)), method, k)]
         return [linkage.cut(merges, k)[group] for group, merges in dendrograms]
 
     def _partition(self, k: int, method: str) -> np.ndarray:

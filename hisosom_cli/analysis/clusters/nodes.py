@@ -40,6 +40,7 @@ def _cluster_leaves(
     leaves: Leaves,
     hits: np.ndarray,
     island: np.ndarray,
+    categorical: bool,
     k: int | Literal["auto"],
     method: str,
     seed: int,
@@ -51,14 +52,15 @@ def _cluster_leaves(
     """
     fewest = min(FEWEST_ROWS, SMALLEST_SHARE * hits.sum() / (2 if k == "auto" else k))
     size = np.maximum(hits, leaves.rows)  # one row of great weight is a population too
-    kept = np.flatnonzero(np.bincount(island, size)[island] >= fewest)
+    linked = leaves.graph.sum(axis=1) > 0
+    kept = np.flatnonzero(linked & (np.bincount(island, size)[island] >= fewest))
     if len(kept) < (2 if k == "auto" else k):
         kept = np.arange(len(size))
     for _ in range(MOST_ROUNDS):
         methods = Methods(leaves.take(kept), seed)
         trials = try_counts(methods) if k == "auto" else []
         count = choose_count(trials) if k == "auto" else k
-        chosen = choose_method(methods, count) if method == "auto" else method
+        chosen = choose_method(methods, count, categorical) if method == "auto" else method
         labels, found = np.full(len(size), -1), methods.partition(count, chosen)
         labels[kept] = found
         large = np.bincount(found, size[kept])[found] >= fewest
@@ -100,7 +102,9 @@ def cluster_nodes(
     )
     island = connected_components(_link_matrix(links, links.mutual, ids) > 0)[1]
     cluster = np.full(len(x), -1)
-    cluster[ids], method, trials = _cluster_leaves(leaves, hits, island, k, method, seed)
+    cluster[ids], method, trials = _cluster_leaves(
+        leaves, hits, island, links.categorical, k, method, seed
+    )
 
     if len(others := every[cluster[every] < 0]):  # outliers and empty leaves join the nearest
         nearest = NodeIndex(x, np.flatnonzero(cluster >= 0)).nearest(x[others], 1).node[:, 0]
