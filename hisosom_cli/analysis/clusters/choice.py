@@ -14,6 +14,7 @@ WELL_APART, ONE_PEAK = 4.0, 3.0
 # Clusters from the graph follow the valleys in the data. They are taken if their conductance is
 # under this share of k-means'. Handwriting has 0.2 to 0.9, and cells that blend 0.9 or more.
 FEWER_LINKS = 0.9
+STRAY_LINKS = 0.005  # added to every conductance, so that a ratio of two near 0 decides nothing
 # The gaps between categories are no valleys, and neither are those on which Leiden's runs agree
 # less than STEADY (word counts have 0.7). Then the graph must also gain this much modularity.
 STEADY, MODULARITY_GAIN = 0.75, 0.03
@@ -41,24 +42,27 @@ def choose_method(methods: Methods, k: int, categorical: bool) -> str:
     """Take k-means, unless the data show distinct groups, valleys or small populations."""
     x, rows, noise, _, graph = methods.leaves
     found = {name: methods.partition(k, name) for name in ("kmeans", "leiden", "graph", "ward")}
-    leak = {name: conductance(graph, labels) for name, labels in found.items()}
-    gain = {name: modularity(graph, labels) for name, labels in found.items()}
+    leak = {name: conductance(graph, labels) + STRAY_LINKS for name, labels in found.items()}
+    modular = {name: modularity(graph, labels) for name, labels in found.items()}
     apart = {name: separation(x, rows, noise, labels) for name, labels in found.items()}
 
     distinct = max(apart, key=apart.__getitem__)
     if apart[distinct] >= WELL_APART and apart["kmeans"] < ONE_PEAK:
         return distinct
 
-    balanced = [name for name in found if gain[name] >= LOPSIDED * gain["kmeans"]]
-    linked = "graph" if "graph" in balanced and leak["graph"] < leak["leiden"] else "leiden"
+    balanced = [name for name in found if modular[name] >= LOPSIDED * modular["kmeans"]]
+    linked = "leiden"
+    if "graph" in balanced and leak["graph"] < FEWER_LINKS * leak["leiden"]:
+        linked = "graph"  # Leiden's communities are of a size, so they may split a large population
     if categorical or _stability(methods, k) < STEADY:
-        has_valleys = gain[linked] > gain["kmeans"] + MODULARITY_GAIN
+        has_valleys = modular[linked] > modular["kmeans"] + MODULARITY_GAIN
     else:
         has_valleys = leak[linked] < FEWER_LINKS * leak["kmeans"]
     if has_valleys:
         return linked
-    has_small = np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k
-    return "ward" if has_small and "ward" in balanced else "kmeans"
+    if "ward" in balanced and np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k:
+        return "graph" if "graph" in balanced and leak["graph"] < leak["ward"] else "ward"
+    return "kmeans"
 
 
 def try_counts(methods: Methods) -> list[Trial]:

@@ -40,7 +40,7 @@ class Links(NamedTuple):
     pairs: np.ndarray  # (m, 2) int32 node ids, the lower first; a node is linked to itself too
     weight: np.ndarray  # (m,) float32
     mutual: np.ndarray  # (m,) bool: whether two of their rows are each the other's neighbour
-    categorical: bool = False  # whether columns of only two values hold most of the rows' variance
+    categorical: bool  # whether columns of only two values hold most of the rows' variance
 
 
 def find_axes(x: np.ndarray) -> np.ndarray:
