@@ -88,7 +88,7 @@ def test_cuts_are_scipys(method):
 def test_lloyds_iterations_are_scikit_learns():
     rng = np.random.default_rng(0)
     x, weight = rng.normal(size=(200, 3)), rng.uniform(1, 9, 200)
-    start = partitions.seed_kmeans(x, weight, 5, rng)
+    start = np.square(x[:, None] - x[:5]).sum(axis=2).argmin(axis=1)
     theirs = KMeans(5, init=partitions.group_means(x, weight, start), tol=0)
     theirs.fit(x, sample_weight=weight)
     error, ours = partitions.run_lloyd(x, weight, start)

@@ -1,6 +1,6 @@
 """Agglomerative clustering of weighted points: the order in which they merge."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,14 +50,6 @@ def squared_distances(x: np.ndarray) -> np.ndarray:
     return np.maximum(0, norms[:, None] + norms - 2 * x @ x.T)
 
 
-class Linkage(Protocol):
-    def costs(self, a: int) -> np.ndarray:
-        """Of merging cluster `a` with each other one."""
-
-    def merge(self, a: int, b: int) -> None:
-        """Make `b` a part of `a`."""
-
-
 class Ward:
     """Merges near and small clusters first."""
 
@@ -93,8 +85,11 @@ class Graph:
         self.volume[a] += self.volume[b]
 
 
-def merge_order(linkage: Linkage, count: int) -> np.ndarray:
-    """(count - 1, 2): at each step, the second of the cheapest pair joins the first."""
+def merge_order(linkage: Ward | Graph, count: int) -> np.ndarray:
+    """(count - 1, 2): at each step, the second of the cheapest pair joins the first.
+
+    `linkage.costs(a)` are those of merging `a` with each cluster; `merge(a, b)` puts `b` into `a`.
+    """
     cost = np.array([linkage.costs(a) for a in range(count)])
     np.fill_diagonal(cost, np.inf)
     partner, gone, every = cost.argmin(axis=1), np.zeros(count, bool), np.arange(count)

@@ -17,10 +17,12 @@ from hisosom_cli.analysis.clusters.evidence import modularity
 # No one resolution suits all data. These many are tried, each √2 times the last, starting from 1 or
 # from a tenth of k. The first gives about as many communities as clusters are wanted.
 RESOLUTIONS, CLUSTERS_PER_RESOLUTION = 9, 10
-RANDOM_STARTS = 5  # of k-means
-# The usual k-means would split a large population before it found a rare one. So a run from Ward's
-# clusters is preferred, and then one from Leiden's, if it has this share of the best modularity.
-NEARLY_BEST = 0.95
+# From random starts, k-means would split a large population before it found a rare one. So it
+# starts from Ward's clusters, and from Leiden's only if that raises the modularity by this factor.
+BETTER_START = 1.05
+
+# The group in which each leaf starts, and the groups' merges as `linkage.merge_order` gives them.
+Dendrogram = tuple[np.ndarray, np.ndarray]
 
 
 class Leaves(NamedTuple):
@@ -37,24 +39,20 @@ class Leaves(NamedTuple):
         return Leaves(x, rows, noise, root, graph[:, kept].sorted_indices())
 
 
-class Dendrogram(NamedTuple):
-    group: np.ndarray  # the group in which each leaf starts
-    merges: np.ndarray  # of the groups, as `linkage.merge_order` gives them
-
-
 def merge_groups(leaves: Leaves, group: np.ndarray, method: str, at_least: int = 1) -> Dendrogram:
-    """Merge groups of leaves until one is left. Too many are first reduced, to `at_least` some."""
+    """Merge groups of leaves until one is left.
+
+    Very many groups are first reduced to fewer, but to no fewer than `at_least`.
+    """
     means = partitions.group_means(leaves.x, leaves.rows, group)
     points = linkage.points_of(means, np.bincount(group, leaves.rows), at_least)
     group, squared = points.of_node[group], linkage.squared_distances(points.x)
-    rule: linkage.Linkage
     if method == "ward":
-        rule = linkage.Ward(squared, points.weight)
-    elif method in ("leiden", "graph"):
-        rule = linkage.Graph(squared, partitions.fold(leaves.graph, group).toarray())
-    else:
-        return Dendrogram(group, linkage.classic_merge_order(squared, method))
-    return Dendrogram(group, linkage.merge_order(rule, len(squared)))
+        return group, linkage.merge_order(linkage.Ward(squared, points.weight), len(squared))
+    if method in ("leiden", "graph"):
+        links = partitions.fold(leaves.graph, group).toarray()
+        return group, linkage.merge_order(linkage.Graph(squared, links), len(squared))
+    return group, linkage.classic_merge_order(squared, method)
 
 
 class Methods:
@@ -80,7 +78,7 @@ class Methods:
             dendrograms = [self.merge_communities(first + step) for step in range(RESOLUTIONS)]
         else:
             dendrograms = [self.merge_roots(method)]
-        dendrograms = [each for each in dendrograms if len(each.merges) + 1 >= k]
+        dendrograms = [(group, merges) for group, merges in dendrograms if len(merges) + 1 >= k]
         if not dendrograms:  # single leaves are the only groups that are small enough
             dendrograms = [merge_groups(self.leaves, np.arange(len(self.leaves.x)), method, k)]
         return [linkage.cut(merges, k)[group] for group, merges in dendrograms]
@@ -90,10 +88,8 @@ class Methods:
         x, rows, _, _, graph = self.leaves
         if method != "kmeans":
             return partitions.find_consensus(self.cuts(k, method), rows)
-        rng = np.random.default_rng(self.seed)
-        drawn = [partitions.seed_kmeans(x, rows, k, rng) for _ in range(RANDOM_STARTS)]
-        starts = [self.partition(k, "ward")], [self.partition(k, "leiden")], drawn
-        runs = [partitions.best_kmeans(x, rows, some) for some in starts]
-        runs = [run for run in runs if run.max() + 1 == k]
-        scores = np.array([modularity(graph, run) for run in runs])
-        return runs[np.argmax(scores >= NEARLY_BEST * scores.max())]
+        first = partitions.best_kmeans(x, rows, self.cuts(k, "ward"))
+        second = partitions.best_kmeans(x, rows, self.cuts(k, "leiden"))
+        return (
+            second if modularity(graph, second) > BETTER_START * modularity(graph, first) else first
+        )

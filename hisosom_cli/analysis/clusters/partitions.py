@@ -35,17 +35,6 @@ def find_communities(graph: sparse.csr_array, resolution: float, seed: int) -> n
     return renumber(np.array([community[point] for point in range(graph.shape[0])]))
 
 
-def seed_kmeans(x: np.ndarray, weight: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Each point's nearest of `k` seeds, which are drawn as in k-means++."""
-    squared = np.square(x - x[rng.choice(len(x), p=weight / weight.sum())]).sum(axis=1)
-    labels = np.zeros(len(x), np.int64)
-    for label in range(1, k):
-        if total := weight @ squared:
-            new = np.square(x - x[rng.choice(len(x), p=weight * squared / total)]).sum(axis=1)
-            labels[new < squared], squared = label, np.minimum(new, squared)
-    return labels
-
-
 def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """Weighted k-means from `labels`, which stops before it would empty a cluster.
 
@@ -62,6 +51,7 @@ def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[fl
 
 
 def best_kmeans(x: np.ndarray, weight: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:
+    """Run k-means from each of the partitions `starts`, and return the labels of least error."""
     return min((run_lloyd(x, weight, start) for start in starts), key=lambda run: run[0])[1]
 
 
@@ -72,5 +62,4 @@ def find_consensus(partitions: list[np.ndarray], weight: np.ndarray) -> np.ndarr
     """
     votes, of_point = np.unique(partitions, axis=1, return_inverse=True)
     x = np.hstack([membership(labels).toarray() for labels in votes])
-    of_point = of_point.ravel()
-    return best_kmeans(x, np.bincount(of_point, weight), list(votes))[of_point]
+    return best_kmeans(x, np.bincount(of_point.ravel(), weight), list(votes))[of_point.ravel()]
