@@ -202,6 +202,15 @@ def test_outliers_take_no_cluster(method):
         assert adjusted_rand_score(own[4:], linked.of_rows(linked.cluster(k, method))[4:]) > 0.99
 
 
+@pytest.mark.parametrize("method", ["auto", "average", "single"])
+def test_many_scattered_outliers_take_no_cluster(method):
+    rng = np.random.default_rng(0)
+    x, own = blobs(rng, 3, 3000, 6)
+    x[:45] = rng.normal(size=(45, 6)) * rng.uniform(30, 300, (45, 1))
+    linked = Linked(x)
+    assert adjusted_rand_score(own[45:], linked.of_rows(linked.cluster(3, method))[45:]) > 0.99
+
+
 @pytest.mark.parametrize("width", [2, 10, 100])
 @pytest.mark.parametrize("k", [3, "auto"])
 def test_a_rare_population_takes_a_cluster(width, k):

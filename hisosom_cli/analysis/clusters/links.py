@@ -39,6 +39,7 @@ class Links(NamedTuple):
     level: int
     pairs: np.ndarray  # (m, 2) int32 node ids, the lower first; a node is linked to itself too
     weight: np.ndarray  # (m,) float32
+    mutual: np.ndarray  # (m,) bool: whether two of their rows are each the other's neighbour
     categorical: bool  # whether columns of only two values hold most of the rows' variance
 
 
@@ -133,12 +134,12 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
 
     centres = leaves[:: max(1, len(leaves) * ROWS_PER_CELL // count)].copy()
     neighbours = find_neighbours(x, centres, min(NEIGHBOURS, 1 + int(count**0.5)), workers)
-    both_ways = neighbours.multiply(neighbours.T)
-    directed = home.T @ ((ONE_WAY * neighbours + (0.5 - ONE_WAY) * both_ways) @ home + others)
-    links = sparse.triu(directed + directed.T, format="coo")
+    directed = home.T @ (ONE_WAY * neighbours @ home + others)
+    mutual = (home.T @ neighbours.multiply(neighbours.T) @ home).tocsr()
+    links = sparse.triu(directed + directed.T + (1 - 2 * ONE_WAY) * mutual, format="coo")
     pairs = np.column_stack(links.coords).astype(np.int32)
     categorical = _is_categorical(rows.gather(picks[:: -(-count // FEW_ROWS)], workers).x)
-    return Links(level, pairs, links.data.astype(np.float32), categorical)
+    return Links(level, pairs, links.data.astype(np.float32), mutual[links.coords] > 0, categorical)
 
 
 def link_from_model(tree: Tree, transforms: Transforms, reference: Reference | None) -> Links:

@@ -90,6 +90,6 @@ class Methods:
             return partitions.find_consensus(self.cuts(k, method), rows)
         first = partitions.best_kmeans(x, rows, self.cuts(k, "ward"))
         second = partitions.best_kmeans(x, rows, self.cuts(k, "leiden"))
-        return (
-            second if modularity(graph, second) > BETTER_START * modularity(graph, first) else first
-        )
+        if modularity(graph, second) > BETTER_START * modularity(graph, first):
+            return second
+        return first

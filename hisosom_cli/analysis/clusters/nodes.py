@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from hisosom_cli.analysis.clusters.choice import Trial, choose_count, choose_method, try_counts
 from hisosom_cli.analysis.clusters.links import Links, find_axes
@@ -16,7 +17,7 @@ from hisosom_cli.preprocess.scaling import Transforms
 # Fewer rows than this are outliers, not a population. In a small table the limit is lower: this
 # share of the mean cluster.
 FEWEST_ROWS, SMALLEST_SHARE = 10, 0.1
-MOST_ROUNDS = 10  # of setting outliers aside; a heavy tail may give up a few rows in each
+MOST_ROUNDS = 10  # of setting outliers aside, which is enough for a thousand
 
 
 class Clustering(NamedTuple):
@@ -28,9 +29,17 @@ class Clustering(NamedTuple):
     trials: list[Trial]  # why `k: auto` chose as it did; empty for a given k
 
 
+def _link_matrix(links: Links, values: np.ndarray, ids: np.ndarray) -> sparse.csr_array:
+    """The symmetric matrix of a value for each link, among the nodes `ids`."""
+    size = max(ids.max(), links.pairs.max()) + 1
+    upper = sparse.csr_array((values.astype(np.float64), tuple(links.pairs.T)), (size, size))
+    return (upper + sparse.triu(upper, 1).T)[ids][:, ids]
+
+
 def _cluster_leaves(
     leaves: Leaves,
     hits: np.ndarray,
+    island: np.ndarray,
     categorical: bool,
     k: int | Literal["auto"],
     method: str,
@@ -38,23 +47,28 @@ def _cluster_leaves(
 ) -> tuple[np.ndarray, str, list[Trial]]:
     """Each leaf's cluster, or -1 for outliers; the method; and the trials of `k: auto`.
 
-    Outliers are the leaves without links, and those of any cluster that turns out too small. They
+    Outliers are the small `island`s of leaves, and then any cluster that turns out as small. They
     are set aside, and the other leaves are clustered again.
     """
     fewest = min(FEWEST_ROWS, SMALLEST_SHARE * hits.sum() / (2 if k == "auto" else k))
     size = np.maximum(hits, leaves.rows)  # one row of great weight is a population too
-    kept = np.flatnonzero(leaves.graph.sum(axis=1))
+    linked = leaves.graph.sum(axis=1) > 0
+    kept = np.flatnonzero(linked & (np.bincount(island, size)[island] >= fewest))
     if len(kept) < (2 if k == "auto" else k):
         kept = np.arange(len(size))
-    for _ in range(MOST_ROUNDS):
+    for turn in range(MOST_ROUNDS):
         methods = Methods(leaves.take(kept), seed)
         trials = try_counts(methods) if k == "auto" else []
         count = choose_count(trials) if k == "auto" else k
         chosen = choose_method(methods, count, categorical) if method == "auto" else method
         labels, found = np.full(len(size), -1), methods.partition(count, chosen)
         labels[kept] = found
-        large = np.bincount(found, size[kept])[found] >= fewest
-        if large.all() or large.sum() < count:
+        if np.bincount(found, size[kept]).min() >= fewest:
+            break
+        # More outliers may be next in line for a cluster, so each turn looks twice as far ahead.
+        finer = methods.partition(min(len(kept), count + 2**turn - 1), chosen)
+        large = np.bincount(finer, size[kept])[finer] >= fewest
+        if large.sum() < count:
             break
         kept = kept[large]
     return labels, chosen, trials
@@ -83,16 +97,18 @@ def cluster_nodes(
 
     x = transforms.searched(nodes.x[: tree.starts[links.level]])
     hits, mass = nodes.hits[ids], nodes.mass[ids].astype(np.float64)
-    upper = sparse.csr_array((links.weight, tuple(links.pairs.T)), (len(x), len(x)), np.float64)
     leaves = Leaves(
         x=(x[ids] @ find_axes(x[ids])).astype(np.float64),
         rows=mass * (hits.sum() / mass.sum()),
         noise=nodes.noise[ids] / x.shape[1],
         root=tree.paths(ids)[:, 0],
-        graph=(upper + sparse.triu(upper, 1).T)[ids][:, ids],
+        graph=_link_matrix(links, links.weight, ids),
     )
+    island = connected_components(_link_matrix(links, links.mutual, ids) > 0)[1]
     cluster = np.full(len(x), -1)
-    cluster[ids], method, trials = _cluster_leaves(leaves, hits, links.categorical, k, method, seed)
+    cluster[ids], method, trials = _cluster_leaves(
+        leaves, hits, island, links.categorical, k, method, seed
+    )
 
     if len(others := every[cluster[every] < 0]):  # outliers and empty leaves join the nearest
         nearest = NodeIndex(x, np.flatnonzero(cluster >= 0)).nearest(x[others], 1).node[:, 0]

@@ -38,16 +38,16 @@ def find_communities(graph: sparse.csr_array, resolution: float, seed: int) -> n
 def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """Weighted k-means from `labels`, which stops before it would empty a cluster.
 
-    Returns the summed squared error, less a constant of the points, and the new labels.
+    `x` may be sparse. Returns the summed squared error, less a constant of the points, and the new labels.
     """
     for _ in range(MOST_ITERATIONS):
         means = group_means(x, weight, labels)
-        squared = np.square(means).sum(axis=1) - 2 * (x @ means.T)
+        squared = (means**2).sum(axis=1) - 2 * (x @ means.T)
         nearest = squared.argmin(axis=1)
-        if (nearest == labels).all() or not np.bincount(nearest, minlength=len(means)).all():
+        if (nearest == labels).all() or not np.bincount(nearest, minlength=means.shape[0]).all():
             break
         labels = nearest
-    return float(weight @ squared[np.arange(len(x)), labels]), labels
+    return float(weight @ squared[np.arange(len(labels)), labels]), labels
 
 
 def best_kmeans(x: np.ndarray, weight: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:
@@ -61,5 +61,5 @@ def find_consensus(partitions: list[np.ndarray], weight: np.ndarray) -> np.ndarr
     Points on which all the partitions agree are taken as one.
     """
     votes, of_point = np.unique(partitions, axis=1, return_inverse=True)
-    x = np.hstack([membership(labels).toarray() for labels in votes])
+    x = sparse.hstack([membership(labels) for labels in votes], format="csr")
     return best_kmeans(x, np.bincount(of_point.ravel(), weight), list(votes))[of_point.ravel()]
