@@ -38,7 +38,8 @@ def find_communities(graph: sparse.csr_array, resolution: float, seed: int) -> n
 def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """Weighted k-means from `labels`, which stops before it would empty a cluster.
 
-    `x` may be sparse. Returns the summed squared error, less a constant of the points, and the new labels.
+    Returns the summed squared error, less a constant of the points, and the new labels. `x` may be
+    sparse.
     """
     for _ in range(MOST_ITERATIONS):
         means = group_means(x, weight, labels)
