@@ -1,0 +1,90 @@
+"""What `auto` stands for: the method, and the number of clusters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hisosom_cli.analysis.clusters.evidence import agreement, conductance, modularity, separation
+from hisosom_cli.analysis.clusters.methods import Methods
+
+MOST_AUTO = 30  # the most clusters that `k: auto` considers
+# Separations, in standard deviations. The halves of one Gaussian are 2.6 apart, and those of a
+# uniform bar 3.5.
+WELL_APART, ONE_PEAK = 4.0, 3.0
+# Clusters from the graph follow the valleys in the data. They are taken if their conductance is
+# under this share of k-means'. Handwriting has 0.2 to 0.9, and cells that blend 0.9 or more.
+FEWER_LINKS = 0.9
+STRAY_LINKS = 0.005  # added to every conductance, so that a ratio of two near 0 decides nothing
+# The gaps between categories are no valleys, and neither are those on which Leiden's runs agree
+# less than STEADY (word counts have 0.7). Then the graph must also gain this much modularity.
+STEADY, MODULARITY_GAIN = 0.75, 0.03
+LOPSIDED = 0.85  # with less than this share of k-means' modularity, one cluster has taken most rows
+SMALL = 0.25  # of the mean cluster; k-means would let a population of this size grow into others
+FURTHER_SPLITS = 5  # their median separation tells whether clusters are single peaks
+NEARLY_BEST = 0.97  # of scores this near to the best, chance would pick; the fewest clusters win
+
+
+class Trial(NamedTuple):
+    """A line of the table from which `k: auto` chooses."""
+
+    k: int
+    separation: float  # of the two nearest clusters, in standard deviations
+    stability: float  # the mean adjusted Rand index of Leiden's runs with their consensus
+    modularity: float  # of that consensus
+
+
+def _stability(methods: Methods, k: int) -> float:
+    consensus, rows = methods.partition(k, "leiden"), methods.leaves.rows
+    return float(np.mean([agreement(consensus, run, rows) for run in methods.cuts(k, "leiden")]))
+
+
+def choose_method(methods: Methods, k: int, categorical: bool) -> str:
+    """Take k-means, unless the data show distinct groups, valleys or small populations."""
+    x, rows, noise, _, graph = methods.leaves
+    found = {name: methods.partition(k, name) for name in ("kmeans", "leiden", "graph", "ward")}
+    leak = {name: conductance(graph, labels) + STRAY_LINKS for name, labels in found.items()}
+    modular = {name: modularity(graph, labels) for name, labels in found.items()}
+    apart = {name: separation(x, rows, noise, labels) for name, labels in found.items()}
+
+    distinct = max(apart, key=apart.__getitem__)
+    if apart[distinct] >= WELL_APART and apart["kmeans"] < ONE_PEAK:
+        return distinct
+
+    balanced = [name for name in found if modular[name] >= LOPSIDED * modular["kmeans"]]
+    linked = "leiden"
+    if "graph" in balanced and leak["graph"] < FEWER_LINKS * leak["leiden"]:
+        linked = "graph"  # Leiden's communities are of a size, so they may split a large population
+    if categorical or _stability(methods, k) < STEADY:
+        has_valleys = modular[linked] > modular["kmeans"] + MODULARITY_GAIN
+    else:
+        has_valleys = leak[linked] < FEWER_LINKS * leak["kmeans"]
+    if has_valleys:
+        return linked
+    if "ward" in balanced and np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k:
+        return "graph" if "graph" in balanced and leak["graph"] < leak["ward"] else "ward"
+    return "kmeans"
+
+
+def try_counts(methods: Methods) -> list[Trial]:
+    """Measure every number of clusters from 2 up."""
+    x, rows, noise, _, graph = methods.leaves
+    trials = []
+    for k in range(2, min(MOST_AUTO, len(x)) + 1):
+        leiden, ward = methods.partition(k, "leiden"), methods.partition(k, "ward")
+        apart = max(separation(x, rows, noise, labels) for labels in (leiden, ward))
+        trials.append(Trial(k, apart, _stability(methods, k), modularity(graph, leiden)))
+    return trials
+
+
+def choose_count(trials: list[Trial]) -> int:
+    """Give the most clusters that are all well apart, if more would only split single peaks.
+
+    Otherwise the groups touch, and the product of stability and modularity decides.
+    """
+    k, apart, stability, modular = np.array(trials).T
+    for last in np.flatnonzero(apart[:-1] >= WELL_APART)[-1:]:
+        further = np.median(apart[last + 1 :][:FURTHER_SPLITS])
+        if further < max(ONE_PEAK, apart[last] / 2):
+            return int(k[last])
+    score = stability * modular
+    return int(k[np.argmax(score >= NEARLY_BEST * score.max())])
