@@ -107,7 +107,7 @@ def fit(
     from hisosom_cli.io.source import roles_of
     from hisosom_cli.settings.python import settings_of
     from hisosom_cli.settings.schema import PREVIOUS
-    from hisosom_cli.training import Store, add_clusters, train
+    from hisosom_cli.training import Store, train
 
     started, chosen, jobs = time.perf_counter(), settings_of(settings or {}), _count_threads(jobs)
     if chosen.train.start == PREVIOUS:
@@ -125,7 +125,7 @@ def fit(
     store = Store(chosen, Threads(jobs), _warn, lambda: [start] if start else [], allow_drift)
     with one_blas_thread():
         train(rows, chosen, store)
-    model = add_clusters(store.assemble(), chosen.cluster)
+        model = store.finish()
     schema = model.schema
     if labels is None and schema.label and schema.named and hasattr(x, "columns"):
         labels = x[schema.label]

@@ -9,11 +9,11 @@ import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import xxhash
@@ -21,6 +21,7 @@ import xxhash
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
 from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
+from hisosom_cli.analysis.clusters.stored import Clustering, Links, LinkSample
 from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
@@ -34,7 +35,7 @@ from hisosom_cli.preprocess.cells import dense, nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.streams.rows import InputBlock
-from hisosom_cli.streams.workers import one_blas_thread
+from hisosom_cli.streams.workers import Threads, one_blas_thread
 
 if TYPE_CHECKING:
     from hisosom_cli.analysis.codec import Codec
@@ -126,7 +127,8 @@ class Model:
     levels: list[LevelFacts]
     origin: Origin
     reference: Reference | None = None
-    clusters: np.ndarray | None = None  # each root node's cluster, from 0
+    clustering: Clustering | None = None
+    links: Links | LinkSample | None = None  # what clusters are made from
     jobs: int = 1  # the threads that share out a call's rows
     frontend: Frontend | None = None  # `fit` and `load` set it; the commands need none
     _tools: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -147,6 +149,16 @@ class Model:
     def columns(self) -> list[str]:
         """The names of the columns that it was trained on."""
         return self.schema.names
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """The cluster of each node, down to the level that was clustered."""
+        return self.clustering.cluster if self.clustering else None
+
+    @property
+    def cluster_names(self) -> list[str] | None:
+        """The name of each cluster, by its number, if they have been named."""
+        return self.clustering.names if self.clustering else None
 
     @cached_property
     def id(self) -> int:
@@ -202,9 +214,12 @@ class Model:
             `cluster` has the shape (rows,).
         """
         searcher = self.searcher(Method(level, beam, distinct).checked(k))
+        finds_the_leaf = beam is None and self.tree.checked_level(level) == self._clustered_level
 
         def answer(batch: Batch) -> tuple[np.ndarray, ...]:
-            return *searcher.matches(batch.scaled, k), self.assign_clusters(batch.scaled)
+            node, distance = searcher.matches(batch.scaled, k)
+            leaf = node[:, 0] if finds_the_leaf else None
+            return node, distance, self.assign_clusters(batch.scaled, leaf)
 
         node, distance, cluster = self._concatenate(rows, known, answer)
         return MatchTable(self, node, distance, cluster, _index_of(rows))
@@ -414,7 +429,7 @@ class Model:
         total = self._sum_groups(rows, by, per_node, known, asked)
         groups = {"node": np.arange(self.levels[0].nodes)}
         if self.clusters is not None and not per_node:
-            groups = {"cluster": np.arange(self.clusters.max() + 1)}
+            groups = self.cluster_columns(np.unique(self.clusters))
         return total.summary(self.data, asked, groups, by is not None)
 
     def transitions(
@@ -457,7 +472,7 @@ class Model:
         from hisosom_cli.analysis.transitions import StepCounts
 
         if per_node or self.clusters is None:
-            group, count = self._root_nodes(batch.scaled), self.levels[0].nodes
+            group, count = self._nearest(batch.scaled, 1), self.levels[0].nodes
         else:
             group, count = self.assign_clusters(batch.scaled), int(self.clusters.max()) + 1
         if asked is None:
@@ -480,13 +495,24 @@ class Model:
             settings_of({"cluster": {"k": k, "method": method or "auto"}}).cluster
         )
 
+    def name_clusters(self, names: Mapping[int, str]) -> Self:
+        """Return a model whose clusters have these names, by their numbers.
+
+        Clusters with one name merge, under the lowest of their numbers.
+        """
+        return self.named_from(names, "The names")
+
     def cut_at(self, level: int | None) -> Self:
         """Return a model without the levels below `level`."""
         level = self.tree.checked_level(level)
         if level == self.tree.depth:
             return self
         tree = Tree.of([self.tree.level(at) for at in range(1, level + 1)])
-        return self._derive(tree, f"cut at level {level}")
+        cut = self._derive(tree, f"cut at level {level}")
+        if self.clustering is None:
+            return cut
+        found = self.clustering.found[: tree.starts[-1]]
+        return replace(cut, clustering=replace(self.clustering, found=found))
 
     def interpolated(self, factor: int) -> Self:
         """Return a model whose last level is `factor` times denser along each lattice axis."""
@@ -499,9 +525,7 @@ class Model:
         k = last.lli_neighbors if last.embedded else 0
         tree = densified(self.tree, factor, last.hexagonal, anchors, k)
         denser = self._derive(tree, f"interpolated {factor} times")
-        if tree.depth > 1 or self.clusters is None:
-            return denser
-        return replace(denser, clusters=self.assign_clusters(tree.nodes.x))
+        return denser.with_clusters_of(self) if self._clustered_level == tree.depth else denser
 
     def without_rows(self) -> Self:
         """Return a model that holds none of the training rows, and not the folders of its files.
@@ -517,7 +541,8 @@ class Model:
         settings |= {"train": settings["train"] | {"start": None}}
         origin = replace(self.origin, files=files, settings=settings)
         tree = hide_single_rows(self.tree, self.data.power)
-        return replace(self, tree=tree, anchors=None, reference=None, origin=origin)
+        links = self.links and self.leaf_links()
+        return replace(self, tree=tree, anchors=None, reference=None, origin=origin, links=links)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` and the commands read."""
@@ -628,27 +653,76 @@ class Model:
         count = len(self.anchors.x)
         return Reference(self.anchors.x, np.ones(count), np.zeros(count, bool))
 
-    def _root_nodes(self, scaled: np.ndarray) -> np.ndarray:
-        """Find each row's nearest node in the root map; -1 for a row with nothing known."""
-        return self.searcher(Method(1)).nearest(scaled, 1).node[:, 0]
+    def _nearest(self, scaled: np.ndarray, level: int) -> np.ndarray:
+        """Find each row's nearest node in the model at `level`; -1 where nothing is known."""
+        return self.searcher(Method(level)).nearest(scaled, 1).node[:, 0]
 
-    def assign_clusters(self, scaled: np.ndarray) -> np.ndarray:
-        """Find each row's cluster; -1 for a row with nothing known, or if there are no clusters."""
+    @property
+    def _clustered_level(self) -> int:
+        """The deepest level whose nodes have clusters; 0 without any."""
+        return (
+            0 if self.clusters is None else int(self.tree.starts.searchsorted(len(self.clusters)))
+        )
+
+    def assign_clusters(self, scaled: np.ndarray, leaf: np.ndarray | None = None) -> np.ndarray:
+        """Find each row's cluster; -1 for a row with nothing known, or if there are no clusters.
+
+        `leaf` is each row's nearest node at the clustered level, if that has been found already.
+        """
         if self.clusters is None:
             return np.full(len(scaled), -1)
-        return np.append(self.clusters, -1)[self._root_nodes(scaled)]
+        leaf = self._nearest(scaled, self._clustered_level) if leaf is None else leaf
+        return np.where(leaf < 0, -1, self.clusters[leaf])
+
+    def cluster_columns(self, cluster: np.ndarray) -> dict[str, np.ndarray]:
+        """Return these clusters as a result's columns: `cluster`, and its name if it has one."""
+        if self.cluster_names is None:
+            return {"cluster": cluster}
+        names = np.array([*self.cluster_names, ""], object)
+        return {"cluster": cluster, "cluster_name": names[cluster]}
+
+    @one_blas_thread()
+    def leaf_links(self) -> Links:
+        if isinstance(self.links, Links):
+            return self.links
+        from hisosom_cli.analysis.clusters.links import link_leaves, sample_from_model
+
+        def link() -> Links:
+            sample = self.links or sample_from_model(self.tree, self.transforms, self.sample)
+            return link_leaves(cast(LinkSample, sample), Threads(self.jobs))
+
+        return self._tool("links", link)
 
     @one_blas_thread()
     def cluster_as(self, settings: "Cluster") -> Self:
-        from hisosom_cli.analysis.clusters import cluster_root
+        from hisosom_cli.analysis.clusters.nodes import cluster_nodes
 
-        found = cluster_root(self.tree, self.sample, settings.k or "auto", settings.method)
-        return self.with_clusters(found, settings.model_dump(mode="json"))
+        links, seed = self.leaf_links(), self.origin.settings.get("seed", 0)
+        how = settings.k or "auto", settings.method, seed
+        found = cluster_nodes(self.tree, self.transforms, links, *how)
+        return replace(self, links=links).with_clusters(found, settings.model_dump(mode="json"))
 
-    def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:
+    def with_clusters(self, clustering: Clustering, settings: dict[str, Any]) -> Self:
         """Return a model with these clusters, which the section `cluster` of `settings` gave."""
         origin = replace(self.origin, settings=self.origin.settings | {"cluster": settings})
-        return replace(self, clusters=clusters, origin=origin)
+        return replace(self, clustering=clustering, origin=origin)
+
+    def with_clusters_of(self, old: "Model") -> Self:
+        """Give each leaf the cluster that an earlier model, which is scaled alike, gives to it."""
+        from hisosom_cli.analysis.clusters.nodes import with_inner_nodes
+
+        assert old.clustering
+        leaves = self.tree.at_level(min(old._clustered_level, self.tree.depth))
+        x = self.tree.nodes.x[leaves].astype(old.tree.nodes.x.dtype)
+        nearest = old._nearest(self.transforms.searched(x), old._clustered_level)
+        found = with_inner_nodes(self.tree, leaves, old.clustering.found[nearest])
+        clustering = replace(old.clustering, found=found)
+        return self.with_clusters(clustering, old.origin.settings.get("cluster", {}))
+
+    def named_from(self, names: Mapping[Any, Any], where: str) -> Self:
+        if self.clustering is None:
+            raise InputError(f"{where}: the model has no clusters to name. `cluster` makes them.")
+        return replace(self, clustering=self.clustering.named(names, where))
 
     def with_images(self, shape: Sequence[int]) -> Self:
         return replace(self, data=replace(self.data, schema=with_images(self.schema, shape)))
@@ -668,4 +742,9 @@ class Model:
             derived=(*self.origin.derived, how),
             embedding_id=self.embedding_id,
         )
-        return replace(self, tree=tree, levels=self.levels[: tree.depth], origin=origin)
+        # Links name nodes, so they hold only above the level that has changed or gone.
+        unchanged = tree.depth - (tree.depth == self.tree.depth)
+        links = self.links if self.links and self.links.level <= unchanged else None
+        return replace(
+            self, tree=tree, levels=self.levels[: tree.depth], origin=origin, links=links
+        )

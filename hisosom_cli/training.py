@@ -5,16 +5,20 @@ A run folder is a store that also skips what is current and checkpoints what is 
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hisosom_cli.analysis.clusters.links import sample_for_links
 from hisosom_cli.analysis.drift import DriftError, check_drift
+from hisosom_cli.analysis.sample import sample_of
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, listed, shown
-from hisosom_cli.hierarchy.facts import Anchors, LevelFacts
+from hisosom_cli.hierarchy.facts import Anchors, LevelFacts, StartFacts
 from hisosom_cli.hierarchy.fit import Stages, plan_level
 from hisosom_cli.hierarchy.level import Checkpoints, Level, Training, fit_level
 from hisosom_cli.hierarchy.passes.sorting import RouteCache
@@ -129,6 +133,26 @@ class Store:
         model = Model(*parts, self.levels[: self.tree.depth], origin, self.reference)
         return model.with_images(self.settings.data.image_shape)
 
+    def finish(self) -> Model:
+        """Return the model of the levels so far, with its links and clusters."""
+        return add_clusters(self._inherit(self.assemble()), self.settings.cluster)
+
+    def _rows_to_link(self) -> RowSource:
+        return self._rows
+
+    def _inherit(self, model: Model) -> Model:
+        """Give a new model the rows for its links, and the clusters of a warm start."""
+        sample = sample_for_links(model.tree, model.transforms, self._rows_to_link(), self.workers)
+        model = replace(model, links=sample)
+        start = model.levels[0].start
+        if not start or start["cluster_settings"] is None:
+            return model
+        with suppress(InputError):  # once it has served, the earlier model may be out of reach
+            for old in self.starts():
+                if old.id == start["model"]:
+                    return _carry_clusters(old, model, start)
+        return model.cluster_as(Cluster(**start["cluster_settings"]))
+
 
 def train(
     rows: Callable[[], Shards], settings: Settings, store: Store, stages: Collection[str] = STAGES
@@ -204,8 +228,9 @@ def _stages(store: Store) -> Stages:
         return Stages()
     from hisosom_cli.hierarchy.warm_start.stages import WarmStart
 
-    ids, clusters = (old.id, old.embedding_id), (old.clusters, old.origin.settings.get("cluster"))
-    return WarmStart(old.tree, old.anchors, old.embedding, old.levels, *ids, *clusters)
+    clustered = old.origin.settings.get("cluster", {}) if old.clustering else None
+    parts = old.tree, old.anchors, old.embedding, old.levels
+    return WarmStart(*parts, old.id, old.embedding_id, clustered)
 
 
 def _check_warm_start(old: Model, settings: Settings) -> None:
@@ -227,14 +252,21 @@ def _check_warm_start(old: Model, settings: Settings) -> None:
                 )
 
 
+def _carry_clusters(old: Model, model: Model, start: StartFacts) -> Model:
+    """Keep the numbers and names of a warm start's clusters, and note how many rows changed."""
+    model = model.with_clusters_of(old)
+    x, weight, _ = sample_of(model.tree, model.sample)
+    x = x.astype(model.tree.nodes.x.dtype)
+    changed = np.average(old.assign_clusters(x) != model.assign_clusters(x), weights=weight)
+    root = replace(model.levels[0], start=start | {"changed_cluster": float(changed)})
+    return replace(model, levels=[root, *model.levels[1:]])
+
+
 def add_clusters(model: Model, settings: Cluster) -> Model:
     """Give a model the clusters that the settings ask for.
 
     Those that it has, or that a warm start brought, keep their numbers unless others are asked for.
     """
-    start = model.levels[0].start
-    if model.clusters is None and start and start["clusters"]:
-        model = model.with_clusters(np.array(start["clusters"]), start["cluster_settings"] or {})
     had = None if model.clusters is None else model.origin.settings["cluster"]
     if settings.k and had != settings.model_dump(mode="json"):
         return model.cluster_as(settings)

@@ -26,7 +26,9 @@ TIMING = {"clusters": clusters.timing, "fill": filling.timing}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, help="where the data files are")
-    parser.add_argument("--flowsom", metavar="PYTHON", help="a Python that has PyPI's flowsom")
+    parser.add_argument(
+        "--flowsom", metavar="PYTHON", help="a Python that has flowsom, evoc and igraph"
+    )
     parser.add_argument("--only", nargs="+", choices=QUALITY, default=QUALITY, help="these jobs")
     parser.add_argument("--timing", action="store_true", help="measure speed instead of quality")
     parser.add_argument("--seeds", type=int, default=5, help="how many to average over")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 NODE_FIELDS = (
     *("node", "level", "parent", "hits", "example", "label", "share", "z"),
-    *("grid_row", "grid_column", "layout", "cluster"),
+    *("grid_row", "grid_column", "layout", "cluster", "cluster_name"),
 )
 
 
@@ -36,8 +36,11 @@ class NodeSource(Protocol):
     @property
     def clusters(self) -> np.ndarray | None: ...
     @property
+    def cluster_names(self) -> list[str] | None: ...
+    @property
     def layout(self) -> "Layout": ...
     def by_name(self, x: np.ndarray) -> Table: ...
+    def cluster_columns(self, cluster: np.ndarray) -> Table: ...
 
 
 class NodeTable:
@@ -138,8 +141,17 @@ class NodeTable:
 
     @cached_property
     def cluster(self) -> np.ndarray:
-        """The cluster of its ancestor in the root."""
-        return self._where_found(self._require_clusters()[self.path[..., 0]])
+        """The cluster of most of its rows. Below the clustered level, that of its ancestor."""
+        clusters = self._require_clusters()
+        return self._where_found(
+            clusters[np.where(self.path < len(clusters), self.path, 0).max(-1)]
+        )
+
+    @cached_property
+    def cluster_name(self) -> np.ndarray:
+        """The name of `cluster`, or its number as text if the clusters have no names."""
+        columns = self._model.cluster_columns(self.cluster)
+        return columns.get("cluster_name", self.cluster.astype(str))
 
     @cached_property
     def x(self) -> np.ndarray:
@@ -151,6 +163,7 @@ class NodeTable:
         """Return these fields for a file, but for labels or clusters that the model lacks."""
         labelled, clustered = bool(self._data.labels), self._model.clusters is not None
         has = {"label": labelled, "share": labelled, "cluster": clustered}
+        has["cluster_name"] = self._model.cluster_names is not None
         wanted = (name for name in names if has.get(name, True))
         return {name: getattr(self, "label_text" if name == "label" else name) for name in wanted}
 
@@ -200,7 +213,8 @@ class MatchTable(NodeTable):
         lines |= {"distance": self.distance[row, rank]}
         lines |= nodes.fields("label", "share", "level", "example")
         lines |= {f"path_{at}": ids for at, ids in enumerate(nodes.path.T, 1)} | nodes.fields("z")
-        lines |= {name: column[row] for name, column in self.fields("cluster").items()}
+        clusters = self.fields("cluster", "cluster_name")
+        lines |= {name: column[row] for name, column in clusters.items()}
         return {n: np.ma.masked_less(c, 0) if c.dtype.kind == "i" else c for n, c in lines.items()}
 
     def to_pandas(self) -> Any:

@@ -9,12 +9,12 @@ import click
 from hisosom_cli.cli import options
 from hisosom_cli.cli.options import command
 from hisosom_cli.cli.pictures import report_after_run
-from hisosom_cli.cli.printing import print_scores
-from hisosom_cli.errors import InputError
+from hisosom_cli.cli.printing import print_records, print_scores
 
 if TYPE_CHECKING:
     from hisosom_cli.runs.session import Session
 
+SHOWN_TRIALS = 5  # on each side of the number that `k: auto` chose
 STAGE_HELP = {
     "graph": "Prepare the rows, and join a sample of them to their neighbours.",
     "embed": "Unroll the graph by Isomap.",
@@ -48,33 +48,31 @@ def _run_stage(stage: str, session: "Session") -> None:
 
 @command("cluster")
 @click.option("-k", metavar="K|auto", help="How many clusters. [default: cluster.k, or auto]")
+@click.option(
+    "--names",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="YAML from the clusters' numbers to their names. Clusters with one name merge.",
+)
 @options.model_option
 @options.output_option("With --model: the .h5 model file to write.", (".h5", ".hdf5"))
-def cluster(session: "Session", k: str | None, model: Path | None, output: Path | None) -> None:
-    """Group the root's nodes into clusters, and keep those in the model."""
-    from hisosom_cli.io.model_file import write_model
-    from hisosom_cli.runs.commands.train import log_clusters, publish
-    from hisosom_cli.settings import load
-    from hisosom_cli.training import add_clusters
+def cluster(
+    session: "Session", k: str | None, names: Path | None, model: Path | None, output: Path | None
+) -> None:
+    """Group the leaves into clusters, or name those, and keep them in the model."""
+    from hisosom_cli.runs.commands.cluster import cluster_model
 
     if bool(model) != bool(output):
         raise click.UsageError("--model and -o go together; a run's own model takes neither.")
-    asked = (load.settings_from(session.given) if model else session.store.settings).cluster
-    chosen = asked.model_dump(exclude_unset=True) | {"k": k or asked.k or "auto"}
-    changes = [load.Change(("cluster", key), value, "-k") for key, value in chosen.items()]
-    asked, loaded = load.settings_from(changes).cluster, session.model(model, output)
-    if output:
-        write_model(output, clustered := loaded.cluster_as(asked))
-    else:
-        folder = session.folder
-        if not folder.model.exists():
-            raise InputError(f"{folder.path} has no model.h5 yet. Run `refine` first, or `run`.")
-        publish(folder, clustered := add_clusters(loaded, asked))
-        # Other settings of this call may have trained nothing, so the folder must not take them.
-        remembered = load.settings_from(load.from_file(folder.settings)).given()
-        folder.remember(remembered | {"cluster": asked.model_dump(mode="json", exclude_unset=True)})
-        session.store.settings = session.store.settings.model_copy(update={"cluster": asked})
-    log_clusters(clustered)
+    clustering = cluster_model(session, k, names, model, output)
+    if clustering.trials and not names:
+        chosen = len(clustering.numbers)
+        print_records(
+            [
+                trial._asdict() | {"chosen": "yes" if trial.k == chosen else ""}
+                for trial in clustering.trials
+                if abs(trial.k - chosen) <= SHOWN_TRIALS
+            ]
+        )
 
 
 COMMANDS = (

@@ -30,9 +30,8 @@ class StartFacts(TypedDict):
     embedding: int | None  # its embedding's; None if that was made anew
     moved: float  # the nodes' mean move, in units of the quantization error
     changed_node: float  # the share of the rows
-    changed_cluster: float | None
-    clusters: list[int] | None
-    cluster_settings: dict[str, Any] | None
+    changed_cluster: float | None  # only the model has it, since clusters need every level
+    cluster_settings: dict[str, Any] | None  # of the earlier model, if that has clusters
     settled: list[list[float]]  # each node's share of the weight, and its noise, when it last moved
 
 

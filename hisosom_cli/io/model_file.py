@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hisosom_cli.analysis.clusters.stored import Clustering, CountTrial, Links
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Nodes, Tree
@@ -13,6 +14,8 @@ from hisosom_cli.io.artifact import Meta, Reader, Writer, creating, reading
 from hisosom_cli.io.transforms import add_reference, add_transforms, read_reference, read_transforms
 from hisosom_cli.model import Model, Origin
 from hisosom_cli.preprocess.facts import DataFacts, RowCounts
+
+_LINK_ARRAYS = ("pairs", "weight", "mutual")
 
 
 def as_json(facts: Any) -> Meta:
@@ -112,7 +115,8 @@ def described_model(tree: Tree, data: Reader, anchors: Anchors | None, meta: Met
         [LevelFacts(**level) for level in meta["levels"]],
         origin,
         read_reference(data),
-        _clusters(data),
+        read_clustering(data),
+        read_links(data),
     )
 
 
@@ -124,9 +128,20 @@ def add_model(writer: Writer, model: Model) -> None:
         writer.add_all(model.anchors._asdict(), "anchors/")
     if model.reference:
         add_reference(writer, model.reference)
-    if model.clusters is not None:
-        writer.add("clusters", model.clusters)
-    writer.seal("model", _description(model))
+    description = _description(model)
+    if clustering := model.clustering:
+        writer.add("clusters", clustering.cluster)
+        if clustering.names:
+            writer.add("clusters_unmerged", clustering.found)
+        description["clustering"] = {
+            "method": clustering.method,
+            "trials": [trial._asdict() for trial in clustering.trials],
+            "names": clustering.names,
+        }
+    if model.links:
+        writer.add_all({key: getattr(model.leaf_links(), key) for key in _LINK_ARRAYS}, "links/")
+        description["links"] = {"level": model.links.level, "categorical": model.links.categorical}
+    writer.seal("model", description)
 
 
 def write_model(path: Path, model: Model) -> None:
@@ -134,8 +149,17 @@ def write_model(path: Path, model: Model) -> None:
         add_model(writer, model)
 
 
-def _clusters(reader: Reader) -> np.ndarray | None:
-    return reader.read("clusters") if reader.has("clusters") else None
+def read_clustering(reader: Reader) -> Clustering | None:
+    if not reader.has("clusters"):
+        return None
+    facts = reader.meta.get("clustering", {})
+    found = reader.read("clusters_unmerged" if facts.get("names") else "clusters")
+    trials = [CountTrial(**trial) for trial in facts.get("trials", [])]
+    return Clustering(found, facts.get("method"), trials, facts.get("names"))
+
+
+def read_links(reader: Reader) -> Links | None:
+    return Links(**reader.meta["links"] | reader.group("links")) if reader.has("links") else None
 
 
 def read_model(path: Path) -> Model:
@@ -144,10 +168,3 @@ def read_model(path: Path) -> Model:
         tree = Tree(read_nodes(reader), reader.read("starts"))
         anchors = Anchors(**reader.group("anchors")) if reader.has("anchors") else None
         return described_model(tree, reader, anchors, reader.meta)
-
-
-def read_clusters(path: Path) -> tuple[np.ndarray, np.ndarray | None, Meta]:
-    """Read the root's vectors, their clusters and the settings that gave those, but no more."""
-    with reading(path, "model") as reader:
-        root = reader.read("nodes/x", 0, reader.meta["levels"][0]["nodes"])
-        return root, _clusters(reader), reader.meta["settings"].get("cluster", {})

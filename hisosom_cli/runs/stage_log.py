@@ -68,6 +68,4 @@ def _describe_warm_start(start: StartFacts) -> str:
         f"went on from model {start['model']}: the root's nodes moved {start['moved']:.2g} times "
         f"the quantization error on average; {start['changed_node']:.1%} of the rows changed node"
     )
-    if start["changed_cluster"] is not None:
-        text += f", and {start['changed_cluster']:.1%} cluster"
     return text + ("" if start["embedding"] else "; the embedding is new")

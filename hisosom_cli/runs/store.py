@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -19,7 +20,15 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
-from hisosom_cli.io.model_file import Packing, as_json, data_facts, read_clusters, read_nodes
+from hisosom_cli.io.model_file import (
+    Packing,
+    as_json,
+    data_facts,
+    read_clustering,
+    read_links,
+    read_model,
+    read_nodes,
+)
 from hisosom_cli.io.provenance import provenance
 from hisosom_cli.io.rows import RowSlabs, StoredRows, store_ids
 from hisosom_cli.io.scratch import FolderScratch
@@ -260,13 +269,31 @@ class RunStore(Store):
         return self.folder.stored_rows(self.require("data")["digest"], self.data, split)
 
     def assemble(self) -> Model:
-        """The clusters of model.h5 carry over to a model with the same root."""
         levels = [self.current[f"level-{level + 1}"] for level in range(len(self.levels))]
-        model = self.folder.assemble(self.tree, levels, self.settings.recorded())
+        return self.folder.assemble(self.tree, levels, self.settings.recorded())
+
+    def _rows_to_link(self) -> RowSource:
+        return self.held_rows or self.stored_rows("train")
+
+    def _inherit(self, model: Model) -> Model:
+        """Take the links and clusters of model.h5, if that has the same nodes.
+
+        If it has only the same root, its clusters carry over unless they can be made again.
+        """
+        clustered = False
+        with suppress(InputError), reading(self.folder.model, "model") as reader:
+            if reader.meta["input"] == model.origin.digest:
+                model = replace(model, links=read_links(reader))
+                clustering, made_by = read_clustering(reader), reader.meta["settings"]
+                return model.with_clusters(clustering, made_by["cluster"]) if clustering else model
+            clustered = reader.has("clusters")
+        model = super()._inherit(model)
         with suppress(InputError):
-            root, clusters, made_by = read_clusters(self.folder.model)
-            if clusters is not None and np.array_equal(root, model.tree.level(1).x):
-                return model.with_clusters(clusters, made_by)
+            if clustered and model.clustering is None:
+                old = read_model(self.folder.model)
+                same_root = np.array_equal(old.tree.level(1).x, model.tree.level(1).x)
+                if same_root and (old.cluster_names or not self.settings.cluster.k):
+                    return model.with_clusters_of(old)
         return model
 
     # Making them.

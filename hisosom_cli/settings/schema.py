@@ -138,7 +138,9 @@ class Refine(Section):
 
 class Cluster(Section):
     k: Auto | Count | None = None
-    method: Word[Literal["auto", "ward", "graph", "average", "complete", "single"]] = "auto"
+    method: Word[
+        Literal["auto", "leiden", "kmeans", "ward", "graph", "average", "complete", "single"]
+    ] = "auto"
 
 
 class Settings(Section):

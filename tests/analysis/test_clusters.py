@@ -1,5 +1,6 @@
 """Clusters of the leaves: each step against a slow reference, and what users ask of them."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -14,10 +15,9 @@ from sklearn.neighbors import NearestNeighbors
 
 import hisosom_cli as hs
 from hisosom_cli.analysis.clusters import cluster_profiles, evidence, linkage, links, partitions
-from hisosom_cli.analysis.clusters.choice import Trial, choose_count
+from hisosom_cli.analysis.clusters.choice import CountTrial, choose_count
 from hisosom_cli.analysis.clusters.nodes import cluster_nodes
 from hisosom_cli.errors import InputError
-from hisosom_cli.streams.rows import ArrayRows, NumberedRows
 from hisosom_cli.streams.workers import Threads
 from support.sampled import awkward_tables, blanked, blobs
 
@@ -34,16 +34,13 @@ class Linked:
         self.links = self.link(Threads(1))
 
     def link(self, workers):
-        x = self.model.scaled(self.x).astype(self.tree.nodes.x.dtype)
-        x = x[~np.isnan(x).all(axis=1)]
-        rows = ArrayRows(NumberedRows(x, np.arange(len(x)), np.empty(0), np.empty(0)))
-        return links.link_leaves(self.tree, self.transforms, rows, workers)
+        return links.link_leaves(self.model.links, workers)
 
     def cluster(self, k, method="auto"):
         return cluster_nodes(self.tree, self.transforms, self.links, k, method)
 
     def of_rows(self, found):
-        return found.cluster[self.model.query(self.x, level=found.level).node[:, 0]]
+        return self.model.with_clusters(found, {}).query(self.x).cluster
 
     def score(self, classes, k, method="auto"):
         return adjusted_rand_score(classes, self.of_rows(self.cluster(k, method)))
@@ -150,13 +147,13 @@ def test_auto_finds_the_number_of_blobs(k):
     found = linked.cluster("auto")
     assert found.cluster.max() + 1 == k and found.trials[k - 2].separation > 6
     assert adjusted_rand_score(own, linked.of_rows(found)) > 0.99
-    leaves = linked.tree.at_level(found.level)
+    leaves = linked.tree.at_level(linked.links.level)
     assert (np.diff(np.bincount(found.cluster[leaves], linked.tree.nodes.mass[leaves])) <= 0).all()
 
 
 def test_groups_that_touch_are_counted_by_stability_and_modularity():
     lines = [(2, 5.0, 1.0, 0.4), (3, 3.6, 0.99, 0.7), (4, 3.5, 0.99, 0.71), (5, 3.4, 0.8, 0.75)]
-    assert choose_count([Trial(*line) for line in lines]) == 3
+    assert choose_count([CountTrial(*line) for line in lines]) == 3
 
 
 def test_the_digits_are_clustered_along_their_valleys():
@@ -228,7 +225,9 @@ def test_gaps_and_models_that_hold_no_links_or_no_rows():
     linked = Linked(blanked(x, 0.1))
     assert linked.score(own, "auto") > 0.97
     for reference in linked.model.reference, None:
-        linked.links = links.link_from_model(linked.tree, linked.transforms, reference)
+        linked.links = replace(
+            linked.model, links=None, reference=reference, anchors=None
+        ).leaf_links()
         assert linked.score(own, "auto") > 0.97 and linked.score(own, 4) > 0.97
 
 
@@ -270,7 +269,7 @@ def test_awkward_tables(name):
     linked = Linked(awkward_tables()[name])
     leaves = linked.tree.at_level(linked.links.level)
     leaves = leaves[linked.tree.nodes.mass[leaves] > 0]
-    for given in linked.links, links.link_from_model(linked.tree, linked.transforms, None):
+    for given in linked.links, replace(linked.model.without_rows(), links=None).leaf_links():
         for method in METHODS:
             for k in 1, 2, len(leaves), "auto":
                 found = cluster_nodes(linked.tree, linked.transforms, given, k, method)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hisosom_cli.analysis.clusters.stored import Clustering
 from hisosom_cli.cli.main import run_command_line
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.hierarchy.tree import Nodes, Tree
@@ -104,7 +105,8 @@ def made_to_order(run, lattices, x=3, *, labels=(), hexagonal=True, clusters=Non
         tree=tree,
         transforms=Transforms((Affine(np.zeros(len(names)), np.ones(len(names))),)),
         anchors=None,
-        clusters=None if clusters is None else np.array(clusters),
+        clustering=None if clusters is None else Clustering(np.array(clusters)),
+        links=None,
         data=replace(model.data, schema=schema, labels=list(labels)),
         levels=[replace(model.levels[0], hexagonal=hexagonal, embedded=False)] * len(lattices),
         origin=replace(model.origin, digest="none", data_digest="none"),

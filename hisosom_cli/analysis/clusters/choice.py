@@ -1,11 +1,10 @@
 """What `auto` stands for: the method, and the number of clusters."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hisosom_cli.analysis.clusters.evidence import agreement, conductance, modularity, separation
 from hisosom_cli.analysis.clusters.methods import Methods
+from hisosom_cli.analysis.clusters.stored import CountTrial
 
 MOST_AUTO = 30  # the most clusters that `k: auto` considers
 # Separations, in standard deviations. The halves of one Gaussian are 2.6 apart, and those of a
@@ -22,15 +21,6 @@ LOPSIDED = 0.85  # with less than this share of k-means' modularity, one cluster
 SMALL = 0.25  # of the mean cluster; k-means would let a population of this size grow into others
 FURTHER_SPLITS = 5  # their median separation tells whether clusters are single peaks
 NEARLY_BEST = 0.97  # of scores this near to the best, chance would pick; the fewest clusters win
-
-
-class Trial(NamedTuple):
-    """A line of the table from which `k: auto` chooses."""
-
-    k: int
-    separation: float  # of the two nearest clusters, in standard deviations
-    stability: float  # the mean adjusted Rand index of Leiden's runs with their consensus
-    modularity: float  # of that consensus
 
 
 def _stability(methods: Methods, k: int) -> float:
@@ -65,18 +55,18 @@ def choose_method(methods: Methods, k: int, categorical: bool) -> str:
     return "kmeans"
 
 
-def try_counts(methods: Methods) -> list[Trial]:
+def try_counts(methods: Methods) -> list[CountTrial]:
     """Measure every number of clusters from 2 up."""
     x, rows, noise, _, graph = methods.leaves
     trials = []
     for k in range(2, min(MOST_AUTO, len(x)) + 1):
         leiden, ward = methods.partition(k, "leiden"), methods.partition(k, "ward")
         apart = max(separation(x, rows, noise, labels) for labels in (leiden, ward))
-        trials.append(Trial(k, apart, _stability(methods, k), modularity(graph, leiden)))
+        trials.append(CountTrial(k, apart, _stability(methods, k), modularity(graph, leiden)))
     return trials
 
 
-def choose_count(trials: list[Trial]) -> int:
+def choose_count(trials: list[CountTrial]) -> int:
     """Give the most clusters that are all well apart, if more would only split single peaks.
 
     Otherwise the groups touch, and the product of stability and modularity decides.

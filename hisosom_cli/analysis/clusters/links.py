@@ -6,14 +6,15 @@ between groups. The second spans the small gaps within a group, which would else
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from hisosom_cli.analysis.clusters.stored import Links, LinkSample
 from hisosom_cli.analysis.sample import sample_of
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.neighbors.grouping import group
+from hisosom_cli.neighbors.arrays import group
+from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.nearest import k_nearest, prepare
 from hisosom_cli.preprocess.facts import Reference
 from hisosom_cli.preprocess.scaling import Transforms
@@ -33,25 +34,12 @@ FEW_ROWS = 256  # are enough to tell categories from measurements
 MOST_CANDIDATES = 8192  # for the rows of a cell; only masses of equal rows reach this
 
 
-class Links(NamedTuple):
-    """One entry for each pair of linked nodes of `tree.at_level(level)`."""
-
-    level: int
-    pairs: np.ndarray  # (m, 2) int32 node ids, the lower first; a node is linked to itself too
-    weight: np.ndarray  # (m,) float32
-    mutual: np.ndarray  # (m,) bool: whether two of their rows are each the other's neighbour
-    categorical: bool  # whether columns of only two values hold most of the rows' variance
-
-
 def find_axes(x: np.ndarray) -> np.ndarray:
     """(d, at most AXES): a basis of the leading principal axes, by subspace iteration."""
     if x.shape[1] <= AXES:
         return np.eye(x.shape[1], dtype=x.dtype)
     centred = x - x.mean(axis=0, dtype=np.float64)
-    axes = np.random.default_rng(0).normal(size=(x.shape[1], AXES))
-    for _ in range(POWER_ITERATIONS):
-        axes = np.linalg.qr(centred.T @ (centred @ axes))[0]
-    return axes.astype(x.dtype)
+    return main_subspace(centred, AXES, steps=POWER_ITERATIONS).astype(x.dtype)
 
 
 def _search_cell(x: np.ndarray, k: int, cell: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -107,8 +95,10 @@ def choose_level(tree: Tree) -> int:
     return max((at for at in levels if len(tree.at_level(at)) <= MOST_LEAVES), default=1)
 
 
-def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Workers) -> Links:
-    """Link the nodes of the deepest level that fits, by a bounded sample of the scaled `rows`."""
+def sample_for_links(
+    tree: Tree, transforms: Transforms, rows: RowSource, workers: Workers
+) -> LinkSample:
+    """Take a bounded sample of the scaled `rows`, to link the deepest level that fits."""
     level = choose_level(tree)
     ids = tree.at_level(level)
     ids = ids[tree.nodes.mass[ids] > 0]
@@ -120,10 +110,15 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
     blocks = np.split(picks, np.flatnonzero(np.diff(picks // rows.step)) + 1)
     task = partial(_project_rows, rows, transforms, leaves, axes)
     x, weight = map(np.concatenate, zip(*workers.map(task, blocks, "sampling rows"), strict=True))
-    leaves, weight = leaves @ axes, weight / weight.mean()
+    categorical = _is_categorical(rows.gather(picks[:: -(-count // FEW_ROWS)], workers).x)
+    return LinkSample(level, ids, leaves @ axes, x, weight / weight.mean(), categorical)
 
+
+def link_leaves(sample: LinkSample, workers: Workers) -> Links:
+    level, ids, leaves, x, weight, categorical = sample
+    count = len(x)
     near, squared = k_nearest(prepare(x), leaves, NEAR_LEAVES)
-    shape, starts = (count, len(tree.nodes.x)), np.arange(count + 1)
+    shape, starts = (count, ids.max() + 1), np.arange(count + 1)
     home = sparse.csr_array((np.sqrt(weight), ids[near[:, 0]], starts), shape)
     # A leaf counts by its rank and its nearness, so that a group far from all others stays apart.
     nearness = np.sqrt(weight[:, None] * squared[:, :1] / np.maximum(squared[:, 1:], 1e-37))
@@ -138,12 +133,13 @@ def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Wo
     mutual = (home.T @ neighbours.multiply(neighbours.T) @ home).tocsr()
     links = sparse.triu(directed + directed.T + (1 - 2 * ONE_WAY) * mutual, format="coo")
     pairs = np.column_stack(links.coords).astype(np.int32)
-    categorical = _is_categorical(rows.gather(picks[:: -(-count // FEW_ROWS)], workers).x)
     return Links(level, pairs, links.data.astype(np.float32), mutual[links.coords] > 0, categorical)
 
 
-def link_from_model(tree: Tree, transforms: Transforms, reference: Reference | None) -> Links:
-    """Link the leaves by what a model holds: its reference rows, or its deepest nodes.
+def sample_from_model(
+    tree: Tree, transforms: Transforms, reference: Reference | None
+) -> LinkSample:
+    """Sample what a model without links holds: its reference rows, or its deepest nodes.
 
     The nodes stand in for rows where the reference has fewer rows than there are leaves to link.
     """
@@ -152,4 +148,4 @@ def link_from_model(tree: Tree, transforms: Transforms, reference: Reference | N
         ids = tree.at_level(tree.depth)
         x, weight = tree.nodes.x[ids], tree.nodes.mass[ids]
     rows = NumberedRows(x.astype(tree.nodes.x.dtype), np.arange(len(x)), weight, np.empty(0))
-    return link_leaves(tree, transforms, ArrayRows(rows), Threads(1))
+    return sample_for_links(tree, transforms, ArrayRows(rows), Threads(1))

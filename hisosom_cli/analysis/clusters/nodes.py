@@ -1,14 +1,15 @@
 """From a tree and its links to a cluster for each node."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from hisosom_cli.analysis.clusters.choice import Trial, choose_count, choose_method, try_counts
-from hisosom_cli.analysis.clusters.links import Links, find_axes
+from hisosom_cli.analysis.clusters.choice import choose_count, choose_method, try_counts
+from hisosom_cli.analysis.clusters.links import find_axes
 from hisosom_cli.analysis.clusters.methods import Leaves, Methods
+from hisosom_cli.analysis.clusters.stored import Clustering, CountTrial, Links
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
@@ -18,15 +19,6 @@ from hisosom_cli.preprocess.scaling import Transforms
 # share of the mean cluster.
 FEWEST_ROWS, SMALLEST_SHARE = 10, 0.1
 MOST_ROUNDS = 10  # of setting outliers aside, which is enough for a thousand
-
-
-class Clustering(NamedTuple):
-    """A row is in the cluster of its nearest node among `tree.at_level(level)`."""
-
-    level: int
-    cluster: np.ndarray  # for each id below `tree.starts[level]`; from 0, the largest first
-    method: str  # never `auto`
-    trials: list[Trial]  # why `k: auto` chose as it did; empty for a given k
 
 
 def _link_matrix(links: Links, values: np.ndarray, ids: np.ndarray) -> sparse.csr_array:
@@ -44,7 +36,7 @@ def _cluster_leaves(
     k: int | Literal["auto"],
     method: str,
     seed: int,
-) -> tuple[np.ndarray, str, list[Trial]]:
+) -> tuple[np.ndarray, str, list[CountTrial]]:
     """Each leaf's cluster, or -1 for outliers; the method; and the trials of `k: auto`.
 
     Outliers are the small `island`s of leaves, and then any cluster that turns out as small. They
@@ -93,7 +85,7 @@ def cluster_nodes(
         )
     if k == 1 or len(ids) == 1:
         only = np.zeros(tree.starts[links.level], np.int64)
-        return Clustering(links.level, only, "kmeans" if method == "auto" else method, [])
+        return Clustering(only)
 
     x = transforms.searched(nodes.x[: tree.starts[links.level]])
     hits, mass = nodes.hits[ids], nodes.mass[ids].astype(np.float64)
@@ -114,8 +106,12 @@ def cluster_nodes(
         nearest = NodeIndex(x, np.flatnonzero(cluster >= 0)).nearest(x[others], 1).node[:, 0]
         cluster[others] = cluster[nearest]
     rank = np.argsort(np.argsort(-np.bincount(cluster[ids], mass), kind="stable"))
-    paths = tree.paths(every)
+    return Clustering(with_inner_nodes(tree, every, rank[cluster[every]]), method, trials)
+
+
+def with_inner_nodes(tree: Tree, leaves: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """Extend the `cluster` of the `leaves` to their ancestors, by the majority of their rows."""
+    paths = tree.paths(leaves)
     leaf, _ = np.nonzero(paths >= 0)
-    votes = np.maximum(nodes.mass[every].astype(np.float64), 1e-300)  # an empty leaf has one too
-    tally = sparse.csr_array((votes[leaf], (paths[paths >= 0], rank[cluster[every]][leaf])))
-    return Clustering(links.level, tally.argmax(axis=1), method, trials)
+    votes = np.maximum(tree.nodes.mass[leaves].astype(np.float64), 1e-300)  # an empty leaf has one
+    return sparse.csr_array((votes[leaf], (paths[paths >= 0], cluster[leaf]))).argmax(axis=1)

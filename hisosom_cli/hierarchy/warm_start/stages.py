@@ -31,7 +31,6 @@ from hisosom_cli.streams.workers import Workers
 PROBES = 1000  # rows that test whether the old embedding covers the new data
 BEYOND = 2.0  # a row is not covered at this many times the sample's own widest usual spacing
 MOST_UNCOVERED = 0.01
-SENT = 3.0  # a node that moves this many times the usual distance has left its cluster
 # The rows have changed if, since the map last moved,
 ERROR_CHANGE = 0.03  # their mean squared error has changed by this share,
 SHARE_CHANGE = 0.05  # this share of them has gone to other nodes,
@@ -67,8 +66,7 @@ class WarmStart(Stages):
     levels: list[LevelFacts]
     id: int
     embedding_id: int
-    clusters: np.ndarray | None
-    cluster_settings: dict[str, Any] | None
+    cluster_settings: dict[str, Any] | None  # None if it has no clusters
 
     def build_graph(self, rows: RowSource, settings: Settings, workers: Workers) -> RootGraph:
         """Keep the old sample's rows that are still in the data, while they cover it."""
@@ -135,19 +133,13 @@ class WarmStart(Stages):
         before, after = bmus(rows.prepared, x)[0], bmus(rows.prepared, nodes.x)[0]
         moves = np.linalg.norm((nodes.x - x).astype(float), axis=1)
         error = np.average(nodes.mqe, weights=nodes.mass)
-        clusters = changed_cluster = None
-        if self.clusters is not None:
-            clusters = _carried_clusters(self.clusters, nodes, moves)
-            changed = clusters[after] != self.clusters[before]
-            changed_cluster = float(np.average(changed, weights=rows.weight))
         return StartFacts(
             model=self.id,
             embedding=self.embedding_id if same_embedding else None,
             moved=float(moves.mean() / error) if error else 0.0,
             changed_node=float(np.average(before != after, weights=rows.weight)),
-            changed_cluster=changed_cluster,
-            clusters=None if clusters is None else clusters.tolist(),
-            cluster_settings=None if clusters is None else self.cluster_settings,
+            changed_cluster=None,
+            cluster_settings=self.cluster_settings,
             settled=[part.tolist() for part in settled],
         )
 
@@ -161,14 +153,3 @@ class WarmStart(Stages):
         maps = PreviousMaps(self.tree, match_to_previous_nodes(tree, self.tree))
         is_auto = not any(sizes.level_sizes(settings, tree.depth + 1))
         return maps.with_old_sizes(patches) if is_auto else patches, maps
-
-
-def _carried_clusters(clusters: np.ndarray, nodes: Nodes, moves: np.ndarray) -> np.ndarray:
-    """A node keeps its cluster, unless it was sent far away: then it joins its new neighbours'."""
-    sent = moves > SENT * np.maximum(np.median(moves), np.median(nodes.mqe))
-    if sent.all() or not sent.any():
-        return clusters
-    carried = clusters.copy()
-    carried[sent] = clusters[~sent][bmus(prepare(nodes.x[sent]), nodes.x[~sent])[0]]
-    lost = ~np.isin(clusters, carried)  # no cluster may lose its last node
-    return np.where(lost, clusters, carried)

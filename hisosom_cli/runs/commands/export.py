@@ -82,7 +82,7 @@ def _place_rows(model: Model, embedding: bool, hdf5: bool, batch: Batch) -> tupl
     path = route(batch.scaled, tree.nodes.x, tree.maps, tree.starts)
     lines |= {f"node_{level}": np.ma.masked_less(ids, 0) for level, ids in enumerate(path, 1)}
     if model.clusters is not None:
-        lines["cluster"] = model.assign_clusters(batch.scaled)
+        lines |= model.cluster_columns(model.assign_clusters(batch.scaled))
     return lines, None
 
 

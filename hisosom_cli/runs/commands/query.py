@@ -42,9 +42,8 @@ def _answer(
     keys, kept = {"row": batch.row} if id_is_kept else row_keys(batch), batch.block.kept or {}
     if hdf5:
         more = ("level", "path", "z", "example") if asked.details else ()
-        arrays = (
-            keys | found.fields("node", "distance", "label", "share", *more, "cluster") | by_row
-        )
+        fields = "node", "distance", "label", "share", *more, "cluster", "cluster_name"
+        arrays = keys | found.fields(*fields) | by_row
         return arrays | ({} if completed is None else {"completed": completed}), kept
     row, rank = found.lines
     lines = _take(keys, row) | found.table() | _take(by_row, row)

@@ -13,7 +13,7 @@ from hisosom_cli.model import Model
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.store import RunStore
-from hisosom_cli.training import add_clusters, train
+from hisosom_cli.training import train
 
 
 def run_stages(store: RunStore, stages: Sequence[str], last: bool = True) -> Model | None:
@@ -34,7 +34,7 @@ def run_stages(store: RunStore, stages: Sequence[str], last: bool = True) -> Mod
         _explain_stop(store)
     elif "train" not in stages or not store.find_levels():
         return None
-    model = add_clusters(store.assemble(), store.settings.cluster)
+    model = store.finish()
     publish(store.folder, model)
     if store.overwrite and "refine" in stages:
         _remove_orphans(store.folder)
@@ -45,7 +45,7 @@ def current_model(store: RunStore) -> Model:
     """Return the model of the levels that are current, published or not."""
     if not store.find_levels():
         log.info("further levels are missing or stale, and `refine` makes them")
-    return add_clusters(store.assemble(), store.settings.cluster)
+    return store.finish()
 
 
 def _explain_stop(store: RunStore) -> None:
@@ -72,10 +72,13 @@ def publish(folder: RunFolder, model: Model) -> None:
         log.warning("%s was damaged, and is written again from the levels", folder.model)
     if old and old["input"] == model.origin.digest:
         same_images = old["data"]["schema"].get("image_shape") == model.schema.image_shape
-        if same_images and (model.clusters is None or old.get("id") == model.id):
+        same_names = old.get("clustering", {}).get("names") == model.cluster_names
+        if same_images and (model.clusters is None or (old.get("id") == model.id and same_names)):
             return
     folder.publish(model, keep_old=old is not None)
     log.info("model: %s", folder.model, extra={"stage": "model"})
+    if (start := model.levels[0].start) and start["changed_cluster"] is not None:
+        log.info("%.1f%% of the rows changed cluster", 100 * start["changed_cluster"])
 
 
 def _remove_orphans(folder: RunFolder) -> None:
@@ -95,8 +98,10 @@ def _remove_orphans(folder: RunFolder) -> None:
 
 
 def log_clusters(model: Model) -> None:
-    if model.clusters is not None:
-        mass = np.bincount(model.clusters, model.tree.level(1).mass)
-        shares = [f"{share:.1%}" for share in mass / mass.sum()]
+    if clustering := model.clustering:
+        leaves = model.tree.at_level(model.tree.depth)
+        mass = np.bincount(model.describe(leaves).cluster, model.tree.nodes.mass[leaves])
+        shares = [f"{share:.1%}" for share in mass[np.unique(clustering.cluster)] / mass.sum()]
         shown = ", ".join(shares if len(shares) <= 20 else [*shares[:20], "..."])
-        log.info("clusters: %d, with %s of the rows", len(mass), shown, extra={"stage": "cluster"})
+        shown += " of the rows" + (f", by {clustering.method}" if clustering.method else "")
+        log.info("clusters: %d, with %s", len(shares), shown, extra={"stage": "cluster"})
