@@ -31,6 +31,10 @@ class Schema:
     units: dict[str, str] = field(default_factory=dict)  # name -> unit, such as kg
     na_is_category: list[str] = field(default_factory=list)  # columns of codes like EU and NA
     first_index: int | None = None  # of a libsvm file
+    # What a field measures and where: its quantity, unit, level and coordinates.
+    axes: dict[str, Any] = field(default_factory=dict)
+    fluorescence: list[str] = field(default_factory=list)  # those of `file_names` that are
+    why_categorical: dict[str, str] = field(default_factory=dict)  # name -> why `auto` chose it
 
     def extensions(self) -> dict[str, Any]:
         """The fields in use that version 1 of the file format does not have."""

@@ -4,6 +4,7 @@
 takes longer than a small command's own work. The calls that are used here do not.
 """
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,16 +23,34 @@ def is_number(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def as_matrix(table: Any, dtype: Any = float) -> np.ndarray:
-    """A table or batch of numeric columns as a C-ordered matrix, with NaN for null."""
-    matrix, start = np.empty(table.shape, dtype), 0
-    for batch in table.to_batches() if isinstance(table, pa.Table) else [table]:
-        if batch.num_rows and batch.num_columns:
-            # Arrow fills a tensor twice as fast by columns.
-            tensor = batch.to_tensor(null_to_nan=True, row_major=False)
-            matrix[start : start + batch.num_rows] = tensor.to_numpy()
-        start += batch.num_rows
-    return matrix
+def as_matrix(table: Any) -> np.ndarray:
+    """A table or batch of numeric columns as a matrix, with NaN for null."""
+    if not table.num_rows or not table.num_columns:
+        return np.empty(table.shape)
+    (batch,) = table.combine_chunks().to_batches() if isinstance(table, pa.Table) else [table]
+    # Arrow fills a tensor twice as fast by columns.
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def as_numbers(array: Any) -> np.ndarray | None:
+    """Give a column as numbers with NaN for null, or None if it holds text, times or lists."""
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    if pa.types.is_decimal(array.type):  # the direct cast can miss the nearest float
+        array = array.cast(pa.string()).cast(pa.float64())
+    if not is_number(array.type) and not pa.types.is_boolean(array.type):
+        return None
+    values = as_vector(array)
+    return np.where(is_null(array), np.nan, values) if array.null_count else values
+
+
+def plain_values(column: Any) -> Any:
+    """Give an Arrow or NumPy column as masked numbers or Python values, with times as text."""
+    array = from_column(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if is_number(array.type) or pa.types.is_boolean(array.type):
+        return np.ma.array(as_vector(array), mask=is_null(array))
+    return (iso_times(array) if pa.types.is_temporal(array.type) else array).to_pylist()
 
 
 def is_null(array: Any) -> np.ndarray:
@@ -95,11 +114,13 @@ def _from_times(times: np.ndarray, declared: Any) -> Any:
     return from_vector(ticks, np.isnat(times)).view(kind)
 
 
-def from_column(column: np.ndarray) -> Any:
+def from_column(column: Any) -> Any:
     """A result's column, with null for NaN, NaT and what is masked.
 
     A column that was kept from an Arrow table gets back the type that its dtype names.
     """
+    if isinstance(column, pa.Array):
+        return column
     values, masked = np.ma.getdata(column), np.ma.getmask(column)
     metadata: Any = values.dtype.metadata or {}
     declared = metadata.get(ARROW_TYPE)
@@ -131,3 +152,25 @@ def iso_times(array: Any) -> Any:
 
 def time_texts(column: np.ndarray) -> list[str]:
     return [text or "" for text in iso_times(from_column(column)).to_pylist()]
+
+
+def as_column(array: Any) -> np.ndarray:
+    """Undo `from_column`. Where NumPy has no such type, the dtype names the Arrow one."""
+    kind = array.type
+    if pa.types.is_date(kind):
+        days = plain_values(array.cast(pa.date32()).view(pa.int32()))
+        return days.astype("M8[D]").filled(np.datetime64("NaT"))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        ticks = np.array(plain_values(array.view(pa.int64())).filled(np.iinfo(np.int64).min))
+        letter = "M" if pa.types.is_timestamp(kind) else "m"
+        return ticks.view(np.dtype(f"{letter}8[{kind.unit}]", metadata={ARROW_TYPE: kind}))
+    if isinstance(values := plain_values(array), np.ma.MaskedArray):
+        return np.array(values.filled(np.nan)) if values.dtype.kind == "f" else values.copy()
+    if pa.types.is_nested(kind):
+        values = [
+            v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values
+        ]
+    coded = pa.dictionary(pa.int32(), pa.string()) if pa.types.is_dictionary(kind) else pa.string()
+    dtype = np.dtype(object, metadata={ARROW_TYPE: kind if pa.types.is_decimal(kind) else coded})
+    texts = np.array(["" if value is None else str(value) for value in values], dtype)
+    return np.ma.array(texts, mask=is_null(array)) if array.null_count else texts

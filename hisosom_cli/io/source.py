@@ -1,22 +1,25 @@
 """The rows that the `data` settings name: files, a generated surface, or Python's own."""
 
-import glob
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.io.readers import Block, Roles, Rows, Source, TrainingPlan, plan_training
+from hisosom_cli.io.readers import (
+    Block,
+    Roles,
+    Rows,
+    Source,
+    TrainingPlan,
+    matching_paths,
+    plan_training,
+)
 from hisosom_cli.settings.schema import Data, Generate
 
 
 def source_files(data: Data) -> list[Path]:
     """`data.path`, with each pattern replaced by its matches in order."""
-    files: list[Path] = []
-    for entry in data.path:
-        matches = [] if Path(entry).exists() else sorted(glob.glob(entry))  # noqa: PTH207
-        files += map(Path, matches or [entry])
-    return files
+    return matching_paths(data.path)
 
 
 def roles_of(data: Data) -> Roles:
@@ -42,8 +45,13 @@ class _Surface(NamedTuple):
         return Rows(self.schema, self.blocks(0))
 
 
-def plan_source(data: Data, memory: int | None = None) -> TrainingPlan | _Surface:
-    """It can be sent to workers. `memory` is the bytes that each open shard may hold."""
+def plan_source(
+    data: Data, memory: int | None = None, like: Schema | None = None
+) -> TrainingPlan | _Surface:
+    """It can be sent to workers. `memory` is the bytes that each open shard may hold.
+
+    `like` is the schema of the model that training goes on from.
+    """
     if data.generate:
         return _Surface(data.generate)
     source = Source(
@@ -61,7 +69,7 @@ def plan_source(data: Data, memory: int | None = None) -> TrainingPlan | _Surfac
         else tuple(m for m in data.missing if isinstance(m, str)),
         memory=memory,
     )
-    return plan_training(source, roles_of(data))
+    return plan_training(source, roles_of(data), like=like)
 
 
 def open_source(data: Data, memory: int | None = None) -> Rows:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -11,43 +12,26 @@ from hisosom_cli.io.readers.files import append, temporary_file
 from hisosom_cli.io.readers.stored import Stored
 
 BAND_BYTES = 32 << 20  # the most that a reader holds in order to serve several blocks
-_LEAST_READ = 1 << 14  # bytes; below this a seek costs more than the bytes that follow it
 
 Rows = Callable[[int, int], Any]  # (start, stop) -> those rows
 
 
 def in_bands(load: Callable[[int, int], Rows], length: int, height: int) -> Rows:
     """Serve any range from bands of `height` rows, of which the last one loaded is kept."""
-    held: dict[int, Rows] = {}
-
-    def band(top: int) -> Rows:
-        if top not in held:
-            held.clear()
-            held[top] = load(top, min(top + height, length))
-        return held[top]
+    band = lru_cache(maxsize=1)(lambda top: load(top, min(top + height, length)))
 
     def rows(start: int, stop: int) -> Any:
         pieces = [
             band(top)(max(start - top, 0), min(stop, top + height) - top)
             for top in range(start - start % height, stop, height)
         ]
-        join = np.ma.concatenate if isinstance(pieces[0], np.ma.MaskedArray) else np.concatenate
-        return pieces[0] if len(pieces) == 1 else join(pieces)
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     return rows
 
 
-def read_ahead(rows: Rows, length: int, height: int) -> Rows:
-    def load(start: int, stop: int) -> Rows:
-        band = rows(start, stop)
-        return lambda first, last: band[first:last].copy("K")  # a view would keep the band alive
-
-    return in_bands(load, length, height)
-
-
 def _fill(stream: Any, offset: int, out: np.ndarray) -> None:
-    if stream.tell() != offset:
-        stream.seek(offset)
+    stream.seek(offset)
     if stream.readinto(out.reshape(-1).view(np.uint8)) != out.nbytes:
         raise EOFError("the array ends early")
 
@@ -55,21 +39,20 @@ def _fill(stream: Any, offset: int, out: np.ndarray) -> None:
 def raw_array(
     stream: Callable[[bool], IO[bytes]], offset: int, shape: tuple[int, ...], dtype: np.dtype
 ) -> Stored:
-    """A C-ordered array at `offset`. `stream(True)` must be cheap to jump about in."""
+    """Describe a C-ordered array at `offset`. `stream(True)` must be cheap to jump about in."""
 
-    def columns(start: int, stop: int) -> np.ndarray:
-        block, file = np.empty((*shape[:-1], stop - start), dtype), stream(True)
-        for index, run in enumerate(block.reshape(-1, stop - start)):
-            _fill(file, offset + (index * shape[-1] + start) * dtype.itemsize, run)
-        return block.T
+    def columns(start: int, stop: int) -> Rows:
+        band = np.empty((*shape[:-1], stop - start), dtype)
+        for index, run in enumerate(band.reshape(-1, stop - start)):
+            _fill(stream(True), offset + (index * shape[-1] + start) * dtype.itemsize, run)
+        return lambda first, last: band.T[first:last]
 
-    size = max(1, dtype.itemsize)
-    height = min(_LEAST_READ, BAND_BYTES // max(1, math.prod(shape[:-1]))) // size
-    buffered = read_ahead(columns, shape[-1] if shape else 0, max(1, height))
+    height = BAND_BYTES // 2 // max(1, math.prod(shape[:-1]) * dtype.itemsize)  # two may be held
+    turned = in_bands(columns, shape[-1] if shape else 0, max(1, height))
 
     def take(last: bool, start: int, stop: int) -> np.ndarray:
         if last and len(shape) > 1:
-            return (columns if stop - start >= height else buffered)(start, stop).T
+            return turned(start, stop).T
         block = np.empty((stop - start, *shape[1:]), dtype)
         _fill(stream(False), offset + start * math.prod(shape[1:]) * dtype.itemsize, block)
         return block
@@ -79,15 +62,11 @@ def raw_array(
 
 def spilled(file: IO[bytes], blocks: Iterable[np.ndarray]) -> Stored:
     """Write consecutive blocks of rows to a temporary file, to be read back in other ranges."""
-    offsets, length = [], 0
-    for block in blocks:
-        offsets.append(append(file, np.ascontiguousarray(block).reshape(-1).view(np.uint8)))
-        length += len(block)
-    return raw_array(lambda _: file, offsets[0], (length, *block.shape[1:]), block.dtype)
-
-
-def side_by_side(panels: Sequence[Stored]) -> Rows:
-    return lambda start, stop: np.concatenate([p.take(False, start, stop) for p in panels], 1)
+    written = [(append(file, b.ravel().view(np.uint8)), len(b), b[:0].copy()) for b in blocks]
+    offset, _, like = written[0]
+    return raw_array(
+        lambda _: file, offset, (sum(w[1] for w in written), *like.shape[1:]), like.dtype
+    )
 
 
 def chunked_rows(
@@ -123,6 +102,7 @@ def chunked_rows(
         file = temporary_file(files)
         spans = (slice(left, left + width) for left in range(0, shape[across], width))
         tiles = (tile({axis: slice(start, stop), across: span}) for span in spans)
-        return side_by_side([spilled(file, [values]) for values in tiles])
+        panels = [spilled(file, [values]) for values in tiles]
+        return lambda *span: np.concatenate([panel.take(False, *span) for panel in panels], 1)
 
     return in_bands(load, shape[axis], height)

@@ -1,95 +1,73 @@
-"""Check a table's chunks and hand them out as blocks, in the columns of a schema."""
+"""A plan for reading shards as one table: it checks their chunks, and hands them out as blocks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hisosom_cli.columns.labels import NO_VALUE
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, shown
-from hisosom_cli.io.readers.cells import as_text
-from hisosom_cli.io.readers.files import explained
-from hisosom_cli.io.readers.table import BLOCK_CELLS, HEAD_CELLS, Chunk, Request, Table
-from hisosom_cli.io.readers.types import Block
+from hisosom_cli.io.readers import cells
+from hisosom_cli.io.readers.files import folder_values, refusal
+from hisosom_cli.io.readers.formats import matching_paths, open_table, shard_files
+from hisosom_cli.io.readers.frames import side_by_side
+from hisosom_cli.io.readers.match import Positions, Rules, line_up
+from hisosom_cli.io.readers.table import (
+    BLOCK_BYTES,
+    BLOCK_CELLS,
+    Chunk,
+    Hints,
+    Request,
+    Table,
+    no_rows,
+)
+from hisosom_cli.io.readers.types import Block, Rows, Source
+
+_WATCHED_CELLS = 16  # of a column in each chunk
+_FEWEST_WATCHED = 20  # numbers that overturn the guess that a column is text
 
 
-class Positions(NamedTuple):
-    """Where one file has the columns of each role."""
+class OpenShard(list[tuple[Table, ExitStack]]):
+    """The first shard, left open for its first reading.
 
-    trained: Sequence[int | None]  # for each of `Schema.names`; None where the file lacks it
-    label: int | None = None
-    id: int | None = None
-    weight: int | None = None
-    kept: Sequence[int] = ()
-    watched: Sequence[int] = ()  # see `Request`
-
-    @property
-    def roles(self) -> tuple[int | None, int | None, int | None]:
-        return self.label, self.id, self.weight
-
-
-class BlockForm(NamedTuple):
-    """What the blocks of every shard look like."""
-
-    schema: Schema
-    dtype: np.dtype
-    block_cells: int
-    kept: dict[str, np.dtype] | None = None
-    most_rows: int | None = None
-
-
-class OpenShard:
-    """The first shard, left open for its first reading: a pipe cannot be opened twice, and a
-    workbook is slow to. A pickled copy is empty, so another process opens the file itself."""
-
-    def __init__(self, table: Table | None = None, stack: ExitStack | None = None) -> None:
-        self._held = [(table, stack)] if table and stack else []
-
-    def take(self, into: ExitStack) -> Table | None:
-        if not self._held:
-            return None
-        table, stack = self._held.pop()
-        into.enter_context(stack)
-        return table
+    A pipe cannot be opened twice, and a workbook is slow to. A pickled copy is empty, so another
+    process opens the file itself.
+    """
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return OpenShard, ()
 
     def __del__(self) -> None:
-        for _, stack in self._held:
+        for _, stack in self:
             stack.close()
 
 
-def no_rows(where: str) -> InputError:
-    return InputError(f"{where} has no rows of data. Give at least one row of numbers.")
+def list_shards(source: Source) -> tuple[list[Path], frozenset[str]]:
+    """List the files to open, and the columns that folders such as year=2020 give them.
 
-
-def all_blocks(blocks: Callable[[int], Iterator[Block]], count: int, where: str) -> Iterator[Block]:
-    """The blocks of `count` shards in order, of which at least one must have a row."""
-    empty = True
-    for index in range(count):
-        for block in blocks(index):
-            empty = False
-            yield block
-    if empty:
-        raise no_rows(where)
-
-
-def chunks_of(table: Table, request: Request) -> Iterator[Chunk]:
-    with explained(table.where):
-        yield from (chunk for chunk in table.read(request) if len(chunk.places))
+    Those are the folders below one that was named, and those that all of several paths have.
+    """
+    if not source.paths:
+        raise refusal("No data file is named. Set data.path.")
+    if source.in_memory is not None:
+        return list(source.paths), frozenset()
+    named, files = matching_paths(source.paths), shard_files(source.paths)
+    above = [set(folder_values(path if path.is_dir() else path.parent)) for path in named]
+    inside = {key for file in files for key in folder_values(file.parent)} - set().union(*above)
+    return files, frozenset(inside | (set.intersection(*above) if len(named) > 1 else set()))
 
 
 def numeric_columns(schema: Schema, positions: Positions) -> dict[int, int]:
-    """Index among the schema's columns -> position, for the numeric ones that the file has."""
+    """Map the index of each numeric column of the schema to its position, if the file has it."""
     categorical = set(schema.categorical)
-    return {
-        index: position
-        for index, (name, position) in enumerate(zip(schema.names, positions.trained, strict=True))
-        if position is not None and name not in categorical
-    }
+    pairs = enumerate(zip(schema.names, positions.trained, strict=True))
+    return {index: at for index, (name, at) in pairs if at is not None and name not in categorical}
 
 
 def float_type(table: Table, schema: Schema, positions: Positions) -> np.dtype:
@@ -97,171 +75,172 @@ def float_type(table: Table, schema: Schema, positions: Positions) -> np.dtype:
     return np.dtype(np.float32 if numbers and table.narrow.issuperset(numbers) else np.float64)
 
 
-def own_types(table: Table, schema: Schema, positions: Positions) -> list[np.dtype] | None:
-    """The types in which the file holds the kept columns; None if it has no rows."""
-    numbers = list(numeric_columns(schema, positions).values())
-    request = Request(numbers, block_cells=HEAD_CELLS, kept=positions.kept)
-    chunk = next(chunks_of(table, request), None)
-    return None if chunk is None else [column.dtype for column in chunk.kept]
-
-
-def _as_type(column: np.ndarray, kind: np.dtype) -> np.ndarray:
-    """A kept column in the type that all shards share."""
-    if column.dtype == kind:
-        return column
-    if kind.kind == "O":
-        return np.array([as_text(value) for value in column.tolist()], object)
-    return np.ma.filled(column.astype(kind), np.nan) if kind.kind == "f" else column.astype(kind)
-
-
-def _place(table: Table, chunk: Chunk, row: int, position: int) -> str:
-    return f"{table.where}, {table.unit} {chunk.places[row]}, column {shown(table.name(position))}"
-
-
-def _check_finite(table: Table, chunk: Chunk, x: Any, numbers: Sequence[int]) -> None:
-    infinite = np.isinf(x.data if table.sparse else x)
-    if not infinite.any():
-        return
-    if table.sparse:
-        at = infinite.argmax()
-        row, column = np.searchsorted(x.indptr, at, "right") - 1, x.indices[at]
-    else:
-        row, column = np.argwhere(infinite)[0]
-    raise InputError(
-        f"{_place(table, chunk, row, numbers[column])}: the value is infinite. "
-        "Give a finite one, or mark it as missing (an empty cell or NaN)."
-    )
-
-
-def _check_weights(table: Table, chunk: Chunk, position: int | None) -> None:
-    if chunk.weight is None or position is None:
-        return
-    bad = np.flatnonzero(~(np.isfinite(chunk.weight) & (chunk.weight >= 0)))
-    if bad.size:
-        value = chunk.weight[bad[0]]
+def _check_finite(table: Table, chunk: Chunk, numbers: Sequence[int]) -> None:
+    if np.isinf(chunk.x.data if table.sparse else chunk.x).any():
+        row, column = min(zip(*(abs(chunk.x) == np.inf).nonzero(), strict=True))
         raise InputError(
-            f"{_place(table, chunk, bad[0], position)}: the weight is "
-            f"{'missing' if np.isnan(value) else value}. "
-            "Give each row a finite weight of 0 or more, or remove data.weight."
+            f"{table.place(chunk.places[row], numbers[column])}: the value is infinite. "
+            "Give a finite one, or mark it as missing (an empty cell or NaN)."
         )
 
 
-def _spread(x: Any, targets: list[int], form: BlockForm) -> Any:
-    """Put the columns that were read in their places; the others are unknown."""
-    count, width = x.shape[0], len(form.schema.names)
-    if form.schema.sparse:
-        from scipy import sparse
-
-        x = sparse.csr_array(x, dtype=form.dtype)
-        if len(targets) < width:
-            lacking = np.setdiff1d(np.arange(width), targets)
-            gaps = sparse.csr_array(np.full((count, len(lacking)), np.nan, form.dtype))
-            x = sparse.hstack([x, gaps], "csr")[:, np.argsort(np.r_[targets, lacking])]
-            x.sort_indices()
-        return x
-    x = x if isinstance(x, np.ndarray) else x.toarray()
-    if len(targets) == width:
-        return np.ascontiguousarray(x, form.dtype)
-    wide = np.full((count, width), np.nan, form.dtype)
-    wide[:, targets] = x
-    return wide
+def _weights(table: Table, chunk: Chunk, position: int) -> np.ndarray:
+    """Take the weights from the chunk's last number."""
+    weight = (chunk.x[:, [-1]].toarray() if table.sparse else chunk.x)[:, -1].astype(float)
+    for row in np.flatnonzero(~(weight >= 0))[:1]:
+        raise refusal(
+            f"{table.place(chunk.places[row], position)}: the weight is "
+            f"{'missing' if np.isnan(weight[row]) else weight[row]}. "
+            "Give each row a finite weight of 0 or more, or remove data.weight."
+        )
+    return weight
 
 
-def _category(texts: np.ndarray | None, count: int, gaps: Iterable[str]) -> np.ndarray:
-    if texts is None:
-        return np.full(count, "", object)
-    for gap in gaps:
-        texts = np.where(texts == gap, "", texts)
+def _watched(table: Table, chunks: Iterator[Chunk], positions: Sequence[int]) -> Iterator[Chunk]:
+    """Sample the first columns of each chunk, left out as text, in case most are numbers."""
+    counts, examples = Counter[tuple[int, bool]](), dict[int, str]()
+    for chunk in chunks:
+        step = len(chunk.places) // _WATCHED_CELLS + 1
+        for i, column in zip(positions, chunk.columns, strict=False):
+            sample = [cells.as_texts(column[at : at + 1])[0] for at in range(0, len(column), step)]
+            for cell in cells.filled(sample, table.missing):
+                counts[i, (is_number := bool(cells.is_number(cell)))] += step
+                examples.setdefault(-1 if is_number else i, f", such as {shown(cell)}")
+        yield chunk
+    for i in positions:
+        if counts[i, True] >= max(_FEWEST_WATCHED, 2 * counts[i, False]):
+            raise refusal(
+                f"{table.where}: the column {shown(table.names[i])} is mostly numbers, but the "
+                f"data starts with text in it{examples.get(i, '')}. Fix those cells, list their "
+                "text in data.missing, or name the column in data.exclude or data.categorical."
+            )
+
+
+def _spread(x: Any, targets: list[int], schema: Schema, dtype: np.dtype) -> Any:
+    """Put the columns that were read in their places. The others are unknown."""
+    x = x if schema.sparse or isinstance(x, np.ndarray) else x.toarray()
+    pieces = [(targets, x)] if targets else []
+    if len(targets) < len(schema.names):
+        lacking = np.setdiff1d(np.arange(len(schema.names)), targets).tolist()
+        pieces.append((lacking, np.full((x.shape[0], len(lacking)), np.nan, dtype)))
+    x = side_by_side(pieces, x.shape[0], schema.sparse)
+    return x.astype(dtype, copy=False) if schema.sparse else np.ascontiguousarray(x, dtype)
+
+
+def _category(texts: np.ndarray, table: Table, na_is_code: bool) -> np.ndarray:
+    """Empty the words that stand for an unknown cell among a plain-text column's categories."""
+    gaps = NO_VALUE - {"", "na" if na_is_code else ""}
+    for word in set(texts.tolist()) if table.plain_text else ():
+        texts = np.where(texts == word, "", texts) if word.lower() in gaps else texts
     return texts
 
 
-def _gap_words(texts: np.ndarray | None, table: Table, na_is_code: bool) -> set[str]:
-    """The words among a plain-text column's categories that stand for an unknown cell."""
-    if texts is None or not table.plain_text:
-        return set()
-    words = {text for text in set(texts) if text and text.lower() in NO_VALUE}
-    return {word for word in words if not (na_is_code and word.lower() == "na")}
+@dataclass(frozen=True)
+class Plan:
+    """How to read each shard in the columns of `model`. It can be pickled and shared by threads."""
 
+    source: Source
+    paths: list[Path]  # the shards, which `Block.file` counts; a folder stands for its parts
+    hints: Hints
+    rules: Rules
+    model: Schema
+    block_cells: int
+    dtype: np.dtype = np.dtype(float)  # noqa: RUF009
+    own_schema: Any = None  # the Arrow schema of `Block.own`
+    first: OpenShard = field(default_factory=OpenShard, compare=False)
 
-class _Reading:
-    """One pass over one table: what to ask the reader for, and how its chunks become blocks."""
+    @property
+    def schema(self) -> Schema:
+        return self.model
 
-    def __init__(self, table: Table, positions: Positions, form: BlockForm) -> None:
-        self.table, self.positions, self.form = table, positions, form
-        numeric = numeric_columns(form.schema, positions)
-        self.targets, self.numbers = list(numeric), list(numeric.values())
-        trained = dict(zip(form.schema.names, positions.trained, strict=True))
-        self.categories = {name: trained[name] for name in form.schema.categorical}
-        texts = [positions.label, positions.id, *self.categories.values()]
-        self.request = Request(
-            self.numbers,
-            [i for i in dict.fromkeys(texts) if i is not None],
-            positions.weight,
-            min(form.block_cells, BLOCK_CELLS) if table.sparse else form.block_cells,
-            positions.kept,
-            list((form.kept or {}).values()),
-            positions.watched,
-            {
-                i: unit
-                for name, unit in form.schema.units.items()
-                if (i := trained[name]) is not None
-            },
+    @property
+    def n_shards(self) -> int:
+        return len(self.paths)
+
+    def open(self, index: int, stack: ExitStack) -> Table:
+        return open_table(self.paths[index], self.source, self.hints, stack)
+
+    def tables(self, first: Table) -> Iterator[tuple[int, Table]]:
+        """Yield the `first` shard, and then each of the others while it is open."""
+        yield 0, first
+        for index in range(1, self.n_shards):
+            with ExitStack() as stack:
+                yield index, self.open(index, stack)
+
+    def locate(self, index: int, table: Table) -> tuple[Positions, list[int]]:
+        """Find a shard's columns of each role, and those that it hands on."""
+        return line_up(table, self.model, self.rules), []
+
+    def holding(self, table: Table, stack: ExitStack, **settled: Any) -> Any:
+        """Finish the plan, and leave the first shard open for it."""
+        return replace(self, first=OpenShard([(table, stack.pop_all())]), **settled)
+
+    def blocks(self, index: int) -> Iterator[Block]:
+        """Yield the rows of one shard, which may have none. They are checked as they are read."""
+        table, stack = self.first.pop() if self.first and not index else (None, ExitStack())
+        with stack:
+            table = table or self.open(index, stack)
+            yield from self._read(table, *self.locate(index, table), index)
+
+    def rows(self) -> Rows:
+        return Rows(self.schema, self._all_blocks())
+
+    def _all_blocks(self) -> Iterator[Block]:
+        """Yield the blocks of all shards in order, of which at least one must have a row."""
+        block = None
+        for block in chain.from_iterable(map(self.blocks, range(self.n_shards))):
+            yield block
+        if block is None:
+            raise no_rows(str(self.paths[0]))
+
+    def _read(self, table: Table, found: Positions, kept: list[int], file: int) -> Iterator[Block]:
+        if kept:
+            from hisosom_cli.io.readers.kept import convert
+        schema, numeric = self.model, numeric_columns(self.model, found)
+        trained = dict(zip(schema.names, found.trained, strict=True))
+        worded = [found.label, found.id, *(trained[name] for name in schema.categorical)]
+        request = Request(
+            [*numeric.values(), *([] if found.weight is None else [found.weight])],
+            [i for i in dict.fromkeys([*found.watched, *worded, *kept]) if i is not None],
+            min(self.block_cells, BLOCK_CELLS) if table.sparse else self.block_cells,
+            {at: schema.units.get(schema.names[index], "") for index, at in numeric.items()},
         )
-
-    def blocks(self, file: int) -> Iterator[Block]:
-        table, schema = self.table, self.form.schema
-        most = self.form.most_rows
-        if not schema.sparse or not table.sparse or len(self.targets) < len(schema.names):
-            most = max(1, self.form.block_cells // len(schema.names))
-        for chunk in chunks_of(table, self.request):
-            _check_weights(table, chunk, self.positions.weight)
-            count = len(chunk.places)
-            if not most or count <= most:
-                yield self._block(chunk, file)
-                continue
-            for start in range(0, count, most):
-                yield self._block(_cut(chunk, slice(start, start + most)), file)
-
-    def _block(self, chunk: Chunk, file: int) -> Block:
-        table, schema, count = self.table, self.form.schema, len(chunk.places)
-        _check_finite(table, chunk, chunk.x, self.numbers)
-        texts: dict[int | None, np.ndarray] = {
-            position: np.asarray(column, object)
-            for position, column in zip(self.request.texts, chunk.texts, strict=True)
-        }
-        categories = tuple(
-            _category(
-                texts.get(i), count, _gap_words(texts.get(i), table, n in schema.na_is_category)
+        # The cells that a sparse row lacks cost nothing in training, but each answer has a size.
+        free = table.sparse and schema.sparse and not self.rules.query
+        for chunk in _watched(table, table.chunks(request), found.watched):
+            _check_finite(table, chunk, request.numbers)
+            count, columns = (
+                len(chunk.places),
+                dict(zip(request.columns, chunk.columns, strict=True)),
             )
-            for n, i in self.categories.items()
-        )
-        return Block(
-            _spread(chunk.x, self.targets, self.form),
-            texts.get(self.positions.label),
-            texts.get(self.positions.id),
-            chunk.weight,
-            categories,
-            self._kept(chunk),
-            file,
-            table.plain_text,
-        )
-
-    def _kept(self, chunk: Chunk) -> dict[str, np.ndarray] | None:
-        if self.form.kept is None:
-            return None
-        columns = zip(self.form.kept.items(), chunk.kept, strict=True)
-        return {name: _as_type(column, kind) for (name, kind), column in columns}
-
-
-def _cut(chunk: Chunk, rows: slice) -> Chunk:
-    return Chunk(
-        chunk.x[rows],
-        [column[rows] for column in chunk.texts],
-        None if chunk.weight is None else chunk.weight[rows],
-        chunk.places[rows],
-        [column[rows] for column in chunk.kept],
-    )
-
-
-def read_blocks(table: Table, positions: Positions, form: BlockForm, file: int) -> Iterator[Block]:
-    return _Reading(table, positions, form).blocks(file)
+            weight = None if found.weight is None else _weights(table, chunk, found.weight)
+            x = chunk.x if weight is None else chunk.x[:, :-1]
+            label, id_, *texts = (None if i is None else table.texts(columns[i]) for i in worded)
+            categories = [
+                np.full(count, "", object)
+                if t is None
+                else _category(t, table, n in schema.na_is_category)
+                for n, t in zip(schema.categorical, texts, strict=True)
+            ]
+            own = {
+                f.name: convert(table, columns[i], f)
+                for i, f in zip(kept, self.own_schema or (), strict=True)
+            }
+            step = count if free else self.block_cells // len(schema.names)
+            carried = sum(
+                array.nbytes
+                for array in own.values()
+                if array.type.num_buffers + array.type.num_fields > 2
+            )
+            step = max(1, min(step, count * BLOCK_BYTES // max(1, carried)))
+            for rows in (slice(start, start + step) for start in range(0, count, step)):
+                yield Block(
+                    _spread(x[rows] if step < count else x, list(numeric), schema, self.dtype),
+                    None if label is None else label[rows],
+                    None if id_ is None else id_[rows],
+                    None if weight is None else weight[rows],
+                    tuple(column[rows] for column in categories),
+                    {name: array[rows] for name, array in own.items()} if kept else None,
+                    file,
+                    table.plain_text,
+                )

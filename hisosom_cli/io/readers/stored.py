@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from hisosom_cli.io.readers.cells import as_text
-
-# Why a column is not trained on, where the format says so.
-CATEGORIES, DATES, TEXT, BOOLEANS = "categories", "dates", "text", "true/false"
+from hisosom_cli.io.readers.cells import CATEGORIES, as_text
 
 
 @dataclass(frozen=True)
@@ -29,6 +25,7 @@ class Stored:
     role: str = ""  # what it is if not a measurement, such as an index
     nonzeros: int | None = None  # the count of stored values, in a sparse matrix
     columns: Mapping[str, "Stored"] | None = None  # where it is a data frame
+    names: Sequence[str] = ()  # of a matrix's columns
 
     @property
     def numeric(self) -> bool:
@@ -50,12 +47,10 @@ class Stored:
         return replace(self, dtype=np.dtype(dtype), take=lambda *span: convert(self.take(*span)))
 
 
-def cut(array: Any, last: bool, start: int, stop: int) -> Any:
-    return array[..., start:stop] if last else array[start:stop]
-
-
 def in_memory(array: np.ndarray) -> Stored:
-    return Stored(array.shape, array.dtype, partial(cut, array))
+    return Stored(
+        array.shape, array.dtype, lambda last, a, b: array[..., a:b] if last else array[a:b]
+    )
 
 
 def refused(shape: Sequence[int], why: str) -> Stored:
@@ -93,66 +88,19 @@ def fits_float32(dtype: np.dtype) -> bool:
 
 
 def as_floats(block: np.ndarray) -> np.ndarray:
-    """NaN in place of masked cells. An array without a mask is returned as it is."""
+    """Put NaN in place of masked cells. An array without a mask is returned as it is."""
     if not isinstance(block, np.ma.MaskedArray):
         return block
     values = block.data.astype(np.float32 if fits_float32(block.dtype) else np.float64)
-    if block.mask is not np.ma.nomask:
-        np.putmask(values, block.mask, np.nan)
+    np.copyto(values, np.nan, where=block.mask)
     return values
 
 
-def as_texts(values: np.ndarray) -> list[str]:
-    """A column as labels or ids: 8.0 is "8", a time is in ISO 8601, and a gap is ""."""
-    if isinstance(values, np.ma.MaskedArray):
-        gaps = np.ma.getmaskarray(values).tolist()
-        return ["" if gap else text for text, gap in zip(as_texts(values.data), gaps, strict=True)]
-    if values.dtype.kind in "Mm":
-        from hisosom_cli.io.arrow import time_texts
+def with_meanings(codes: Stored, meanings: Mapping[int, str] | Sequence[str]) -> Stored:
+    """Give the name of each code of a category. One without a name stands for itself.
 
-        return time_texts(values)
-    if values.dtype.kind in "iubU":
-        return list(map(str, values.tolist()))
-    if values.dtype.kind == "f" and values.itemsize < 8:
-        shortest = values.astype(str).astype(float)  # 0.1, not 0.10000000149
-        values = np.where(values == np.round(values), values, shortest)
-    if values.dtype.kind in "OS":
-        with suppress(TypeError, UnicodeError):  # the usual case in HDF5, several times as fast
-            return list(map(bytes.decode, values.tolist()))
-    return [
-        # Bytes that are not UTF-8 must stay distinct, or ids would merge.
-        value.decode(errors="backslashreplace") if type(value) is bytes else as_text(value)
-        for value in values.tolist()
-    ]
-
-
-def as_kept(values: np.ndarray) -> np.ndarray:
-    """A column to carry into a result: numbers and times in their own type, all else as str."""
-    if values.dtype.kind in "iub":
-        return np.ma.array(values, copy=True)
-    if values.dtype.kind == "f":
-        return np.array(as_floats(values))
-    return np.array(values) if values.dtype.kind in "Mm" else np.array(as_texts(values), object)
-
-
-def with_categories(codes: Stored, names: Sequence[str]) -> Stored:
-    """The name of each code, where -1 is a gap."""
-    lookup = np.array([*names, ""], object)
-
-    def named(block: np.ndarray) -> np.ndarray:
-        if block.min(initial=0) < -1 or block.max(initial=-1) >= len(names):
-            raise ValueError("a category's code has no name")
-        return lookup[block]
-
-    return replace(codes.converted(named, object), role=CATEGORIES)
-
-
-def with_meanings(codes: Stored, meanings: Mapping[int, str]) -> Stored:
-    """The name of each code of an enumeration; one without a name stands for itself."""
-
-    def named(block: np.ndarray) -> np.ndarray:
-        values = block.ravel().tolist()
-        names = [meanings.get(code) or as_text(code) for code in values]
-        return np.array(names, object).reshape(block.shape)
-
-    return replace(codes.converted(named, object), role=CATEGORIES)
+    The codes of a list of names count from 0, and -1 is a gap.
+    """
+    names = meanings if isinstance(meanings, Mapping) else dict(enumerate(["", *meanings], -1))
+    name = np.frompyfunc(lambda code: names[code] if code in names else as_text(code), 1, 1)
+    return replace(codes.converted(name, object), role=CATEGORIES)

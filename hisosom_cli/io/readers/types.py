@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Roles:
     label: str | int | None = "auto"
     id: str | int | None = "auto"
     weight: str | int | None = None
-    categorical: tuple[str | int, ...] = ()
+    categorical: tuple[str | int, ...] | Literal["auto"] = ()
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,18 @@ class Block:
     id: np.ndarray | None = None  # likewise
     weight: np.ndarray | None = None  # (n,) float64, finite and not negative
     categories: tuple[np.ndarray, ...] = ()  # like `label`, for each of `Schema.categorical`
-    # The input's own columns: floats with NaN, str objects with "", or else masked arrays.
-    kept: dict[str, np.ndarray] | None = None
+    own: dict[str, Any] | None = None  # the input's own columns, as Arrow arrays
     file: int = 0  # the index of the shard
     plain_text: bool = False  # labels and categories had no type; see `merge_spellings`
+
+    @cached_property
+    def kept(self) -> dict[str, np.ndarray] | None:
+        """Give `own` in NumPy: floats with NaN, str objects, or else masked arrays."""
+        if self.own is None:
+            return None
+        from hisosom_cli.io.arrow import as_column
+
+        return {name: as_column(array) for name, array in self.own.items()}
 
 
 class Rows(NamedTuple):

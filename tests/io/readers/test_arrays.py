@@ -77,7 +77,7 @@ def test_shards_share_one_type(tmp_path):
     assert [block.x.dtype for block in blocks] == ["f8", "f8"]
     assert_array_equal(blocks[1].x, X + 0.1)
     with pytest.raises(InputError, match=r"c\.npy has 2 columns"):
-        open_training(Source(paths), Roles())
+        read(paths)
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)
@@ -275,7 +275,7 @@ def test_a_full_temporary_folder_is_not_the_files_fault(tmp_path, monkeypatch):
 
     path = tmp_path / "t.npz.gz"
     path.write_bytes(gzip.compress(save(tmp_path, "npz", x=X).read_bytes()))
-    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", full)
+    monkeypatch.setattr(tempfile, "NamedTemporaryFile", full)
     monkeypatch.setattr(tempfile, "tempdir", "/scratch")
     with pytest.raises(HisosomError, match=r"folder /scratch .*No space.*TMPDIR") as caught:
         read(path)
@@ -286,3 +286,17 @@ def test_a_full_temporary_folder_is_not_the_files_fault(tmp_path, monkeypatch):
 def test_settings_of_other_formats_are_refused(tmp_path, setting):
     with pytest.raises(InputError, match=f"Remove data.{setting}"):
         read(save(tmp_path, "npy", x=X), **{setting: True})
+
+
+def test_an_image_keeps_its_shape_around_masked_cells(tmp_path):
+    images = np.arange(42.0).reshape(7, 2, 3)
+    images[:, 0, 1] = nan
+    schema = read(path := save(tmp_path, "npy", x=images))[0]
+    assert (schema.image_shape, schema.pixels) == ([2, 3], [0, 2, 3, 4, 5])
+    assert read(path, Roles(exclude=(0,)))[0].image_shape is None
+
+
+def test_a_character_beyond_unicode_is_damage(tmp_path):
+    records = np.frombuffer(b"\0\0\0\0\xff\xff\xff\x7f" * 2, [("a", "f4"), ("label", "U1")])
+    with pytest.raises(InputError, match="damaged"):
+        read(save(tmp_path, "npy", x=records))

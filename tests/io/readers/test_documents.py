@@ -12,11 +12,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
+from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training
-from hisosom_cli.io.readers.documents import fields, jsonfile, jsonrows
-from hisosom_cli.io.readers.plain import lines
+from hisosom_cli.io.readers import Roles, jsonfile, lines, open_training, untyped
 from support.reading import open_query, query, read, source_of
 
 nan = np.nan
@@ -36,11 +35,9 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    monkeypatch.setattr(lines.Lines.pieces, "__defaults__", (100,))
-    monkeypatch.setattr(jsonrows, "PIECE_CHARACTERS", 50)
-    monkeypatch.setattr(jsonrows, "_WORTH_ARROW", 0)
-    monkeypatch.setattr(jsonrows, "_MOST_HELD", 1)
+    monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 100)
+    monkeypatch.setattr(lines, "PIECE_CHARACTERS", 100)
+    monkeypatch.setattr(jsonfile, "_MOST_HELD", 1)
 
 
 @pytest.mark.parametrize("name", ["t.jsonl", "t.json"])
@@ -71,6 +68,7 @@ def test_records_may_change_further_down(save, small_pieces, name):
         ("t.json", "[[1.5, 2]] x", "Extra data"),
         ("t.json", "[]", "no rows"),
         ("t.json", "5", "no list or object"),
+        ("t.json", {"schema": {"fields": [{}]}, "data": [{"a": 1}]}, "damaged"),
     ],
 )
 def test_json_refusals(save, small_pieces, name, content, message):
@@ -127,13 +125,12 @@ def test_a_table_schema_is_believed(save):
     assert (schema.names, ids.tolist()) == (["a"], ["40", "12"])
 
 
-@pytest.mark.parametrize("name", ["t.jsonl", "t.json"])
-def test_rows_of_json_are_streamed(save, monkeypatch, name):
-    monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 5000)
-    monkeypatch.setattr(lines.Lines.pieces, "__defaults__", (5000,))
-    monkeypatch.setattr(jsonrows, "PIECE_CHARACTERS", 5000)
+def test_json_lines_are_streamed(save, monkeypatch):
+    name = "t.jsonl"
+    monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 5000)
+    monkeypatch.setattr(lines, "PIECE_CHARACTERS", 5000)
     monkeypatch.setattr(jsonfile, "PIECE_CHARACTERS", 5000)
-    monkeypatch.setattr(fields, "_STRINGS_JUDGED", 10)
+    monkeypatch.setattr(untyped, "SAMPLE_ROWS", 10)
     path = save(name, [{"a": i / 7, "t": "x" * 1000} for i in range(3000)])
     read(save("warm" + name, [{"a": 1.5}]))
     tracemalloc.start()
@@ -232,7 +229,7 @@ def test_libsvm_as_scikit_learn_reads_it(save):
         "heart", "# a note\n+1 qid:3 1:0.5 4:-1e2 # first\n-1 qid:3\n\n+1 qid:4 2:3\t3:1 \n"
     )
     schema, x, labels, *_ = read(path)
-    assert (schema.sparse, labels.tolist()) == (True, ["+1", "-1", "+1"])
+    assert (schema.sparse, labels.tolist()) == (True, ["1", "-1", "1"])
     assert_array_equal(x.toarray(), load_svmlight_file(path)[0].toarray())
 
 
@@ -243,7 +240,7 @@ def test_libsvm_shards_and_queries_share_their_columns(save, caplog):
     assert query(save("q", "0 2:4 9:1\n"), schema).x.toarray().tolist() == [[0, 0, 4]]
     assert "no columns past index 2" in caplog.text
     assert query(save("q.csv", "1,,3\n"), schema).x.toarray()[0, 2] == 3
-    with pytest.raises(InputError, match="line 1: the index 0"):
+    with pytest.raises(InputError, match="count from 0 or from 1, and the lowest is 0"):
         query(save("q", "0 0:4\n"), read(save("a", "1 1:5\n"))[0])
 
 
@@ -261,10 +258,67 @@ def test_libsvm_targets_are_no_labels_and_times_are_no_pairs(save):
     assert read(save("t", "4 12:30\n9 12:45\n"))[0].left_out == {"c1": "dates"}
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [("1 2:x", "'2:x' is not a pair"), ("1 2", "'2' is not a pair"), ("1 2:1 2:3", "twice")],
-)
-def test_libsvm_refusals(save, line, message):
-    with pytest.raises(InputError, match=f"line 2: .*{message}"):
+@pytest.mark.parametrize("line", ["1 2:x", "1 2", "1 2:1 2:3", "1:0.5 2:1"])
+def test_libsvm_refusals(save, line):
+    with pytest.raises(InputError, match=r"t\.svm is not in the libsvm format.*without a weight"):
         read(save("t.svm", f"1 1:5\n{line}\n"))
+
+
+def edited(path, edit):
+    workbook = openpyxl.load_workbook(path)
+    edit(workbook.active)
+    workbook.save(path)
+    return path
+
+
+def test_unlabelled_summaries_in_a_sheet(book):
+    path = book(S=[["t", "a"], *(["x", n / 2] for n in range(20)), [], [None, 95], [None, 4.75]])
+    with pytest.raises(InputError, match=r"row 23: .*totals.*23-24"):
+        read(path)
+    assert len(read(path, skip=("23-24",))[1]) == 20
+
+
+def test_percentages_in_text_and_fractions_in_a_sheet_are_not_mixed(book, save):
+    text, sheet = save("t.csv", "a\n35%\n20%\n"), book(S=[["a"], [0.35], [0.2]])
+    for one, other in ((text, sheet), (sheet, text)):
+        with pytest.raises(InputError, match="'%'"):
+            query(other, read(one)[0])
+        with pytest.raises(InputError, match="'%'"):
+            read((one, other))
+
+
+@pytest.mark.parametrize("left", [0, 2])
+def test_a_merged_label_reaches_all_its_rows(book, left):
+    rows = [["label", "a"], ["x", 1.5], [None, 2.5], ["y", 3.5], [None, 4.5], [None, 5.5]]
+    path, letter = book(S=[[], *([None] * left + row for row in rows)]), "ABC"[left]
+    edited(path, lambda s: [s.merge_cells(f"{letter}{a}:{letter}{b}") for a, b in ((3, 4), (5, 7))])
+    assert "".join(read(path)[2]) == "xxyyy"
+
+
+def test_a_formula_without_a_saved_value(book):
+    path = book(S=[["a", "b"], [1.5, 3], [2.5, "=A3*2"], [4, 8]])
+    with pytest.raises(InputError, match="cell B3: the formula has no saved value"):
+        read(path)
+    assert read(path, skip=(3,))[1].tolist() == [[1.5, 3], [4, 8]]
+
+
+def test_a_sheets_labels_are_tidied_as_in_text(book):
+    path = book(S=[["a", "label"], [1.5, " high "], [2, "high"], [3, "cafe\u0301"], [4, "caf\xe9"]])
+    (block,) = open_training(source_of(path), Roles()).blocks
+    assert block.plain_text
+    assert merge_spellings(block.label) == ["high", "high", "caf\xe9", "caf\xe9"]
+
+
+def test_two_rows_of_headers(book):
+    rows = [["plot", "Spring", None, "Fall", None], [None, "n", "w", "n", "w"], ["p", 1.5, 2, 3, 4]]
+    path = edited(book(S=rows), lambda sheet: sheet.merge_cells("A1:A2"))
+    with pytest.raises(InputError, match=r"row 1 or 2 could be the header.*data\.skip"):
+        read(path)
+    assert read(path, skip=(1,))[0].file_names == ["plot", "n", "w", "n_2", "w_2"]
+
+
+def test_json_lines_keep_dates_and_long_ids_as_written(save, small_pieces):
+    records = [{"a": i / 2, "id": None, "label": None} for i in range(60)]
+    records[40:] = [{"a": 1, "id": [LONG, 0.5][i % 2], "label": "2020-01-02"} for i in range(20)]
+    _, _, labels, ids, _ = read(save("t.jsonl", records))
+    assert (labels[-1], set(ids[40:])) == ("2020-01-02", {str(LONG), "0.5"})

@@ -1,7 +1,6 @@
 """Cytometry files, against FlowIO."""
 
 import gzip
-import sys
 
 import flowio
 import numpy as np
@@ -111,8 +110,63 @@ def test_cut_short(tmp_path, kept):
         read(path)
 
 
-def test_without_the_library(tmp_path, monkeypatch):
-    path = save(tmp_path / "t.fcs")
-    monkeypatch.setitem(sys.modules, "flowio", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[fcs\]' in hisosom's source folder"):
-        read(path)
+def one_event(tmp_path, kind=">u2", names="ab", **keywords):
+    events = np.full(1, 512, [(name, kind) for name in names])
+    (tmp_path / "t.fcs").write_bytes(by_hand(events, "3.0", **keywords))
+    return tmp_path / "t.fcs"
+
+
+@pytest.mark.parametrize(
+    ("kind", "keywords", "expected"),
+    [
+        (">f4", {"DATATYPE": "F", "P1E": "4,1"}, 512),
+        (">u2", {"P1E": "4,1", "P1G": "8"}, 100),
+        (">u2", {"P1S": "", "P1E": "4,1"}, 100),
+    ],
+)
+def test_amplifiers_apply_as_the_standard_says(tmp_path, kind, keywords, expected):
+    assert read(one_event(tmp_path, kind, **keywords))[1].tolist() == [[expected, 512]]
+
+
+def test_supplemental_keywords_and_a_doubled_delimiter(tmp_path):
+    more = b"/$P1G/4/$P2S/L//D/"
+    path = one_event(tmp_path, BEGINSTEXT=1028, ENDSTEXT=1027 + len(more))
+    path.write_bytes(path.read_bytes() + more)
+    schema, x, *_ = read(path)
+    assert (schema.names, x.tolist()) == (["a", "L/D"], [[128, 512]])
+
+
+@pytest.mark.parametrize(("order", "word"), [("4,3,2,1", "big"), ("1,2,3,4", "little")])
+def test_integers_of_24_bits(tmp_path, order, word):
+    events = np.frombuffer(b"".join(n.to_bytes(3, word) for n in (70_000, 5)), [("a", "V3")])
+    (tmp_path / "t.fcs").write_bytes(by_hand(events, "3.0", BYTEORD=order, P1R=1 << 18))
+    assert read(tmp_path / "t.fcs")[1].tolist() == [[70_000], [5]]
+
+
+def test_clocks_are_left_out_and_fluorescence_is_declared(tmp_path):
+    clocks = ["TIME_MSW", "Time LSW", "HDR-T", "HDR-CE", "Event Count"]
+    names = [*clocks, "FSC-A", "SS Lin", "FL1-H", "Timer-A", "Pulse Width"]
+    schema = read(one_event(tmp_path, names=names))[0]
+    assert (list(schema.left_out), schema.fluorescence) == (clocks, ["FL1-H", "Timer-A"])
+
+
+@pytest.mark.parametrize("names", [["a", "b"], ["FSC-H", "a", "b"]])
+def test_the_older_keyword_for_spillover(tmp_path, names):
+    path = one_event(tmp_path, names=names, COMP="2,1,0.5,0,1")
+    assert read(path, compensate=True)[1][0, -2:].tolist() == [512, 256]
+
+
+def test_compensation_and_the_key_carry_over_though_the_training_file_is_gone(tmp_path):
+    events, path = np.array([(8, 8)], [("a", ">u2"), ("b", ">u2")]), tmp_path / "t.lmd"
+    second = by_hand(events, "3.0", SPILLOVER="2,a,b,1,0.5,0,1")
+    path.write_bytes(by_hand(events, "2.0", nextdata=1028) + second)
+    schema = read(path, key=("1",), compensate=True)[0]
+    gone = source_of(tmp_path / "tube.001", key=("1",), compensate=True)
+    assert query(path, schema, fallback=gone).x.tolist() == [[8, 4]]
+
+
+def test_other_markers_do_not_matter_beside_the_chosen_ones(tmp_path):
+    paths = save(tmp_path / "a.fcs"), save(tmp_path / "b.fcs", ["", "", "CD4", "CD19"])
+    assert read(paths, Roles(columns=("CD4",)))[1].shape == (18, 1)
+    with pytest.raises(InputError, match=r"b\.fcs lacks 'CD8'"):
+        read(paths)

@@ -161,7 +161,7 @@ def test_lists_that_start_late_or_differ(given):
     table = pa.table({"v": late, "tokens": [[1], [1, 2]] * 300})
     schema = read(given(table), cells=999)[0]
     assert (schema.names, list(schema.left_out)) == (["v0", "v1"], ["tokens"])
-    with pytest.raises(InputError, match=r"row 601, column 'v': the list has not 2 values"):
+    with pytest.raises(InputError, match=r"row 601, column 'v0': this is not a list of 2"):
         read(given(pa.table({"v": [*late, [1.0]]})), cells=999)
 
 
@@ -184,8 +184,9 @@ def test_a_folder_is_one_table(tmp_path):
     for paths in (folder, (folder / "_SUCCESS", *parts)):
         assert_array_equal(read(paths)[1], X)
     (folder / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta"):
-        read(folder)
+    for paths in (folder, folder / "*.parquet", parts[1]):
+        with pytest.raises(InputError, match="Delta"):
+            read(paths)
 
 
 def test_hive_partitions_are_columns(tmp_path):

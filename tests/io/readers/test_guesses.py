@@ -10,8 +10,15 @@ from numpy.testing import assert_array_equal
 from hisosom_cli.columns.labels import match_spellings, merge_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training, plan_query, plan_training
-from hisosom_cli.io.readers.plain import lines, parse, rows
+from hisosom_cli.io.readers import (
+    Roles,
+    lines,
+    open_training,
+    plan_query,
+    plan_training,
+    rows,
+    untyped,
+)
 from support.reading import query, read, source_of
 
 nan = np.nan
@@ -20,9 +27,10 @@ nan = np.nan
 @pytest.fixture(params=["by cell", "by arrow"])
 def save(request, tmp_path, monkeypatch):
     """Files that count as long, so that their first lines show little."""
-    monkeypatch.setattr(parse, "_WORTH_ARROW", 0 if request.param == "by arrow" else 1 << 60)
-    monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    monkeypatch.setattr(rows, "SAMPLE_ROWS", 12)
+    if request.param == "by cell":
+        monkeypatch.setattr(rows.TextRows, "_regular", lambda *_: None)
+    monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 100)
+    monkeypatch.setattr(untyped, "SAMPLE_ROWS", 12)
 
     def save(*texts):
         start = len(list(tmp_path.iterdir()))
@@ -104,7 +112,7 @@ def test_units_hold_for_shards_and_queries(save):
 
 def test_a_line_of_units_holds_too(save):
     kg, g, bare = save("m,v\nkg,s\n2,1\n3,5\n", "m,v\n(g),s\n200,1\n", "m,v\n4,1\n")
-    with pytest.raises(InputError, match="gives 'g' for the column 'm', which is in 'kg'"):
+    with pytest.raises(InputError, match="unit of 'm': 'g', against 'kg'"):
         read((kg, g))
     assert_array_equal(read((kg, bare))[1], [[2, 1], [3, 5], [4, 1]])
 
@@ -195,15 +203,16 @@ def test_a_header_that_is_one_name_short(save, header):
     with pytest.raises(InputError, match="3 names, but line 2 has 4 columns"):
         read(save(f"{header}\n{body}"))
     assert read(save(f"{header}\n\n{body}"))[1].shape == (2, 4)
+    assert read(save(f"{header}\n{body}"), skip=(1,))[1].shape == (2, 4)
     assert read(save(f"{header}\n{body}"), header=False)[1].shape == (2, 4)
 
 
-@pytest.mark.parametrize("title", ["My first trial", "# made by hand", "# raw sensor readings"])
+@pytest.mark.parametrize("title", ["Trial 7", "# made by hand", "# raw sensor readings"])
 def test_a_title_is_no_short_header(save, title):
     assert read(save(f"{title}\n0.5 2 3 4\n1.5 6 7 9\n"))[1].shape == (2, 4)
 
 
-@pytest.mark.parametrize("first", ["Letter,1,2,3", "Country,2019,2020,2021"])
+@pytest.mark.parametrize("first", ["Letter,1,2,3", "Site,400,410,420"])
 def test_a_first_line_of_rising_numbers_is_not_guessed_at(save, first):
     paths = save(first + "\n" + "B,7000,5,1\nC,3,0,8\n" * 4)
     with pytest.raises(InputError, match=r"line 1: .* names or a row"):

@@ -165,3 +165,42 @@ def test_pandas_stores(tmp_path, layout):
     assert (schema.names, ids[1]) == (["a", "n", "größe"], "2020-01-02T00:00:00")
     assert_array_equal(x, frame[schema.names])
     assert layout == "fixed" or "".join(label) == "xyxyxy"
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("t.h5", ()), ("t.h5", ("X",)), ("t.h5ad", ("X", "obsm/p"))]
+)
+def test_genes_are_matched_by_name(tmp_path, name, key):
+    data = anndata.AnnData(X, var=pd.DataFrame(index=list("ABC")), obsm={"p": X[:, :1] + 1})
+    data.write_h5ad(tmp_path / name)
+    data[:, [2, 0, 1]].copy().write_h5ad(tmp_path / f"other{name}")
+    schema, x, *_ = read(tmp_path / name, key=key)
+    assert_array_equal(query(tmp_path / f"other{name}", schema, key=key).x, x)
+
+
+DAYS = pd.date_range("2020-01-01", periods=6, tz="CET")
+
+
+@pytest.mark.parametrize("layout", ["fixed", "table"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(X, pd.MultiIndex.from_product([[5, 6], [1, 2, 3]]), list("abc")),
+        pd.DataFrame(X, DAYS, list("abc")),
+        pd.DataFrame({"a": X[:, 0], "when": DAYS}),
+    ],
+)
+def test_frames_that_would_lose_something_are_refused(tmp_path, frame, layout):
+    frame.to_hdf(tmp_path / "t.h5", key="df", format=layout)
+    with pytest.raises(InputError, match="to_parquet"):
+        read(tmp_path / "t.h5")
+
+
+def test_a_stored_frame_reads_as_its_parquet_does(tmp_path):
+    frame = pd.DataFrame(
+        {"mass": X[:, 0], 401.0: X[:, 1], 401.5: X[:, 2], "label": ["x", None] * 3}
+    )
+    frame.to_hdf(tmp_path / "t.h5", key="df", format="table")
+    schema, x, label, *_ = read(tmp_path / "t.h5")
+    assert (schema.names, label.tolist()) == (read(frame)[0].names, ["x", ""] * 3)
+    assert_array_equal(x, X)

@@ -17,9 +17,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from hisosom_cli.columns.labels import merge_spellings
-from hisosom_cli.io.readers import Roles, open_training, plan_query
-from hisosom_cli.io.readers.documents import jsonrows
-from hisosom_cli.io.readers.plain import lines, parse
+from hisosom_cli.io.readers import Roles, lines, open_training, plan_query
 from support.reading import source_of
 
 SEEDS = 6
@@ -266,10 +264,8 @@ def check(blocks, expected):
 def test_round_trip(name, tmp_path, monkeypatch):
     for seed in range(SEEDS):
         if seed == SEEDS // 2:  # from here on, as if the files were long
-            monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 200)
-            monkeypatch.setattr(jsonrows, "PIECE_CHARACTERS", 300)
-            monkeypatch.setattr(jsonrows, "_WORTH_ARROW", 0)
-            monkeypatch.setattr(parse, "_WORTH_ARROW", 0)
+            monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 200)
+            monkeypatch.setattr(lines, "PIECE_CHARACTERS", 300)
         path = tmp_path / f"{seed}{name}"
         expected = WRITERS[name](sample(seed), path)
         source = source_of(path if path.exists() else expected.frame)

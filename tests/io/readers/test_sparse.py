@@ -1,5 +1,6 @@
 """Sparse matrices in every container come as CSR rows with SciPy's values."""
 
+import gzip
 import tracemalloc
 
 import anndata
@@ -8,11 +9,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from scipy.io import savemat
+from scipy.io import mmwrite, savemat
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training
-from hisosom_cli.io.readers.typed import sparse as sparse_reader
+from hisosom_cli.io.readers import Roles, open_training, source_files
+from hisosom_cli.io.readers import sparse as sparse_reader
 from support.reading import query, read, source_of
 
 MATRIX = sparse.random_array((40, 9), density=0.2, rng=0, format="csr")
@@ -99,3 +100,48 @@ def test_never_dense(tmp_path, kind):
     tracemalloc.stop()
     assert total == 20_000
     assert peak < 30e6
+
+
+def save_10x(folder, order, kind):
+    """Genes by cells. The first two genes have one symbol."""
+    genes = np.array([(f"ENS{n}", f"G{max(n, 1)}") for n in range(9)])[order]
+    barcodes, matrix = [f"AAC{n}-1" for n in range(40)], MATRIX[:, order]
+    folder.mkdir()
+    if kind == "h5":
+        with h5py.File(path := save(folder, "10x.h5", matrix), "a") as file:
+            del file["matrix/barcodes"]
+            file["matrix/barcodes"] = np.array(barcodes, "S")
+            file["matrix/features/id"], file["matrix/features/name"] = genes.T.astype("S")
+        return path
+    with gzip.open(folder / "matrix.mtx.gz", "wb") as file:
+        mmwrite(file, matrix.T)
+    (folder / "features.tsv").write_text("".join(f"{a}\t{b}\tGene Expression\n" for a, b in genes))
+    (folder / "barcodes.tsv.gz").write_bytes(gzip.compress("\n".join(barcodes).encode()))
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["h5", "mtx"])
+def test_10x_cells_are_rows_and_genes_are_matched_by_name(tmp_path, kind):
+    path = save_10x(tmp_path / "a", np.arange(9), kind)
+    schema, x, _, ids, _ = read(path)
+    assert (schema.names[:3], ids[3]) == (["G1 (ENS0)", "G1 (ENS1)", "G2"], "AAC3-1")
+    assert_array_equal(x.toarray(), MATRIX.toarray())
+    other = save_10x(tmp_path / "b", np.arange(9)[::-1], kind)
+    assert_array_equal(query(other, schema).x.toarray(), MATRIX.toarray())
+    assert len(source_files([path])) == (3 if kind == "mtx" else 1)
+
+
+@pytest.mark.parametrize("name", ["t.mtx", "t.txt"])
+def test_matrix_market(tmp_path, name):
+    with (tmp_path / name).open("wb") as file:
+        mmwrite(file, MATRIX)
+    assert_array_equal(read(tmp_path / name)[1].toarray(), MATRIX.toarray())
+
+
+def test_what_a_library_loads_whole_is_refused_beyond_the_memory(tmp_path):
+    mmwrite(tmp_path / "t.mtx", MATRIX)
+    savemat(tmp_path / "t.mat", {"X": np.zeros((100, 100))}, do_compression=True)
+    (tmp_path / "t.svm").write_text("1 1:5\n" * 300)
+    for name in ("t.mtx", "t.mat", "t.svm", save(tmp_path, "coo.npz", MATRIX)):
+        with pytest.raises(InputError, match="loaded whole"):
+            read(tmp_path / name, memory=2000)

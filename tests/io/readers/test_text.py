@@ -9,8 +9,7 @@ from numpy.testing import assert_array_equal
 
 from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, Source, open_training, table
-from hisosom_cli.io.readers.plain import lines, parse
+from hisosom_cli.io.readers import Roles, Source, lines, open_training, rows, table
 
 nan = np.nan
 VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
@@ -18,8 +17,9 @@ VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
 
 @pytest.fixture(params=["by cell", "by arrow"])
 def read(request, tmp_path, monkeypatch):
-    """Every case runs through both parsers, which must agree."""
-    monkeypatch.setattr(parse, "_WORTH_ARROW", 0 if request.param == "by arrow" else 1 << 60)
+    """Arrow's conversion of plain numbers must agree with ours of each cell."""
+    if request.param == "by cell":
+        monkeypatch.setattr(rows.TextRows, "_regular", lambda *_: None)
 
     def read(text, name="t.csv", roles=None, block_cells=1 << 20, **options):
         path = tmp_path / name
@@ -197,8 +197,8 @@ def test_roles(read):
 
 
 def test_what_the_first_lines_do_not_show(read, monkeypatch):
-    monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    monkeypatch.setattr("hisosom_cli.io.readers.survey.HEAD_CELLS", 40)
+    monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 100)
+    monkeypatch.setattr("hisosom_cli.io.readers.table.HEAD_CELLS", 40)
     text = "n,late,v,t\n" + "".join(f'{i},,{i / 4},"x\ny"\n' for i in range(200))
     schema, x, blocks = read(text + "7,3.5,1,z\n", block_cells=60)
     assert schema.names == ["n", "late", "v"]
@@ -276,3 +276,125 @@ def test_a_spreadsheet_error_in_the_first_column_is_no_comment(read, cell):
 def test_composed_and_decomposed_accents_are_one_label(read):
     _, _, (block,) = read("a,label\n1.5,caf\u00e9\n2.5,cafe\u0301\n")
     assert merge_spellings(block.label) == ["caf\u00e9"] * 2
+
+
+def lines_of(rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+GROWTH = [[f"Land {n}", *(round(5000 * n * 1.02**year) for year in range(8))] for n in range(1, 21)]
+
+
+@pytest.mark.parametrize("years", [range(2001, 2009), range(2008, 2000, -1), range(1950, 2030, 10)])
+def test_years_are_a_header_even_above_rows_that_rise(read, years):
+    schema, x, _ = read(lines_of([["Country", *years], *GROWTH]))
+    assert (schema.names, len(x)) == (list(map(str, years)), 20)
+
+
+def test_a_download_with_notes_quotes_and_empty_years(read):
+    rows = [["Country", *range(2000, 2009), ""], *([row[0], "", *row[1:], ""] for row in GROWTH)]
+    quoted = lines_of([[f'"{cell}"' for cell in row[:-1]] + [""] for row in rows])
+    schema, x, _ = read('"Data Source","Indicators",\n\n"Last Updated","2024-06-28",\n\n' + quoted)
+    assert (schema.names[0], x.shape) == ("2001", (20, 8))
+
+
+@pytest.mark.parametrize("first", ["200,300,400", "900,450,225", "10,20,30", "405.5,532"])
+def test_a_first_line_far_above_the_rest_is_refused(read, first):
+    width = first.count(",") + 1
+    text = f"{first}\n" + lines_of(np.random.default_rng(0).random((12, width)).round(2))
+    with pytest.raises(InputError, match="names or a row") as caught:
+        read(text)
+    assert caught.value.settings == ("data.header",)
+    assert [len(read(text, header=header)[1]) for header in (True, False)] == [12, 13]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("header", [True, False])
+def test_phone_numbers_are_not_cut_at_their_spaces(read, separator, header):
+    rows = [[f"+44 20 {7000 + n} {n:04}", "Ann", n / 4, 20.5] for n in range(20)]
+    if separator != "\t" or header:  # tabs are spaces too, so only the header tells
+        text = lines_of([["phone", "name", "a", "b"]] * header + rows, separator)
+        assert read(text)[1].tolist() == [row[2:] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("top", "skip"),
+    [
+        ("a,b,c\nlength of it,its mass,seen by\nQID1,QID2,QID3\n", ("1,3",)),
+        ("a,b,c\nAvg,Avg,Smp\n", (2,)),
+        ("Run,7,2020\na,b,c\n", (1,)),
+        ('Notes on the 5" disk\n"open\na,b,c\n', ("1-2",)),
+    ],
+)
+def test_lines_that_are_refused_can_be_skipped(read, top, skip):
+    text = top + WITHOUT_HEADER["plain"] * 4
+    with pytest.raises(InputError, match=r"data\.skip") as caught:
+        read(text)
+    assert "data.skip" in caught.value.settings
+    assert_array_equal(read(text, skip=skip)[1], VALUES * 4)
+
+
+def test_skipped_lines_keep_their_numbers_in_any_piece(read, monkeypatch):
+    monkeypatch.setattr(lines, "_HEAD_CHARACTERS", 20)
+    text = "a,b\n" + lines_of([n + 0.5, 1] for n in range(2, 100))
+    x = read(text, skip=(3, "50-98"), block_cells=10)[1]
+    assert x[:, 0].tolist() == [n + 0.5 for n in (2, *range(4, 50), 99)]
+    with pytest.raises(InputError, match="line 100, column 'b'"):
+        read(text + "1,oops\n", skip=("50-98",), block_cells=10)
+    with pytest.raises(InputError, match=r"data\.skip has '9-3'"):
+        read(text, skip=("9-3",))
+
+
+def test_the_users_text_for_a_missing_value(read):
+    text = "a,b,label\n***,***,x\n1.5,***,***\n2.5, *** ,y\n3.5,7,y\n"
+    with pytest.raises(InputError, match=r"data\.missing"):
+        read("a,b\n1.5,2\n***,3\n2.5,4\n")
+    _, x, (block,) = read(text, missing=("***",))
+    assert_array_equal(x, [[nan, nan], [1.5, nan], [2.5, nan], [3.5, 7]])
+    assert block.label.tolist() == ["x", "", "y", "y"]
+
+
+def test_summaries_under_a_blank_row_are_refused(read):
+    text = "t,a\n" + "x,5.5\n" * 20 + ",\n,110\n,5.5\n"
+    with pytest.raises(InputError, match=r"line 23: .*totals.*Add 23-24 to data\.skip"):
+        read(text)
+    assert len(read(text, skip=("23-24",))[1]) == 20
+
+
+def test_two_stray_quotes_do_not_merge_rows(read):
+    with pytest.raises(InputError, match="line 3: a quoted cell is not closed"):
+        read('a,t\n1.5,x\n2,"y\n3,z\n4,"w"\n5,v\n')
+
+
+ARFF = """% A comment
+@RELATION 'a b'
+@attribute 'leaf width' NUMERIC
+@attribute grade {1, 2, 3}
+@attribute note string
+@attribute day date "yyyy-MM-dd"
+@attribute depth real
+@attribute kind {'é x', b}
+@data
+1.5, 2, 'it\\'s, "so"', 2020-01-02, ?, b % a remark
+% between
+{0 4, 4 2.5}
+-1,3,x,2020-01-03,7,b
+"""
+
+
+@pytest.mark.parametrize("name", ["t.arff", "t.txt"])
+def test_arff(read, name):
+    schema, x, (block,) = read(ARFF, name, Roles(id="note"))
+    assert (schema.names, schema.label) == (["leaf width", "depth"], "kind")
+    assert schema.left_out == {"grade": "categories", "note": "id", "day": "dates"}
+    assert_array_equal(x, [[1.5, nan], [4, 2.5], [-1, 7]])
+    assert (block.label.tolist(), block.id[0]) == (["b", "é x", "b"], 'it\'s, "so"')
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(ARFF.replace("@data", ""), "needs @attribute"), (ARFF + "{0(2}\n", "line 14: 7 cells")],
+)
+def test_arff_refusals(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, "t.arff")

@@ -1,1 +1,0 @@
-"""JSON and spreadsheets, whose cells have a type each but whose columns have none."""

@@ -1,1 +1,0 @@
-"""Plain text, whose cells have no types: delimited tables, SOM_PAK, ESOM and libsvm."""

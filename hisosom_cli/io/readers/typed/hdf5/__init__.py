@@ -1,1 +1,0 @@
-"""HDF5 files, and the layouts that AnnData and pandas give them."""

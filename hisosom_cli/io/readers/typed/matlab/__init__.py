@@ -1,1 +1,0 @@
-"""MATLAB files, from version 4 to version 7.3."""

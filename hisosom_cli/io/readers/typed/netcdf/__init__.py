@@ -1,1 +1,0 @@
-"""netCDF 3 and 4, read with the netCDF4 library and by the CF conventions."""
