@@ -3,10 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -16,11 +15,13 @@ from hisosom_cli.io.atomic import replacing
 from hisosom_cli.streams.scratch import Kept, KeptInMemory
 
 Arrays = dict[str, np.ndarray]
+
+
 _CHECKSUM_BYTES = 16
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """A checksum, and then the names and each array in NumPy's format. A zip's CRC is slower."""
+    """Write a checksum of all that follows: the names, and each array in NumPy's format."""
     content = io.BytesIO()
     for array in np.array(list(arrays)), *arrays.values():
         np.save(content, array, allow_pickle=False)
@@ -39,38 +40,24 @@ def load_arrays(path: Path) -> Arrays | None:
     return {name: np.load(stream) for name in np.load(stream).tolist()}
 
 
-def _write(stream: IO[bytes], arrays: Iterable[np.ndarray]) -> None:
-    for array in arrays:
-        stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-
-
-def _read(stream: IO[bytes], at: int, count: int, like: np.ndarray) -> np.ndarray:
-    out = np.empty((count, *like.shape[1:]), like.dtype)
-    stream.seek(at)
-    if stream.readinto(out.reshape(-1).view(np.uint8)) != out.nbytes:  # type: ignore[attr-defined]
-        raise TryAgainError(f"The scratch file {stream.name} was cut short. Run the command again.")
-    return out
-
-
 class KeptInFile:
     def __init__(self, path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-        self._path = path.absolute()
-        starts = accumulate((array.nbytes for array in arrays.values()), initial=0)
-        self._layout = {
-            name: (at, len(array), array[:0].copy())
-            for (name, array), at in zip(arrays.items(), starts, strict=False)
-        }
+        self._path, self._layout = path.absolute(), {}
         with replacing(path, durable=False) as partial, partial.open("wb") as stream:
-            _write(stream, arrays.values())
+            for name, array in arrays.items():
+                self._layout[name] = stream.tell(), len(array), array[:0].copy()
+                stream.write(array.ravel().view(np.uint8).data)
 
     def read(self, name: str, start: int = 0, stop: int | None = None) -> np.ndarray:
         at, length, like = self._layout[name]
-        start, stop, _ = slice(start, stop).indices(length)
-        if start >= stop:
-            return like
-        row_bytes = like.itemsize * math.prod(like.shape[1:])
-        with self._path.open("rb", buffering=0) as stream:
-            return _read(stream, at + start * row_bytes, stop - start, like)
+        rows, width = range(length)[start:stop], math.prod(like.shape[1:])
+        offset = at + rows.start * width * like.itemsize
+        values = np.fromfile(self._path, like.dtype, len(rows) * width, offset=offset)
+        if len(values) < len(rows) * width:
+            raise TryAgainError(
+                f"The scratch file {self._path} was cut short. Run the command again."
+            )
+        return values.reshape(len(rows), *like.shape[1:])
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

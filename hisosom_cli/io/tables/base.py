@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-# Numbers, booleans, times or str. NaN, NaT and masked entries are empty.
-Columns = dict[str, np.ndarray]
+# Arrow arrays, or NumPy ones of numbers, booleans, times or str, where NaN, NaT and masked
+# entries are empty.
+Columns = dict[str, Any]
 
 
 class TableWriter:
@@ -24,12 +25,3 @@ class TableWriter:
 
     def __call__(self, columns: Columns) -> None:
         self.write(self.encode(columns))
-
-
-def is_text(column: np.ndarray) -> bool:
-    return column.dtype.kind in "OU"
-
-
-def gaps(column: np.ndarray) -> np.ndarray:
-    mask = np.ma.getmaskarray(column)
-    return mask | np.isnan(np.ma.getdata(column)) if column.dtype.kind == "f" else mask

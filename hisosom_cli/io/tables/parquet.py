@@ -1,6 +1,7 @@
 """Parquet. Small blocks are gathered into row groups, whose descriptions stay in memory."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,50 +13,58 @@ from hisosom_cli.io.arrow import from_column
 from hisosom_cli.io.tables.base import Columns, TableWriter
 
 GROUP_BYTES = 16 << 20
+# A group's description takes about 1 kB for each column, in time and in memory. With fewer rows
+# than this, a wide table's groups would grow in number with its columns.
+FEWEST_ROWS = 256
 MOST_DESCRIBED = 64  # columns with statistics; nobody filters on the rest of a wide table
 
 
 class ParquetWriter(TableWriter):
-    def __init__(self, stream: IO[bytes], metadata: Mapping[str, object]) -> None:
+    """The vectors of a block stay one matrix until their group is written."""
+
+    def __init__(self, stream: IO[bytes], metadata: Mapping[Any, object]) -> None:
         self._stream = stream
-        self._metadata = {key: str(value) for key, value in metadata.items()}
+        self._metadata = {k: v if isinstance(v, bytes) else str(v) for k, v in metadata.items()}
         self._writer: Any = None
-        self._waiting: list[Any] = []
-        self._bytes = self._width = 0
+        self._waiting: list[tuple[Any, np.ndarray]] = []
+        self._names: list[str] = []
+        self._bytes = self._rows = 0
 
-    def encode(self, columns: Columns, vectors: np.ndarray | None = None) -> tuple[Any, int]:
-        table = pa.Table.from_arrays([from_column(c) for c in columns.values()], list(columns))
-        table = table.replace_schema_metadata(self._metadata or None)
-        return table, 0 if vectors is None else vectors.shape[1]
+    def encode(self, columns: Columns, vectors: np.ndarray | None = None) -> Any:
+        names, width = list(columns), 0 if vectors is None else vectors.shape[1]
+        own = pa.table({name: from_column(columns[name]) for name in names[: len(names) - width]})
+        return names, own, np.empty((len(own), 0)) if vectors is None else vectors
 
-    def _open(self, table: Any, width: int) -> None:
-        """The last `width` columns are vectors. A dictionary pays only if those repeat."""
-        own = table.column_names[: table.num_columns - width]
-        coded = [
-            f.name for f in table.schema if f.type == pa.string() or pa.types.is_dictionary(f.type)
-        ]
-        if width and 2 * len(table.column(len(own) + width // 2).unique()) < table.num_rows:
-            coded += table.column_names[len(own) :]
-        self._writer = pq.ParquetWriter(
-            self._stream, table.schema, use_dictionary=coded, write_statistics=own[:MOST_DESCRIBED]
-        )
-
-    def write(self, encoded: tuple[Any, int]) -> None:
-        table, self._width = encoded
-        if self._writer or self._waiting:
-            schema = (self._writer or self._waiting[0]).schema
-            table = table if table.schema == schema else table.cast(schema)
-        self._waiting.append(table)
-        self._bytes += table.get_total_buffer_size()
-        if self._bytes >= GROUP_BYTES:
+    def write(self, encoded: tuple[list[str], Any, np.ndarray]) -> None:
+        self._names, own, vectors = encoded
+        self._waiting.append((own, vectors))
+        self._bytes += own.get_total_buffer_size() + vectors.nbytes
+        self._rows += len(vectors)
+        if self._bytes >= GROUP_BYTES and self._rows >= FEWEST_ROWS:
             self._flush()
 
     def _flush(self) -> None:
-        table = pa.concat_tables(self._waiting)
-        self._waiting, self._bytes = [], 0
+        tables, matrices = zip(*self._waiting, strict=True)
+        self._waiting, self._bytes, self._rows = [], 0, 0
+        own = pa.concat_tables(tables, promote_options="permissive")
+        vectors = np.concatenate([matrix.T for matrix in matrices], axis=1)
+        table = pa.table(own.columns + list(map(from_column, vectors)), self._names)
         if self._writer is None:
-            self._open(table, self._width)
-        self._writer.write_table(table)
+            coded = [
+                f.name
+                for f in own.schema
+                if f.type == pa.string() or pa.types.is_dictionary(f.type)
+            ]
+            # For vectors a dictionary pays only if they repeat.
+            repeat = len(vectors) and 2 * len(np.unique(vectors[len(vectors) // 2])) < len(table)
+            self._writer = pq.ParquetWriter(
+                self._stream,
+                table.schema.with_metadata(self._metadata),
+                use_dictionary=coded + self._names[own.num_columns :] if repeat else coded,
+                write_statistics=own.column_names[:MOST_DESCRIBED],
+            )
+        same = table.schema == self._writer.schema
+        self._writer.write_table(table if same else table.cast(self._writer.schema))
 
     def close(self) -> None:
         if not (self._writer or self._waiting):
@@ -69,13 +78,9 @@ class ParquetWriter(TableWriter):
 
 
 def join(parts: Sequence[Path], stream: IO[bytes]) -> None:
-    writer = ParquetWriter(stream, {})
-    try:
+    with closing(ParquetWriter(stream, pq.read_schema(parts[0]).metadata or {})) as writer:
         for part in parts:
             with pq.ParquetFile(part) as file:
                 for index in range(file.num_row_groups):
-                    group = file.metadata.row_group(index)
-                    width = sum(not group.column(i).is_stats_set for i in range(group.num_columns))
-                    writer.write((file.read_row_group(index, use_threads=False), width))
-    finally:
-        writer.close()
+                    group = file.read_row_group(index, use_threads=False)
+                    writer.write((group.column_names, group, np.empty((len(group), 0))))

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from hisosom_cli.io.tables.base import Columns, TableWriter, gaps, is_text
+from hisosom_cli.io.tables.base import Columns, TableWriter
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -16,18 +16,17 @@ def _harmless(text: str) -> str:
 
 
 def _printed(column: np.ndarray) -> list[str]:
-    if is_text(column):
-        return ["" if value is None else _harmless(str(value)) for value in column.tolist()]
     if column.dtype.kind in "Mm":
         from hisosom_cli.io.arrow import time_texts
 
         return time_texts(column)
-    values = zip(np.ma.getdata(column).tolist(), gaps(column).tolist(), strict=True)
-    if column.dtype.kind != "f":
-        return ["" if empty else str(value) for value, empty in values]
-    return [
-        "" if empty else format(v, ".0f" if 1e6 <= abs(v) < 1e15 else ".6g") for v, empty in values
-    ]
+    values = column.tolist()  # with None where it is masked
+    if column.dtype.kind == "f":
+        values = [
+            format(v, ".0f" if 1e6 <= abs(v) < 1e15 else ".6g") if v is not None and v == v else ""
+            for v in values
+        ]
+    return ["" if value is None else _harmless(str(value)) for value in values]
 
 
 class Printer(TableWriter):
@@ -40,9 +39,13 @@ class Printer(TableWriter):
         first = not self._widths
         padded = []
         for name, column in encoded.items():
+            if not isinstance(column, np.ndarray):
+                from hisosom_cli.io.arrow import as_column
+
+                column = as_column(column)
             cells = [_harmless(name)] * first + _printed(column)
             width = self._widths[name] = max([self._widths.get(name, 0), *map(len, cells)])
-            pad = str.ljust if is_text(column) else str.rjust
+            pad = str.ljust if column.dtype.kind in "OU" else str.rjust
             padded.append([pad(cell, width) for cell in cells])
         sys.stdout.writelines("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
         sys.stdout.flush()
