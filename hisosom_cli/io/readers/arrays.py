@@ -85,7 +85,7 @@ def array_table(where: str, arrays: Arrays, source: Source, hints: Hints) -> Tab
     others = {name: array for name, array in arrays.items() if name not in chosen}
     for key, stored in chosen.items():
         problem = stored.refusal
-        if not problem and not (stored.shape and math.prod(stored.shape)):
+        if not problem and (not stored.shape or 0 in stored.shape):
             problem = f"has the shape {stored.shape}. Give an array with rows."
         elif not problem and not stored.numeric and not stored.is_table:
             problem = f"holds {stored.dtype} values. Save it as real numbers."
