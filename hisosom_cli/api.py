@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.inputs import TableInput
@@ -115,8 +116,8 @@ def fit(
     start = start or (load(chosen.train.start) if chosen.train.start else None)
     source = replace(memory_source(x, Store.where), transpose=chosen.data.transpose)
 
-    def rows() -> OneShard:
-        schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS)
+    def rows(like: Schema | None) -> OneShard:
+        schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS, like=like)
         if labels is not None or weights is not None:
             blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
             schema = replace(schema, weight=schema.weight if weights is None else "weight")

@@ -44,6 +44,8 @@ _INHERITED = {
     "train": ("nodes", "shape", "lattice"),
 }
 _ASKED_FOR = ("not in data.columns", "in data.exclude", "id")  # reasons to leave a column out
+# Opens the training data, in the columns of an earlier model if its schema is given.
+OpenRows = Callable[[Schema | None], Shards]
 
 
 class Store:
@@ -155,7 +157,7 @@ class Store:
 
 
 def train(
-    rows: Callable[[], Shards], settings: Settings, store: Store, stages: Collection[str] = STAGES
+    rows: OpenRows, settings: Settings, store: Store, stages: Collection[str] = STAGES
 ) -> None:
     """Run these stages. `rows` opens the training data, and is called only if that must be read."""
     if "graph" in stages and store.needs("data"):
@@ -175,13 +177,13 @@ def train(
             store.save_level(fit_level(*parts, grown.append, start), grown[-1])
 
 
-def _prepare_first_that_fits(rows: Callable[[], Shards], settings: Settings, store: Store) -> None:
+def _prepare_first_that_fits(rows: OpenRows, settings: Settings, store: Store) -> None:
     """Prepare the rows for the first earlier model that fits them, or afresh if there is none."""
     refusal = None
     for old in store.starts():
         try:
             _check_warm_start(old, settings)
-            return prepare_data(rows(), settings, store, old)
+            return prepare_data(rows(old.schema), settings, store, old)
         except DriftError as error:
             refusal = refusal or error
         except InputError:
@@ -191,7 +193,7 @@ def _prepare_first_that_fits(rows: Callable[[], Shards], settings: Settings, sto
         raise refusal
     if refusal:
         store.warn(f"{refusal.problem}, so the map is trained afresh")
-    return prepare_data(rows(), settings, store, None)
+    return prepare_data(rows(None), settings, store, None)
 
 
 def prepare_data(shards: Shards, settings: Settings, store: Store, old: Model | None) -> None:

@@ -16,17 +16,17 @@ import xxhash
 
 from hisosom_cli.errors import DamagedError, InputError, TryAgainError
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.slabs import ALIGNMENT, Receipt, Slab
+from hisosom_cli.io.slabs import PAGE_BYTES, Receipt, Slab, SlabOwner
 from hisosom_cli.streams.rows import rows_within
 from hisosom_cli.streams.workers import Threads, Workers
 
-VERSION = 2  # that we write, and the latest that we read
+VERSION = 3  # that we write, and the latest that we read
 CHECKSUMS = "checksums"  # the group that holds those of each slab, under the slab's own name
 CHUNK_BYTES = 1 << 20
 VERIFIED_CELLS = 1 << 20  # at a time; a whole number of chunks
 # From 1.10 on, HDF5 checksums all of its own structures.
 _FORMAT = {"libver": ("v110", "v110"), "locking": False, "rdcc_nbytes": 0}
-_FORMAT |= {"alignment_threshold": CHUNK_BYTES, "alignment_interval": ALIGNMENT}
+_FORMAT |= {"alignment_threshold": CHUNK_BYTES, "alignment_interval": PAGE_BYTES}
 Meta = dict[str, Any]
 
 
@@ -93,7 +93,7 @@ class Writer:
     def __init__(self, file: h5py.File) -> None:
         self.file = file
         self._hashers: dict[str, xxhash.xxh3_128] = {}
-        self._slabs: dict[str, tuple[Slab, list[Receipt]]] = {}
+        self._slabs: dict[str, SlabOwner] = {}
 
     def add(self, name: str, rows: np.ndarray) -> None:
         """Write an array, or more of its rows."""
@@ -115,7 +115,7 @@ class Writer:
         with _as_system_error():
             self.file.flush()  # the file takes its new length now, not under the workers' hands
         slab = _slab(Path(self.file.filename), name, dataset)
-        self._slabs[name] = slab, []
+        self._slabs[name] = SlabOwner(slab)
         return slab
 
     def put_all(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
@@ -130,12 +130,12 @@ class Writer:
 
     def collect(self, receipts: Iterable[Receipt]) -> None:
         for receipt in receipts:
-            self._slabs[receipt.name][1].append(receipt)
+            self._slabs[receipt.name].collect(receipt)
 
     def seal(self, kind: str, meta: Meta) -> Meta:
         """Finish with the description. Its digest covers the arrays, `input` and `content`."""
-        for name, (slab, receipts) in self._slabs.items():
-            self.add(f"{CHECKSUMS}/{name}", slab.checksums(receipts))
+        for name, owner in self._slabs.items():
+            self.add(f"{CHECKSUMS}/{name}", owner.checksums())
         arrays = {name: hasher.hexdigest() for name, hasher in self._hashers.items()}
         digest = digest_of(arrays, meta.get("input"), meta.get("content"))
         meta = meta | {"kind": kind, "digest": digest}

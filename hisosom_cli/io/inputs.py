@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +22,10 @@ from hisosom_cli.model import Input, Model
 from hisosom_cli.streams.workers import Workers
 
 FILE = "file"  # the column that names each row's file, in `--keep` and `--by`
+_OPTIONS = {
+    f"data.{key}": f"--{key}"
+    for key in ("key", "header", "skip", "transpose", "delimiter", "decimal")
+}
 MOST_BLOCK_ROWS = 1 << 16  # so that threads share even narrow rows
 
 
@@ -34,8 +37,7 @@ def _naming_options(source: Source) -> Iterator[None]:
     except InputError as error:
         if source.in_memory is not None:
             raise
-        keys = r"data\.(key|header|skip|transpose|delimiter|decimal)\b(?![:,] line)"
-        raise InputError(re.sub(rf"(?<=[ ,(]){keys}", r"--\1", str(error))) from None
+        raise InputError(error.worded(_OPTIONS), *error.settings) from None
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class OpenInput:
             for block in self.plan.blocks(shard):
                 if self.files:
                     name = np.full(block.x.shape[0], self.files[shard], object)
-                    block = replace(block, kept={FILE: name} | (block.kept or {}))
+                    block = replace(block, own={FILE: name} | (block.own or {}))
                 yield block
 
     def count_rows(self, shard: int) -> int:
@@ -104,11 +106,15 @@ class TableInput(Input):
         keep: Keep = None,
         most_rows: int = MOST_BLOCK_ROWS,
         hide: bool = True,
+        verbatim: bool = False,
     ) -> OpenInput:
-        """Open the rows in blocks of at most `most_rows`; see `Input.reduce` for the rest."""
+        """Open the rows in blocks of at most `most_rows`.
+
+        With `verbatim`, kept cells of a text file stay text. See `Input.reduce` for the rest.
+        """
         step = max(1, min(most_rows, asking.rows_at_a_time(model.data)))
         rules = {"fallback": training_source(model), "lenient": mask is not None, "keep": keep}
-        plan = self.plan(model.schema, step, **rules)
+        plan = self.plan(model.schema, step, verbatim=verbatim, **rules)
         if mask is None and plan.lacking:
             lacking = listed(plan.lacking)
             self.warn(

@@ -14,6 +14,7 @@ from hisosom_cli.analysis.results import spread_matrices
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import append, new_hdf5
 from hisosom_cli.io.atomic import replacing
+from hisosom_cli.io.readers.types import in_numpy
 from hisosom_cli.io.tables import TABLE_ENDINGS, Columns, join_tables, table_writer
 
 HDF5_ENDINGS = (".h5", ".hdf5")
@@ -31,6 +32,11 @@ def check_ending(path: Path | None, endings: Sequence[str] = ENDINGS) -> None:
         raise InputError(f"{path}: this output's name must end in {choice}.")
 
 
+def is_text(path: Path | None) -> bool:
+    """Say whether an output has no types, so that a text file's cells can stay as they are."""
+    return path is None or path.suffix.lower() in (".csv", ".tsv", ".gz")
+
+
 def is_hdf5(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in HDF5_ENDINGS
 
@@ -46,8 +52,8 @@ def add_arrays(file: h5py.File, arrays: Mapping[str, np.ndarray], **options: Any
 
 def _add_kept(file: h5py.File, kept: Columns) -> None:
     """Under /kept. Times become ISO 8601 text, and a gap among integers is their `_FillValue`."""
-    for name, column in kept.items():
-        path, fill = f"{KEPT}/{_as_dataset_name(name)}", None
+    for name, given in kept.items():
+        path, column, fill = f"{KEPT}/{_as_dataset_name(name)}", in_numpy(given), None
         if column.dtype.kind in "Mm":
             from hisosom_cli.io.arrow import time_texts
 

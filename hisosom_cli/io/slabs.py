@@ -3,29 +3,32 @@
 HDF5 lets one thread work at a time, and one process write. But a contiguous dataset is a plain run
 of bytes, so its rows can be moved without the library. HDF5 has no checksums for such a dataset;
 ours are the XXH3-64 of each page of its bytes, whoever wrote them.
+
+An NFS client writes whole pages, so two machines that wrote parts of one would undo each other's
+work. A worker therefore writes only the pages that it fills, and hands the rest to the owner.
 """
 
 import math
 import mmap
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
-# Small enough that few rows share a page with another writer's, large enough to hash at full speed.
-PAGE_BYTES = 1 << 16
-ALIGNMENT = 64  # of a large slab in its file: a cache line, and so a whole number of any type
+PAGE_BYTES = 1 << 16  # the largest page of common machines; large slabs begin at a multiple of it
+ALIGNMENT = 64  # that mapping needs: a cache line, and so a whole number of any type
 
 
 class Receipt(NamedTuple):
-    """What one `Slab.write` did. It is small, and goes back to the file's `Writer`."""
+    """What one `Slab.write` did. It goes back to the file's `Writer`."""
 
     name: str
     start: int  # in bytes, from the start of the array
     stop: int
-    checksums: np.ndarray  # of the pages that it filled alone
+    checksums: np.ndarray  # of the pages that it wrote
+    head: bytes  # what lies before those pages
+    tail: bytes  # and after them
 
 
 def _checksums(content: np.ndarray) -> np.ndarray:
@@ -62,15 +65,19 @@ class Slab(NamedTuple):
             raise ValueError(f"{rows.shape} at row {start} does not fit {self.name} {self.shape}")
         content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
         first = start * self.row_bytes
-        last = first + len(content)
-        with self.path.open("r+b") as stream:
-            stream.seek(self.offset + first)
-            stream.write(content.data)
-        head = -first % PAGE_BYTES
-        tail = 0 if last == self.size else last % PAGE_BYTES
+        begin = len(content) if self.offset % PAGE_BYTES else min(-first % PAGE_BYTES, len(content))
+        end = len(content) - (len(content) - begin) % PAGE_BYTES
+        self.put(first + begin, content[begin:end].data)
+        rest = content[:begin].tobytes(), content[end:].tobytes()
         return Receipt(
-            self.name, first, last, _checksums(content[head : max(0, len(content) - tail)])
+            self.name, first, first + len(content), _checksums(content[begin:end]), *rest
         )
+
+    def put(self, at: int, content: bytes | memoryview) -> None:
+        if len(content):
+            with self.path.open("r+b") as stream:
+                stream.seek(self.offset + at)
+                stream.write(content)
 
     def _read_pages(self, first: int, last: int) -> np.ndarray:
         """Fewer bytes come back if the file was cut short."""
@@ -78,20 +85,6 @@ class Slab(NamedTuple):
         with self.path.open("rb") as stream:
             stream.seek(self.offset + first * PAGE_BYTES)
             return content[: stream.readinto(content.data)]
-
-    def checksums(self, receipts: Sequence[Receipt]) -> np.ndarray:
-        """Of every page, once all rows are written. Pages that writers shared are read back."""
-        checksums, reached = np.zeros(_pages(self.size), np.uint64), 0
-        shared = np.ones(len(checksums), bool)
-        for _, start, stop, own in sorted(receipts, key=lambda receipt: receipt[1:3]):
-            reached = stop if start == reached else -1
-            pages = slice(_pages(start), _pages(start) + len(own))
-            checksums[pages], shared[pages] = own, False
-        if reached != self.size:
-            raise ValueError(f"The rows of {self.name} were not each written once")
-        for page in np.flatnonzero(shared).tolist():
-            checksums[page] = _checksums(self._read_pages(page, page + 1))[0]
-        return checksums
 
     def mapped(self, checksums: np.ndarray) -> np.ndarray:
         """All rows, checked, in the system's cache of the file and not in a copy of it."""
@@ -116,3 +109,40 @@ class Slab(NamedTuple):
             raise ValueError(f"{self.name} fails its checksums")
         wanted = content[skipped : skipped + (stop - start) * self.row_bytes]
         return wanted.view(self.dtype).reshape(-1, *self.shape[1:])
+
+
+class SlabOwner:
+    """Finishes a slab from its receipts: it writes the shared pages, and keeps all checksums."""
+
+    def __init__(self, slab: Slab) -> None:
+        self._slab, self._checksums = slab, np.zeros(_pages(slab.size), np.uint64)
+        self._spans: list[tuple[int, int]] = []
+        self._unfinished: dict[int, dict[int, bytes]] = {}  # each page's pieces, by their places
+
+    def collect(self, receipt: Receipt) -> None:
+        _, start, stop, checksums, head, tail = receipt
+        self._spans.append((start, stop))
+        self._checksums[_pages(start) : _pages(start) + len(checksums)] = checksums
+        self._add(start, head)
+        self._add(stop - len(tail), tail)
+
+    def _add(self, at: int, content: bytes) -> None:
+        while content:
+            page, room = at // PAGE_BYTES, PAGE_BYTES - at % PAGE_BYTES
+            pieces = self._unfinished.setdefault(page, {})
+            pieces[at], at, content = content[:room], at + room, content[room:]
+            if sum(map(len, pieces.values())) == min(
+                PAGE_BYTES, self._slab.size - page * PAGE_BYTES
+            ):
+                whole = b"".join(piece for _, piece in sorted(self._unfinished.pop(page).items()))
+                self._slab.put(page * PAGE_BYTES, whole)
+                self._checksums[page] = xxhash.xxh3_64_intdigest(whole)
+
+    def checksums(self) -> np.ndarray:
+        """Return those of the bytes that were meant, once all rows are written."""
+        reached = 0
+        for start, stop in sorted(self._spans):
+            reached = stop if start == reached else -1
+        if reached != self._slab.size:
+            raise ValueError(f"The rows of {self._slab.name} were not each written once")
+        return self._checksums

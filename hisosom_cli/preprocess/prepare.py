@@ -40,8 +40,8 @@ class Preparation:
         schema, before = self.shards.schema, earlier.facts.schema
         if (schema.names, schema.categorical) != (before.names, before.categorical):
             raise InputError(
-                f"{self.where}: the earlier model needs the columns {listed(before.names)} in that "
-                f"order, with {listed(before.categorical) or 'none'} as categories. Choose them in "
+                f"{self.where}: the earlier model needs the columns {listed(before.names)}, "
+                f"with {listed(before.categorical) or 'none'} as categories. Choose them in "
                 "data.columns and data.categorical, or train afresh without train.start."
             )
         if self.settings.data.missing == "auto":

@@ -69,7 +69,7 @@ class OwnRows:
                 both.x,
                 id=read_ids(file, both.row) if self.model.schema.id else None,
                 weight=both.weight if len(both.weight) else None,
-                kept={"row": both.row, "label": both.label, "held_out": order >= len(rows.x)},
+                own={"row": both.row, "label": both.label, "held_out": order >= len(rows.x)},
             )
 
     def prepare(self, block: Block, start: int) -> Batch:
@@ -78,7 +78,7 @@ class OwnRows:
             data, x = self.model.data, _restore(self.model, block.x)
             label = np.array([*data.labels, ""], object)[kept["label"]] if data.labels else None
             own = {str(data.schema.label): label} if self.keep_label and label is not None else None
-            block = replace(block, label=label, kept=own)
+            block = replace(block, label=label, own=own)
         return Batch(block, kept["row"], x, x, block.x, Notes(len(x)))
 
 

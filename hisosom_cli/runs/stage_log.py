@@ -26,6 +26,9 @@ def log_columns(facts: DataFacts, data: Data) -> None:
         log.info("there are more columns than rows; if they are the samples, set data.transpose")
     for column, names in facts.categories.items():
         log.info("categories of %s (%d): %s", shown(column), len(names), listed(names))
+    for reason in dict.fromkeys(schema.why_categorical.values()):
+        names = [name for name, why in schema.why_categorical.items() if why == reason]
+        log.info("data.categorical: auto chose %s: %s", listed(names, 24), reason)
     if facts.compressed:
         log.info("data.transform: auto chose arcsinh for %s", facts.compressed)
     if facts.scale:

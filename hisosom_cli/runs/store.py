@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.columns.images import with_images
+from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import DamagedError, InputError, listed
 from hisosom_cli.hierarchy import sizes
 from hisosom_cli.hierarchy.facts import EmbeddingFacts, LevelFacts
@@ -298,8 +299,8 @@ class RunStore(Store):
 
     # Making them.
 
-    def open_source(self) -> Shards:
-        shards: Shards = plan_source(self.settings.data, self.resources.reader_bytes)
+    def open_source(self, like: Schema | None) -> Shards:
+        shards: Shards = plan_source(self.settings.data, self.resources.reader_bytes, like)
         if shards.n_shards == 1 and not self.workers.remote:  # show its blocks going by
             return OneShard(shards.schema, tracked(shards.blocks(0), "reading"))
         return shards

@@ -54,7 +54,7 @@ class Data(Section):
     id: Column | None = "auto"
     weight: Column | None = None
     missing: Auto | Several[NumberOrText] = "auto"
-    categorical: Several[Column] = ()
+    categorical: Auto | Several[Column] = "auto"
     compensate: bool = False
     latitude_weight: bool = False
     transform: WordOrNone[Transform] = "auto"

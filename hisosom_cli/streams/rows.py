@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,8 +44,12 @@ class InputBlock(Protocol):
         """Like `label`, for each categorical column. Those columns of `x` are NaN."""
 
     @property
+    def own(self) -> dict[str, Any] | None:
+        """Those of the input's own columns that were asked for, in their own types."""
+
+    @property
     def kept(self) -> dict[str, np.ndarray] | None:
-        """Those of the input's own columns that were asked for."""
+        """The same as NumPy arrays."""
 
     @property
     def plain_text(self) -> bool:

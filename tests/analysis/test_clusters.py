@@ -29,7 +29,10 @@ class Linked:
 
     def __init__(self, x, **settings):
         settings = {key.replace("__", "."): value for key, value in settings.items()}
-        self.x, self.model = x, hs.fit(x, {"data.scale": "none"} | settings, jobs=1)
+        self.x, self.model = (
+            x,
+            hs.fit(x, {"data.scale": "none", "data.missing": []} | settings, jobs=1),
+        )
         self.tree, self.transforms = self.model.tree, self.model.transforms
         self.links = self.link(Threads(1))
 
@@ -269,7 +272,10 @@ def test_awkward_tables(name):
     linked = Linked(awkward_tables()[name])
     leaves = linked.tree.at_level(linked.links.level)
     leaves = leaves[linked.tree.nodes.mass[leaves] > 0]
-    for given in linked.links, replace(linked.model.without_rows(), links=None).leaf_links():
+    for given in (
+        linked.links,
+        replace(linked.model, links=None, reference=None, anchors=None).leaf_links(),
+    ):
         for method in METHODS:
             for k in 1, 2, len(leaves), "auto":
                 found = cluster_nodes(linked.tree, linked.transforms, given, k, method)
@@ -286,5 +292,5 @@ def test_profiles_give_the_rows_means_and_the_columns_that_differ():
     profiles = cluster_profiles(linked.tree, linked.cluster(2).cluster)
     assert profiles.rows.tolist() == [600, 300] and profiles.markers == [[3], [3]]
     assert profiles.contrast[0, 3] > 2 > -2 > profiles.contrast[1, 3]
-    scaled = linked.model.scaled(x)
+    scaled = linked.transforms.apply(x)
     np.testing.assert_allclose(profiles.mean[1], scaled[:300].mean(axis=0), atol=0.1)

@@ -163,3 +163,11 @@ def test_the_embedding_stays_until_most_of_its_rows_have_left(gaps):
     later = hs.fit(x[300:3300], start=first)
     assert later.embedding_id == first.embedding_id and len(later.anchors.x) >= 2690
     assert hs.fit(x[2800:], start=later).embedding_id != first.embedding_id
+
+
+def test_named_columns_are_matched_as_a_querys_are():
+    frame = pd.DataFrame(night(0)[0], columns=list("abcdef"))
+    old = hs.fit(frame, jobs=1)
+    new = hs.fit(frame[list("fedcba")].rename(columns=str.upper), start=old, jobs=1)
+    assert new.columns == old.columns
+    np.testing.assert_array_equal(new.nodes(1).x, old.nodes(1).x)

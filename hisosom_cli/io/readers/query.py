@@ -39,17 +39,6 @@ class QueryPlan(Plan):
         """List the model's columns that the input does not have."""
         return [name for name in self.model.names if name not in self.schema.aliases]
 
-    @property
-    def kept(self) -> dict[str, np.dtype]:
-        """Give the names and types of `Block.kept`."""
-        if not self.own_schema:
-            return {}
-        import pyarrow as pa
-
-        from hisosom_cli.io.arrow import as_column
-
-        return {field.name: as_column(pa.nulls(0, field.type)).dtype for field in self.own_schema}
-
     def open(self, index: int, stack: ExitStack) -> Table:
         path, source, usual = self.paths[index], self.source, self.fallback
         if usual.transpose and usual.paths and format_of(usual.paths[0]) == format_of(path):

@@ -18,6 +18,7 @@ from hisosom_cli.columns.select import Finder
 from hisosom_cli.errors import InputError, listed, shown
 from hisosom_cli.io.readers import cells
 from hisosom_cli.io.readers.cells import EMPTY
+from hisosom_cli.io.readers.clocks import find_clocks
 from hisosom_cli.io.readers.files import refusal
 from hisosom_cli.io.readers.match import auto_id, auto_label, check_alike, is_id_name, locate
 from hisosom_cli.io.readers.table import INDEX, KEY, Chunk, Request, Table, no_rows
@@ -93,13 +94,17 @@ def _judge(
             ids[i] = "id"
         if texts[:2] in (["0", "1"], ["1", "2"]):
             suspects.add(i)
-    numeric = [i for i in numeric if i not in ids]
+    numeric, clocks = [i for i in numeric if i not in ids], {}
     if numeric and not table.sparse:
         x = head.x if (head := table.head(numeric)) else np.full((1, len(numeric)), np.nan)
         unusable |= dict.fromkeys(np.compress(np.isnan(x).all(axis=0), numeric).tolist(), EMPTY)
         counting = find_ids and (x[1:] == x[:-1] + 1).all(axis=0) & np.isin(x[0], (0, 1))
         suspects.update(np.compress(np.ravel(counting), numeric).tolist())
+        if find_ids and table.named and len(x) > 1:
+            names = [table.names[i] for i in numeric]
+            clocks = {numeric[at]: "clock or counter" for at in find_clocks(names, x)}
     ids |= dict.fromkeys(sorted(_counters(suspects, shards)), _COUNTER)
+    ids |= {i: why for i, why in clocks.items() if i not in ids}
     kinds = _later_kinds(table, {i for i, why in unusable.items() if why == EMPTY}, shards)
     unusable = {i: why for i, why in (unusable | kinds).items() if why}
     return unusable, {i: why for i, why in ids.items() if i not in unusable}

@@ -61,18 +61,22 @@ class Block:
     id: np.ndarray | None = None  # likewise
     weight: np.ndarray | None = None  # (n,) float64, finite and not negative
     categories: tuple[np.ndarray, ...] = ()  # like `label`, for each of `Schema.categorical`
-    own: dict[str, Any] | None = None  # the input's own columns, as Arrow arrays
+    own: dict[str, Any] | None = None  # the input's own columns, as Arrow or NumPy arrays
     file: int = 0  # the index of the shard
     plain_text: bool = False  # labels and categories had no type; see `merge_spellings`
 
     @cached_property
     def kept(self) -> dict[str, np.ndarray] | None:
         """Give `own` in NumPy: floats with NaN, str objects, or else masked arrays."""
-        if self.own is None:
-            return None
-        from hisosom_cli.io.arrow import as_column
+        return self.own and {name: in_numpy(array) for name, array in self.own.items()}
 
-        return {name: as_column(array) for name, array in self.own.items()}
+
+def in_numpy(column: Any) -> np.ndarray:
+    if isinstance(column, np.ndarray):
+        return column
+    from hisosom_cli.io.arrow import as_column
+
+    return as_column(column)
 
 
 class Rows(NamedTuple):

@@ -1,7 +1,6 @@
 """CSV and TSV, with every digit of each number, and text that a spreadsheet leaves as text."""
 
 import gzip
-import re
 import shutil
 import zlib
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import xxhash
-from pyarrow import compute, csv
+from pyarrow import compute
 
 from hisosom_cli.io.arrow import as_column, from_column, from_texts, is_number, iso_times
 from hisosom_cli.io.tables.base import Columns, TableWriter
@@ -19,31 +18,35 @@ from hisosom_cli.io.tables.base import Columns, TableWriter
 # Leading apostrophes count too, so that a reader can always take exactly one off.
 _FORMULA = r"^('*[-=+@\t\r]| +[-=+@])"
 _NUMBER = r"^[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
-_NEEDS_QUOTES = re.compile(r'[,;|\t\r\n"]|^\s|\s$')
+_NEEDS_QUOTES = r'[,;|\t\r\n"]|^\s|\s$'
 _REMEMBERED_BYTES = 32 << 20  # of formatted vectors: 2,000 nodes of 784 columns
 _ENTRY_BYTES = 150  # what Python needs to remember one, besides its text
 _FEWEST_REPEATED = 8  # columns; a narrower vector is formatted as fast as it is looked up
 _GZIP_LEVEL = 1  # on digits, higher levels take twice the time to save a tenth
-_LINE = re.compile(rb'((?:[^"\n]++|"[^"]*+")*+)\n')
+_NOTHING, _QUOTE, _NEWLINE = from_texts(["", '"', "\n"])
 
 
 def _cells(column: Any) -> Any:
-    """Give a column that Arrow can write. A spreadsheet must not run a text as a formula."""
+    """Give a column as text. A spreadsheet must not run a cell as a formula."""
     array = from_column(column)
     if pa.types.is_temporal(array.type):
-        return iso_times(array).cast(
-            pa.float64() if pa.types.is_duration(array.type) else pa.string()
-        )
-    if is_number(array.type) or pa.types.is_boolean(array.type) or pa.types.is_decimal(array.type):
-        return array
+        return iso_times(array)
     texts = (from_column(as_column(array)) if pa.types.is_nested(array.type) else array).cast(
         pa.string()
     )
-    risky = compute.match_substring_regex(texts, _FORMULA)
-    if not risky.true_count:
+    if is_number(array.type):
         return texts
-    risky = compute.and_not(risky, compute.match_substring_regex(texts, _NUMBER))
-    return compute.if_else(risky, compute.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    if (risky := compute.match_substring_regex(texts, _FORMULA)).true_count:
+        risky = compute.and_not(risky, compute.match_substring_regex(texts, _NUMBER))
+        texts = compute.if_else(risky, compute.utf8_replace_slice(texts, 0, 0, "'"), texts)
+    if not (special := compute.match_substring_regex(texts, _NEEDS_QUOTES)).true_count:
+        return texts
+    quoted = _join([_QUOTE, compute.replace_substring(texts, '"', '""'), _QUOTE], _NOTHING)
+    return compute.if_else(special, quoted, texts)
+
+
+def _join(parts: Sequence[Any], between: Any) -> Any:
+    return compute.binary_join_element_wise(*parts, between, null_handling="replace")
 
 
 class DelimitedWriter(TableWriter):
@@ -57,59 +60,43 @@ class DelimitedWriter(TableWriter):
         """A gzip file may be several end to end. With no time inside, equal tables are equal."""
         return gzip.compress(data, _GZIP_LEVEL, mtime=0) if self._gzipped else data
 
-    def _lines(self, columns: Sequence[Any]) -> bytes:
-        table, lines = (
-            pa.table(list(map(_cells, columns)), [""] * len(columns)),
-            pa.BufferOutputStream(),
-        )
-        csv.write_csv(
-            table, lines, csv.WriteOptions(include_header=False, delimiter=self._delimiter)
-        )
-        return lines.getvalue().to_pybytes()
+    def _text(self, cells: Sequence[Any]) -> bytes:
+        lines = _join(cells, from_texts([self._delimiter])[0])
+        if len(cells) == 1:  # where a blank line would be no row
+            lines = compute.replace_substring_regex(lines, "^$", '""')
+        lines = _join([lines, _NEWLINE], _NOTHING)
+        size = compute.sum(compute.binary_length(lines)).as_py()
+        return self._packed(lines.buffers()[2][:size].to_pybytes()) if size else b""
 
-    def _repeated(self, vectors: np.ndarray) -> list[bytes]:
-        """Give the lines of rows that repeat, as nodes do in a query's answer.
+    def _repeated(self, vectors: np.ndarray) -> Any:
+        """Give the text of rows that repeat, as nodes do in a query's answer.
 
         Each is formatted once, since turning floats into digits takes longer than all else.
         """
         rows = np.ascontiguousarray(vectors).view(f"V{vectors[0].nbytes}")[:, 0].tolist()
         digests = list(map(xxhash.xxh3_128_digest, rows))
         new = {digest: row for row, digest in enumerate(digests) if digest not in self._remembered}
-        text = self._lines(list(vectors[list(new.values())].T)) if new else b""
-        fresh = dict(zip(new, text.splitlines(keepends=True), strict=True))
+        cells = list(map(_cells, vectors[list(new.values())].T)) if new else [from_texts([])]
+        texts = _join(cells, from_texts([self._delimiter])[0])
+        fresh = dict(zip(new, texts.cast(pa.binary()).to_pylist(), strict=True))
         if self._room > 0:
-            self._room -= len(text) + _ENTRY_BYTES * len(new)
+            self._room -= texts.nbytes + _ENTRY_BYTES * len(new)
             self._remembered |= fresh
-        return [fresh.get(digest) or self._remembered[digest] for digest in digests]
+        return from_texts(fresh.get(digest) or self._remembered.get(digest) for digest in digests)
 
     def encode(
         self, columns: Columns, vectors: np.ndarray | None = None
     ) -> tuple[list[str], bytes]:
         arrays = list(columns.values())
-        if (
-            vectors is not None
-            and len(vectors)
-            and _FEWEST_REPEATED <= vectors.shape[1] < len(arrays)
-        ):
-            starts = _LINE.findall(self._lines(arrays[: -vectors.shape[1]]))
-            text = b"".join(
-                map(
-                    self._delimiter.encode().join, zip(starts, self._repeated(vectors), strict=True)
-                )
-            )
-        else:
-            text = self._lines(arrays)
-        if len(arrays) == 1:  # where a blank line would be no row
-            text = _LINE.sub(lambda line: (line[1] or b'""') + b"\n", text)
-        return list(columns), self._packed(text) if text else b""
+        if vectors is None or not len(vectors) or vectors.shape[1] < _FEWEST_REPEATED:
+            return list(columns), self._text(list(map(_cells, arrays)))
+        cells = map(_cells, arrays[: -vectors.shape[1]])
+        return list(columns), self._text([*cells, self._repeated(vectors)])
 
     def write(self, encoded: tuple[list[str], bytes]) -> None:
         if not self._started:
             names = _cells(from_texts(encoded[0])).to_pylist()
-            cells = [
-                '"' + n.replace('"', '""') + '"' if _NEEDS_QUOTES.search(n) else n for n in names
-            ]
-            self._stream.write(self._packed((self._delimiter.join(cells) + "\n").encode()))
+            self._stream.write(self._packed((self._delimiter.join(names) + "\n").encode()))
             self._started = True
         self._stream.write(encoded[1])
 

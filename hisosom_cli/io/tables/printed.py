@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from hisosom_cli.io.readers.types import in_numpy
 from hisosom_cli.io.tables.base import Columns, TableWriter
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -39,10 +40,7 @@ class Printer(TableWriter):
         first = not self._widths
         padded = []
         for name, column in encoded.items():
-            if not isinstance(column, np.ndarray):
-                from hisosom_cli.io.arrow import as_column
-
-                column = as_column(column)
+            column = in_numpy(column)
             cells = [_harmless(name)] * first + _printed(column)
             width = self._widths[name] = max([self._widths.get(name, 0), *map(len, cells)])
             pad = str.ljust if column.dtype.kind in "OU" else str.rjust

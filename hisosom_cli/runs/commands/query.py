@@ -8,7 +8,7 @@ import numpy as np
 
 from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.io.inputs import FILE, TableInput
-from hisosom_cli.io.outputs import is_hdf5
+from hisosom_cli.io.outputs import is_hdf5, is_text
 from hisosom_cli.io.readers.query import Keep
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.cells import dense
@@ -39,7 +39,7 @@ def _answer(
     completed = None
     if asked.complete:
         completed = model.complete(batch, level=asked.level, beam=asked.beam)
-    keys, kept = {"row": batch.row} if id_is_kept else row_keys(batch), batch.block.kept or {}
+    keys, kept = {"row": batch.row} if id_is_kept else row_keys(batch), batch.block.own or {}
     if hdf5:
         more = ("level", "path", "z", "example") if asked.details else ()
         fields = "node", "distance", "label", "share", *more, "cluster", "cluster_name"
@@ -58,7 +58,12 @@ def _answer(
 
 
 def _take(columns: Arrays, row: np.ndarray) -> Arrays:
-    return {name: column[row] for name, column in columns.items()}
+    from hisosom_cli.io.arrow import from_vector
+
+    return {
+        name: column[row] if isinstance(column, np.ndarray) else column.take(from_vector(row))
+        for name, column in columns.items()
+    }
 
 
 def choose_kept(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:
@@ -82,10 +87,11 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
     vectors, width = plain or asked.details or asked.complete, len(model.columns)
     each = asked.k * (3 if hdf5 and not asked.details else width * vectors + LINE_VALUES)
     each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
-    source = rows.open(model, model.known_mask(asked.known), keep, BLOCK_VALUES // each)
+    mask, most_rows = model.known_mask(asked.known), BLOCK_VALUES // each
+    source = rows.open(model, mask, keep, most_rows, verbatim=is_text(output))
     if with_file or (keep and source.n_shards > 1):
         source = source.with_file_names()
-    id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept and not hdf5
+    id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept_names and not hdf5
     answer = partial(_answer, model, asked, hdf5, vectors, id_is_kept)
     job = Job(
         "query", source, answer, partial(model_writer, model, names=None if hdf5 or vectors else ())

@@ -274,10 +274,9 @@ def test_kept_columns_are_exact_and_have_one_type(save):
     first = head + "1.5,3,9007199254740993,501,1.1,4,2.50,2020-01-02\n" * 30
     paths = save(first + "2,,NA,00501,1.10,4,,\n", head + "3,5,1,7,2,4.5,1.25,x\n")
     plan = plan_query(source_of(paths), Schema(["v", "n"], ["v", "n"], True), keep="all")
-    assert "".join(kind.kind for kind in plan.kept.values()) == "fiiOOffO"
     blocks = list(plan.rows().blocks)
-    assert all({k: v.dtype for k, v in b.kept.items()} == plan.kept for b in blocks)
-    kept = {k: [v for b in blocks for v in b.kept[k].tolist()][-3:] for k in plan.kept}
+    assert {"".join(v.dtype.kind for v in b.kept.values()) for b in blocks} == {"fiiOOffO"}
+    kept = {k: [v for b in blocks for v in b.kept[k].tolist()][-3:] for k in plan.kept_names}
     assert kept["long"] == [9007199254740993, None, 1]
     assert (kept["zip"], kept["version"]) == (["501", "00501", "7"], ["1.1", "1.10", "2"])
     assert (kept["late"], kept["when"]) == ([4, 4, 4.5], ["2020-01-02", "", "x"])
