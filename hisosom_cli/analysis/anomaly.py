@@ -1,169 +1,196 @@
-"""How strange each row is, how rare that is among ordinary rows, and which columns are to blame.
+"""Scores how strange each row is, says how rare that is, and finds the column to blame.
 
-A row is strange if it is far from the map, or far from the middle of the data. The first finds odd
-combinations of usual values. The second finds extremes, even where training met enough of them to
-give them nodes. Both count each column in its own standard deviations.
+The score is a soft maximum of two distances to the model's sample of rows. The local one is to the
+few nearest rows, after whitening by the scatter of the rows around their root nodes. It finds rows
+between groups, and readings that break their relation to the others. The broad one is to the
+nearest rows of the dense core. It finds extremes, even where training met a whole clump of them.
+
+`p` comes from cross-validation: each row of the sample is scored by distances that were fitted
+without its fold.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.clusters.linkage import points_of
-from hisosom_cli.analysis.sample import known_mean, sample_of
+from hisosom_cli.analysis.gaussian import estimate_covariance, impute
+from hisosom_cli.analysis.sample import assign_folds, known_mean, sample_of
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
+from hisosom_cli.preprocess.cells import product
 from hisosom_cli.preprocess.facts import Reference
+from hisosom_cli.preprocess.unmixed import fold_columns
 
-# These three were chosen on twelve sets with known anomalies, both trained on and left out.
-NEAR_SHARE = 0.1  # a node's isolation is its mean distance to this share of the rows
-ISOLATION = 0.5  # how much of its isolation beyond the usual is added to a node's distances
-WEIGHTS = np.array([1.0, 1.5])  # of the distances from the map and from the middle
+# These four were chosen by the mean AUC on tables with known anomalies (docs/comparisons.md).
+NEIGHBOURS = 3  # the local distance is the mean to so many rows
+BROAD_SHARE = 0.05  # the broad one is the mean to this share of the core
+CORE_SHARE = (
+    0.7  # the core is the densest so much of the rows, which leaves out clumps of anomalies
+)
+WEIGHTS = np.array([1.0, 0.7])  # of the local and the broad distance
 
+MOST_POINTS, POINT_CELLS = 4096, 1 << 20  # bound the time and memory of the local search
+CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
+FOLDS = 10  # each fit then has nearly all the rows, and so nearly the final one's distances
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
-LEAST_PART = 0.01  # of the columns' mean, for a row that knows only constant columns
-FARTHEST = 1e15  # in standard deviations; squares of more would leave float32
+TIED_SPREAD = 0.1  # of its range, is the least spread of a column that mostly holds one value
+NOVEL = 3.0  # a new value in a constant column counts as so many standard deviations, in any unit
+WILD = 5.0  # a residual is clipped to so many, or one wild row would set the covariance
+ROUNDING = 1e-6  # of a value, is more than storing it in float32 can change it
+SAME_ROW = 1e-3  # a point this near is the row itself, which must not vouch for itself
+FARTHEST = 1e6  # in standard deviations; a cell that is farther out says no more
 ENOUGH_ROWS = 1000  # to tell the rarest hundredth
-ROWS_WITH_GAPS = 4000  # the most that are scored for one pattern of gaps
+ROWS_WITH_GAPS = 4000  # the most that are scored for one pattern of gaps, to bound the time
 MOST_PATTERNS = 256  # with one number of gaps; if there are more, they share a calibration
-GAP_STEPS = 32  # the most shared calibrations
+GAP_STEPS = 32  # the most shared calibrations, each of which scores the sample again
 
 
 class Strangeness(NamedTuple):
-    """NaN for a row with nothing known."""
+    """Holds the scores of some rows. A row with nothing known has NaN."""
 
     score: np.ndarray  # (n,): higher is stranger
     p: np.ndarray  # (n,): the share of ordinary rows that score as high; NaN without a reference
-    blame: np.ndarray  # (n, d): signed; the squares are the columns' shares, 0 for unknown cells
+    blame: np.ndarray  # (n, d): larger in size for a column that adds more; 0 for unknown cells
 
 
-class Calibration(NamedTuple):
-    """How ordinary rows fare, with some pattern of gaps."""
+class ScoreCalibration(NamedTuple):
+    """Holds how ordinary rows fare with some pattern of gaps."""
 
     median: np.ndarray  # of each of the two distances
-    spread: np.ndarray  # their interquartile ranges
+    spread: np.ndarray  # their interquartile ranges over their weights
     scores: np.ndarray  # in rising order
     tail: np.ndarray  # the share that reaches each of them, and then of a row that beats them all
 
-    def terms(self, distances: np.ndarray) -> np.ndarray:
-        return WEIGHTS * (distances - self.median) / self.spread
 
-
-def _soft_maximum(terms: np.ndarray) -> np.ndarray:
-    return np.logaddexp(terms[:, 0], terms[:, 1])
-
-
-def _centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, with its most extreme values pulled in."""
+def _find_centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and standard deviation, with its most extreme values pulled in."""
     ordered, last = np.sort(x, axis=0), np.maximum(0, np.sum(~np.isnan(x), axis=0) - 1)
     trimmed = np.minimum(np.ceil(TRIMMED * last).astype(np.int64), last // 10)
-    low, middle, high = np.take_along_axis(
-        ordered, np.array([trimmed, last // 2, last - trimmed]), 0
-    )
-    x = np.clip(x, low, high)
+    ranks = np.array([0 * last, trimmed, last // 2, last - trimmed, last])
+    least, low, middle, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, 0))
+    x = np.clip(x, low, high) - middle
     centre = known_mean(x)
     spread = np.sqrt(known_mean(np.square(x - centre)))
     # A column that mostly holds one value, such as a corner pixel, would magnify any other.
-    tied, varies = 2 * np.sum(x == middle, axis=0) > last, high > low
-    usual = np.median(spread[varies]) if varies.any() else 1.0
-    return centre, np.where(tied | ~varies, np.maximum(spread, usual), spread)
+    tied, span = 2 * np.sum(x == 0, axis=0) > last, np.where(high > low, high - low, most - least)
+    return centre + middle, np.maximum(spread, np.where(tied, TIED_SPREAD * span, 0))
 
 
-def _penalties(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Anomalies get nodes of their own, so being near an isolated node counts for less.
+def _search_others(
+    index: NodeIndex, rows: np.ndarray, count: int, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Search for each row's `count` nearest points but its `own`, or one that equals it.
 
-    Each node's penalty is the length of a vector, which points away from the rows around it.
+    Returns the mean distance to them, the nearest of them, and the own point or -1.
     """
-    norms = np.square(x).sum(axis=1)
-    distances = np.sqrt(np.maximum(0, norms[:, None] + norms - 2 * x @ x.T))
-    order = np.argsort(distances, axis=1, kind="stable")
-    taken = np.diff(np.minimum(np.cumsum(weight[order], axis=1), NEAR_SHARE), prepend=0)
-    isolation = (taken * np.take_along_axis(distances, order, 1)).sum(axis=1) / NEAR_SHARE
-    usual = np.quantile(isolation, 0.5, weights=weight, method="inverted_cdf")
-    np.put_along_axis(around := np.empty(taken.shape), order, taken / NEAR_SHARE, 1)
-    away = x - around @ x
-    length = np.maximum(np.linalg.norm(away, axis=1), 1e-300)
-    return away / length[:, None] * ISOLATION * np.maximum(0, isolation - usual)[:, None]
+    node, distance = index.nearest(rows, count + 1)
+    own = np.where((own < 0) & (distance[:, 0] < SAME_ROW), node[:, 0], own)
+    at, last = np.arange(len(rows)), node.shape[1] - 1
+    is_own = node == own[:, None]
+    is_own[:, last] = True
+    total = distance.sum(axis=1) - distance[at, is_own.argmax(axis=1)] * (last > 0)
+    return total / max(1, last), node[at, np.minimum(is_own[:, 0], last)], own
+
+
+class AnomalyDistances:
+    """Measures the local and the broad distance from some rows `x`, whose root nodes are `node`."""
+
+    def __init__(self, x: np.ndarray, node: np.ndarray) -> None:
+        most = min(MOST_POINTS, POINT_CELLS // x.shape[1])
+        self.centre, self.spread = _find_centre_and_spread(x[:most])
+        x, node = self.standardise(x[:most]), node[:most]
+        means = np.empty(x.shape)
+        for each in np.unique(node):
+            means[node == each] = known_mean(x[node == each])
+        self.precision = np.eye(x.shape[1])
+        for _ in range(3 if np.isnan(x).any() else 1):  # the gaps and the covariance, in turn
+            residuals = impute(x - means, self.precision)
+            self.precision = np.linalg.inv(estimate_covariance(residuals.clip(-WILD, WILD), 2))
+        self.whitening = np.linalg.cholesky(self.precision)
+        self.points = NodeIndex((means + residuals).astype(np.float32))
+        self.whitened = NodeIndex(((means + residuals) @ self.whitening).astype(np.float32))
+        some = self.points.x[:CORE_CANDIDATES]
+        count = math.ceil(2 * BROAD_SHARE * len(some))
+        isolation = NodeIndex(some).nearest(some, count + 1).distance.sum(axis=1)
+        core = np.argsort(isolation, kind="stable")[: math.ceil(CORE_SHARE * len(some))]
+        self.core = NodeIndex(some, np.sort(core))
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        """Count each column in its standard deviations."""
+        constant = self.spread == 0
+        with np.errstate(over="ignore"):
+            x = (x - self.centre) / np.where(constant, 1, self.spread)
+        off = x[:, constant]
+        x[:, constant] = NOVEL * np.sign(off) * (abs(off) > ROUNDING * abs(self.centre[constant]))
+        return np.ascontiguousarray(x.clip(-FARTHEST, FARTHEST, out=x))
+
+    def measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the two distances (2, n), the nearest point of each, and the standardised rows.
+
+        Gaps take their likeliest values, given the point that is nearest over the known cells.
+        """
+        rows, own = self.standardise(rows), np.full(len(rows), -1)
+        if len(partial := np.flatnonzero(np.isnan(rows).any(axis=1))):
+            _, near, own[partial] = _search_others(self.points, rows[partial], 1, own[partial])
+            start = self.points.x[near]
+            rows[partial] = start + impute(rows[partial] - start, self.precision)
+        whitened, count = product(rows, self.whitening), math.ceil(BROAD_SHARE * len(self.core.ids))
+        local, near, own = _search_others(self.whitened, whitened, NEIGHBOURS, own)
+        broad, near_core, _ = _search_others(self.core, rows, count, own)
+        return np.array([local, broad]), np.array([near, near_core]), rows
+
+    def blame(self, rows: np.ndarray, near: np.ndarray, local: np.ndarray) -> np.ndarray:
+        """Return the root of how much each squared distance would fall without each column.
+
+        That is the `local` distance for the rows that are so marked, and else the broad one.
+        """
+        offsets = rows - self.points.x[np.where(local, *near)]
+        offsets[local] = product(offsets[local], self.precision / self.precision.diagonal() ** 0.5)
+        return offsets
 
 
 class Anomalies:
+    """Scores rows, which are unmixed if the reference has such rows, and else scaled."""
+
     def __init__(self, tree: Tree, reference: Reference | None) -> None:
-        root, sample = tree.level(1), sample_of(tree, reference)
-        self.has_rows, self.width = reference is not None, root.x.shape[1]
-        self.centre, self.spread = _centre_and_spread(sample.x)
-        points = points_of(root.x, root.mass)
-        x = self.standard(points.x)
-        penalties = _penalties(x, points.weight)
-        # As one more column, in which every row has 0, the penalty adds to all squared distances.
-        self.nodes = np.column_stack([x, np.linalg.norm(penalties, axis=1)]).astype(root.x.dtype)
-        self.blamed_from = x - penalties
-        self.hits, self.index = np.bincount(points.of_node, root.hits), NodeIndex(self.nodes)
-        if sample.held_out.sum() >= ENOUGH_ROWS:
-            sample = Reference(*(column[sample.held_out] for column in sample))
-        self.sample = sample._replace(x=self.standard(sample.x))
-        some = self.sample.x[:ROWS_WITH_GAPS]
-        nearest = self.index.nearest(np.pad(some, ((0, 0), (0, 1))), 1).node[:, 0]
-        parts = np.array([known_mean(np.square(gap)) for gap in (some - x[nearest], some)])
-        # Each column's usual part of the two squared distances, which a gap takes away.
-        self.parts = parts + LEAST_PART * (parts.mean(axis=1, keepdims=True) + 1e-12)
-        self._calibrations: dict[bytes | int, Calibration] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"index": None, "_calibrations": {}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, index=NodeIndex(state["nodes"]))
+        if reference and len(reference.unmixed):
+            reference = Reference(*(part[: len(reference.unmixed)] for part in reference))
+        sample, self.has_rows = sample_of(tree, reference), reference is not None
+        self.unmixed = len(sample.unmixed) > 0
+        x = sample.unmixed.astype(np.float64) if self.unmixed else fold_columns(sample.x)
+        node, fold = (
+            NodeIndex(tree.level(1).x).nearest(sample.x, 1).node[:, 0],
+            assign_folds(sample, FOLDS),
+        )
+        self.x, self.weight, self.fold = x, sample.weight, fold
+        self.distances = AnomalyDistances(x, node)
+        # A table of one row has nothing else to be fitted to.
+        others = [(fold != each) | (len(x) == 1) for each in range(fold.max() + 1)]
+        self.without_fold = [AnomalyDistances(x[kept], node[kept]) for kept in others]
+        self._calibrations: dict[bytes | int, ScoreCalibration] = {}
 
     def score(self, rows: np.ndarray) -> Strangeness:
-        """Each row is compared with ordinary rows that have the same gaps, or as many."""
-        rows = self.standard(rows)
+        """Compare each row with ordinary rows that have the same gaps, or as many."""
         gaps = np.isnan(rows)
-        distances, node = self.distances(rows)
-        terms, p = np.zeros((len(rows), 2)), np.full(len(rows), np.nan)
+        distances, near, filled = self.distances.measure(rows)
+        terms, p = np.zeros((2, len(rows))), np.full(len(rows), np.nan)
         score = p.copy()
-        for key, at in self._by_pattern(gaps):
+        for key, at in self._group_by_pattern(gaps):
             if key not in self._calibrations:  # two threads may both do this, with one result
                 self._calibrations[key] = self._calibrate(key)
             usual = self._calibrations[key]
-            terms[at] = usual.terms(distances[at])
-            score[at] = _soft_maximum(terms[at])
+            terms[:, at] = (distances[:, at] - usual.median) / usual.spread
+            score[at] = np.logaddexp(*terms[:, at])
             if self.has_rows:
                 p[at] = usual.tail[np.searchsorted(usual.scores, score[at])]
-        return Strangeness(score, p, self._blame(rows, node, terms))
+        blame = self.distances.blame(filled, near, terms[0] >= terms[1])
+        blame[gaps] = 0
+        return Strangeness(score, p, blame)
 
-    def standard(self, x: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.clip((x - self.centre) / self.spread, -FARTHEST, FARTHEST))
-
-    def distances(
-        self, rows: np.ndarray, trained: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """(n, 2) from the map and from the middle, scaled up for gaps, and the nearest nodes.
-
-        A `trained` row has drawn its node towards itself, and is measured as if it had not.
-        """
-        node, found = self.index.nearest(
-            np.pad(rows, ((0, 0), (0, 1))), 1 if trained is None else 2
-        )
-        squared = np.column_stack([np.square(found[:, 0]), np.nansum(np.square(rows), axis=1)])
-        if trained is not None:
-            hits, penalty = (
-                self.hits[node[:, 0]],
-                np.square(self.nodes[node[:, 0], -1], dtype=float),
-            )
-            without = (squared[:, 0] - penalty) * (hits / np.maximum(1, hits - 1)) ** 2 + penalty
-            second = np.square(found[:, -1]) if found.shape[1] > 1 else without
-            without = np.where(hits > 1, np.minimum(without, second), second)
-            squared[trained, 0] = np.maximum(0, without[trained])
-        known = ~np.isnan(rows)
-        partial = np.flatnonzero(~known.all(axis=1) & known.any(axis=1))
-        for which, parts in enumerate(self.parts):
-            squared[partial, which] *= parts.sum() / (known[partial] * parts).sum(axis=1)
-        return np.sqrt(squared), node[:, 0]
-
-    def _by_pattern(self, gaps: np.ndarray) -> list[tuple[bytes | int, np.ndarray]]:
-        """The rows that share a calibration, which is named by a mask or by a number of gaps."""
-        counts, width = gaps.sum(axis=1), self.width
+    def _group_by_pattern(self, gaps: np.ndarray) -> list[tuple[bytes | int, np.ndarray]]:
+        """Group the rows that share a calibration, which a mask or a number of gaps names."""
+        counts, width = gaps.sum(axis=1), gaps.shape[1]
         groups: list[tuple[bytes | int, np.ndarray]] = []
         for count in np.unique(counts[counts < width]).tolist():
             at = np.flatnonzero(counts == count)
@@ -178,33 +205,28 @@ class Anomalies:
                 groups.append((width - max(1, round(width * (step / GAP_STEPS) ** 2)), at))
         return groups
 
-    def _calibrate(self, key: bytes | int) -> Calibration:
-        x, weight, held_out = (column[: ROWS_WITH_GAPS if key else None] for column in self.sample)
-        gaps = np.isnan(x)
+    def _calibrate(self, key: bytes | int) -> ScoreCalibration:
+        """Give the sample the gaps that `key` names, and score each row without its fold."""
+        x = self.x[: ROWS_WITH_GAPS if key else None]
+        gaps, width = np.isnan(x), x.shape[1]
         if isinstance(key, bytes):
             wanted = np.frombuffer(key, bool)
         elif key:  # a row's own gaps come first
             draws = np.random.default_rng(key).random(x.shape) - gaps
             wanted = draws <= np.partition(draws, key - 1, axis=1)[:, key - 1 : key]
         else:
-            wanted = np.zeros(self.width, bool)
-        extra = (gaps & ~wanted).sum(axis=1) + self.width * (gaps | wanted).all(axis=1)
-        alike = extra <= np.sort(extra)[min(ENOUGH_ROWS, len(x) // 2)]
-        distances = self.distances(np.where(wanted, np.nan, x)[alike], ~held_out[alike])[0]
-        low, median, high = np.quantile(distances, [0.25, 0.5, 0.75], axis=0)
+            wanted = np.zeros(width, bool)
+        extra = (gaps & ~wanted).sum(axis=1) + width * (gaps | wanted).all(axis=1)
+        alike = np.flatnonzero(extra <= np.sort(extra)[min(ENOUGH_ROWS, len(x) // 2)])
+        x, distances = np.where(wanted, np.nan, x)[alike], np.empty((2, len(alike)))
+        for fold, fitted in enumerate(self.without_fold):
+            left_out = self.fold[alike] == fold
+            distances[:, left_out] = fitted.measure(x[left_out])[0]
+        low, median, high = np.quantile(distances, [0.25, 0.5, 0.75], axis=1, keepdims=True)
         # Where most rows are equal, the quartiles are too.
-        spread = np.maximum(high - low, 0.1 * np.abs(distances - median).mean(axis=0) + 1e-6)
-        usual = Calibration(median, spread, np.empty(0), np.empty(0))
-        scores = _soft_maximum(usual.terms(distances))
+        least = 0.1 * np.abs(distances - median).mean(axis=1, keepdims=True) + 1e-6
+        spread = np.maximum(high - low, least) / WEIGHTS[:, None]
+        scores = np.logaddexp(*(distances - median) / spread)
         order = np.argsort(scores)
-        tail = np.cumsum(np.append(weight[alike][order], 1.0)[::-1])[::-1]
-        return usual._replace(scores=scores[order], tail=tail / tail[0])
-
-    def _blame(self, rows: np.ndarray, node: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        """The columns' shares of each distance, mixed as the distances are in the score."""
-        gaps = np.nan_to_num(rows - self.blamed_from[node]), np.nan_to_num(rows)
-        influence = np.exp(terms - _soft_maximum(terms)[:, None])
-        shares = [np.square(gap) for gap in gaps]
-        for which, share in enumerate(shares):
-            share *= (influence[:, which] / np.maximum(share.sum(axis=1), 1e-300))[:, None]
-        return np.copysign(np.sqrt(shares[0] + shares[1]), np.where(shares[0] > shares[1], *gaps))
+        tail = np.cumsum(np.append(self.weight[alike][order], 1.0)[::-1])[::-1]
+        return ScoreCalibration(median, spread, scores[order], tail / tail[0])

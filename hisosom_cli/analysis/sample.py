@@ -1,17 +1,18 @@
-"""The rows that clusters, scores and fills are calibrated on."""
+"""The rows that clusters, scores, fills and probabilities are calibrated on."""
 
 import numpy as np
 
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.preprocess.facts import Reference
+from hisosom_cli.preprocess.sequence import is_sequence
 
-MOST_STAND_INS = 5000
+MOST_STAND_INS = 5000  # nodes are smoother than rows, so more of them add little
 MOST_CELLS = 1 << 21  # several float64 copies are made
 FEWEST_ROWS = 200  # however wide they are
 
 
 def sample_of(tree: Tree, reference: Reference | None) -> Reference:
-    """The reference in float64 and in random order, with weights whose mean is 1.
+    """Return the reference in float64 and in random order, with weights whose mean is 1.
 
     In a model without rows, some of the deepest nodes stand in for them.
     """
@@ -21,14 +22,27 @@ def sample_of(tree: Tree, reference: Reference | None) -> Reference:
         most = min(most, MOST_STAND_INS)
         ids = np.random.default_rng(0).permutation(ids[tree.nodes.mass[ids] > 0])[:most]
         reference = Reference(tree.nodes.x[ids], tree.nodes.mass[ids], np.zeros(len(ids), bool))
-    x, weight, held_out = reference
-    weight = weight.astype(np.float64) if len(weight) else np.ones(len(x))
-    usable = np.flatnonzero((weight > 0) & ~np.isnan(x).all(axis=1))
-    usable = np.random.default_rng(0).permutation(usable)[:most]
-    weight = weight[usable]
-    return Reference(x[usable].astype(np.float64), weight / weight.mean(), held_out[usable])
+    usable = np.flatnonzero((reference.weight > 0) & ~np.isnan(reference.x).all(axis=1))
+    sample = reference.take(np.random.default_rng(0).permutation(usable)[:most])
+    return sample._replace(
+        x=sample.x.astype(np.float64), weight=sample.weight / sample.weight.mean(dtype=np.float64)
+    )
+
+
+def find_stretches(sample: Reference, count: int) -> np.ndarray | None:
+    """Cut rows in sequence into `count` stretches, and return each row's. Others give None."""
+    order = np.argsort(sample.row)
+    if not is_sequence(len(order), lambda positions: sample.x[order[positions]]):
+        return None
+    return np.argsort(order) * count // len(order)
+
+
+def assign_folds(sample: Reference, count: int) -> np.ndarray:
+    """Return each row's fold for cross-validation: its stretch, or else one at random."""
+    stretches = find_stretches(sample, count)
+    return np.arange(len(sample.x)) % count if stretches is None else stretches
 
 
 def known_mean(x: np.ndarray) -> np.ndarray:
-    """Each column's mean over its known cells; 0 if it has none."""
+    """Return each column's mean over its known cells, or 0 if it has none."""
     return np.nansum(x, axis=0) / np.maximum(1, np.sum(~np.isnan(x), axis=0))

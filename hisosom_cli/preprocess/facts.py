@@ -58,6 +58,15 @@ class Reference(NamedTuple):
     x: np.ndarray
     weight: np.ndarray  # for every row
     held_out: np.ndarray  # true for the rows that training did not see
+    # Earlier versions of the file format have none of these, and they are then empty.
+    row: np.ndarray = np.empty(0, np.int64)  # each row's number in its source
+    label: np.ndarray = np.empty(0, np.int32)  # an index into the labels, or -1; empty without any
+    # The leading rows again, as unmixed.py gives them, if the model whitens or reduces.
+    unmixed: np.ndarray = np.empty((0, 0))
+
+    def take(self, at: np.ndarray) -> "Reference":
+        """Return the rows at these places. A field that not every row has comes back empty."""
+        return Reference(*(part[at] if len(part) == len(self.x) else part[:0] for part in self))
 
 
 class Earlier(NamedTuple):

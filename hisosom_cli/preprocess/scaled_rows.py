@@ -129,5 +129,11 @@ class Scaler:
         held = np.concatenate([np.full(len(part.x), split == "holdout") for split, part in sampled])
         sampled.clear()
         order = np.random.default_rng(self.seed).permutation(len(held))
-        reference = Reference(rows.x[order], rows.weights()[order], held[order])
+        reference = Reference(
+            rows.x[order],
+            rows.weights()[order],
+            held[order],
+            rows.row[order],
+            rows.label[order] if len(rows.label) else rows.label,
+        )
         return receipts, reference, ArrayRows(whole) if whole else None

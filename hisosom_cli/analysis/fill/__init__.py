@@ -31,14 +31,21 @@ class ScaledFill(NamedTuple):
 class Filler:
     """Fills the gaps of scaled rows with a blend of estimates that it has cross-validated."""
 
-    def __init__(self, tree: Tree, reference: Reference | None, level: int | None = None) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        reference: Reference | None,
+        level: int | None = None,
+        sources: np.ndarray | None = None,
+    ) -> None:
         """Fit the estimators and their blend.
 
         Kriging is over the nodes of `level`. Without a level it is over the deepest nodes or the
-        reference rows, whichever are more.
+        reference rows, whichever are more. `sources` has the user's column behind each scaled one.
         """
-        fitter = EstimatorFitter(tree, reference, level)
-        (self.estimators, self.blend), self.column_sd = cross_validate(fitter), fitter.sd
+        fitter = EstimatorFitter(tree, reference, level, sources)
+        self.estimators, self.blend, self.far_blend, self.far_from = cross_validate(fitter)
+        self.column_sd = fitter.sd
         # Nodes that stand in for rows lack the rows' scatter about them.
         noise = tree.routed_mean(tree.nodes.noise) if reference is None else 0.0
         self.scatter = np.sqrt(noise) * fitter.sd / (np.linalg.norm(fitter.sd) or 1.0)
@@ -55,9 +62,10 @@ class Filler:
             cells = self.estimators.estimate(out.x[some])
             value, column = self.blend.value(cells), cells.column
             at = some[np.nonzero(gaps[some])[0]], column
-            sd = self.blend.sd(cells, value) * units.spread[column]
+            far = (cells.distance > self.far_from) & ~cells.in_sample
+            sd = np.where(far, self.far_blend.sd(cells, value), self.blend.sd(cells, value))
             out.x[at], out.sd[at] = (
                 units.restore(value, column),
-                np.hypot(sd, self.scatter[column]),
+                np.hypot(sd * units.spread[column], self.scatter[column]),
             )
         return out

@@ -111,10 +111,15 @@ def learn_blend(cells: CellEstimates, truth: np.ndarray, width: int) -> Blend:
     blend = Blend(np.full(len(cells.mean), 1 / len(cells.mean)), OWN_POWERS, np.ones(width))
     if len(truth) < FEWEST_CELLS:
         return blend
-    blend = blend._replace(weights=_fit_weights(cells.mean - truth))
-    value = blend.value(cells)
+    return fit_error_bars(blend._replace(weights=_fit_weights(cells.mean - truth)), cells, truth)
+
+
+def fit_error_bars(blend: Blend, cells: CellEstimates, truth: np.ndarray) -> Blend:
+    """Return a blend with the same values, whose error bars are fitted to these hidden cells."""
+    value, width = blend.value(cells), len(blend.widths)
     errors = np.abs(value - truth)
-    blend = blend._replace(powers=_fit_powers(cells.log_error_predictors(value), errors))
+    powers = _fit_powers(cells.log_error_predictors(value), errors)
+    blend = Blend(blend.weights, powers, np.ones(width))
     ratios = errors / blend.sd(cells, value)
     return blend._replace(widths=_fit_column_widths(ratios, cells.column, width))
 

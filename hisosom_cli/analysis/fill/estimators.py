@@ -62,9 +62,13 @@ class Estimators(NamedTuple):
 class EstimatorFitter:
     """Fits estimators to a model's sample of rows, or to a changed copy of it."""
 
-    def __init__(self, tree: Tree, reference: Reference | None, level: int | None) -> None:
+    def __init__(
+        self, tree: Tree, reference: Reference | None, level: int | None, sources: np.ndarray | None
+    ) -> None:
         self.nodes, root = tree.nodes, tree.level(1)
-        self.x, self.weight, _ = sample_of(tree, reference)
+        self.sample = sample_of(tree, reference)
+        self.x, self.weight = self.sample.x, self.sample.weight
+        self.sources = np.arange(self.x.shape[1]) if sources is None else sources
         self.wide, centre = self.x.shape[1] > WIDE, known_mean(self.x)
         self.sd = np.sqrt(known_mean(np.square(self.x - centre)))
         # Among many columns, such as pixels, the nearly constant ones are not worth magnifying.
@@ -83,14 +87,19 @@ class EstimatorFitter:
         over_nodes = level is not None or reference is None or len(ids) > len(self.x)
         self.over_nodes = Kriging(tree.nodes.x, tree.nodes.hits, ids) if over_nodes else None
 
-    def fit(self, x: np.ndarray, effort: float) -> Estimators:
-        """Fit to `x`, which is the sample with some cells, or whole rows, blanked."""
-        kept = np.flatnonzero(~np.isnan(x).all(axis=1))
+    def fit(self, x: np.ndarray, effort: float, gone: np.ndarray | None = None) -> Estimators:
+        """Fit to `x`, which is the sample with some cells, or whole rows, blanked.
+
+        `gone` has the row numbers of a stretch that is left out. Its nodes are left out too.
+        """
+        kept, kriging = np.flatnonzero(~np.isnan(x).all(axis=1)), self.over_nodes
         first = kept[kept < self.modelled]
         models = self._fit_models(self.units.standardise(x[first]), self.weight[first], effort)
-        return Estimators(
-            self.units, models, self.over_nodes or self._build_row_kriging(x[kept], models)
-        )
+        if kriging and gone is not None and len(ids := kriging.index.ids) > len(x):
+            example = self.nodes.example[ids]
+            ids = ids[(example < gone.min()) | (example > gone.max())]
+            kriging = Kriging(self.nodes.x, self.nodes.hits, ids) if len(ids) else kriging
+        return Estimators(self.units, models, kriging or self._build_row_kriging(x[kept], models))
 
     def _fit_models(self, rows: np.ndarray, weight: np.ndarray, effort: float) -> ConditionalModels:
         home = self.index.nearest(rows, 1).node[:, 0]

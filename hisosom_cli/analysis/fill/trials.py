@@ -1,9 +1,19 @@
 """Cross-validates the estimators: hides cells of the sample, estimates them, learns the blend."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hisosom_cli.analysis.fill.blend import Blend, CellEstimates, fit_in_sample_width, learn_blend
+from hisosom_cli.analysis.fill.blend import (
+    FEWEST_CELLS,
+    Blend,
+    CellEstimates,
+    fit_error_bars,
+    fit_in_sample_width,
+    learn_blend,
+)
 from hisosom_cli.analysis.fill.estimators import EstimatorFitter, Estimators
+from hisosom_cli.analysis.sample import find_stretches
 
 FOLDS = 5  # a trial leaves out at most one row in so many, so that its fit is like the final one
 TRIAL_ROWS = 600  # enough for a 90% quantile; a small table gives them in several trials
@@ -17,6 +27,20 @@ IN_SAMPLE_HIDDEN = 0.06  # the share hidden in rows that stay in the fit, which 
 IN_SAMPLE_CELLS = 1600  # so many hidden cells are enough to fix one width
 
 Trial = tuple[np.ndarray, ...]  # the fields of CellEstimates, and then the true values
+
+
+class ValidatedEstimators(NamedTuple):
+    """Holds the estimators and their blend.
+
+    Where the training rows are in sequence, a row between them has near copies and a later row
+    does not. So a row that is farther from its nearest points than most training rows are gets the
+    error bars of trials that left out whole stretches.
+    """
+
+    estimators: Estimators
+    blend: Blend
+    far_blend: Blend  # gives the same values
+    far_from: float  # a `CellEstimates.distance`; infinite unless the rows are in sequence
 
 
 def _run_trial(estimators: Estimators, truth: np.ndarray, hidden: np.ndarray, new: bool) -> Trial:
@@ -33,34 +57,49 @@ def _join_trials(trials: list[Trial]) -> tuple[CellEstimates, np.ndarray]:
     return CellEstimates(*cells), truth
 
 
-def _run_in_sample_trial(fitter: EstimatorFitter, effort: float, rng: np.random.Generator) -> Trial:
+def _run_in_sample_trial(fitter: EstimatorFitter, effort: float) -> Trial:
     """Hide cells before the fit, in rows that it then sees, as a table's own gaps are."""
     wanted = int(IN_SAMPLE_CELLS / (IN_SAMPLE_HIDDEN * fitter.x.shape[1]))
     truth = fitter.x[: min(fitter.modelled, max(TRIAL_ROWS // 4, wanted))]
-    hidden, x = rng.random(truth.shape) < IN_SAMPLE_HIDDEN, fitter.x.copy()
+    draws = np.random.default_rng(0).random(truth.shape)[:, fitter.sources]
+    hidden, x = draws < IN_SAMPLE_HIDDEN, fitter.x.copy()
     hidden[(hidden | np.isnan(truth)).all(axis=1)] = False
     x[: len(truth)][hidden] = np.nan
     return _run_trial(fitter.fit(x, effort), truth, hidden, new=False)
 
 
-def cross_validate(fitter: EstimatorFitter) -> tuple[Estimators, Blend]:
-    """Return estimators that are fitted to the whole sample, and their blend."""
-    rng, width = np.random.default_rng(0), fitter.x.shape[1]
-    size = min(TRIAL_ROWS, fitter.modelled // FOLDS)
+def _run_fold(
+    fitter: EstimatorFitter, left_out: np.ndarray, asked: int, effort: float, stretch: bool
+) -> Trial:
+    """Fit without the rows `left_out`, and estimate hidden cells in `asked` draws of them."""
+    x, truth = fitter.x.copy(), fitter.x[np.resize(left_out, asked)]
+    x[left_out] = np.nan
+    rng = np.random.default_rng(left_out[:1])
+    draws = rng.random(truth.shape)[:, fitter.sources]  # a category is hidden as a whole
+    estimators = fitter.fit(x, effort, fitter.sample.row[left_out] if stretch else None)
+    return _run_trial(estimators, truth, draws < rng.uniform(*HIDDEN, (asked, 1)), new=True)
+
+
+def cross_validate(fitter: EstimatorFitter) -> ValidatedEstimators:
+    """Fit estimators to the whole sample, and learn their blend from trials."""
+    width, size = fitter.x.shape[1], min(TRIAL_ROWS, fitter.modelled // FOLDS)
     folds = 1 if fitter.wide or not size else min(FOLDS, -(-TRIAL_ROWS // size))
     asked = np.clip(TRIAL_CELLS // (folds * width), min(size, FEWEST_ROWS), MOST_MASKS * size)
     if fitter.over_nodes:
         cells = len(fitter.over_nodes.index.ids) * width
         asked = min(asked, max(TRIAL_ROWS // 2, SEARCHED_CELLS // cells))
-    effort, trials = folds**-0.5, []
-    for fold in range(folds):
-        left_out, x = np.arange(fold * size, (fold + 1) * size), fitter.x.copy()
-        x[left_out] = np.nan
-        truth = fitter.x[np.resize(left_out, asked)]
-        hidden = rng.random(truth.shape) < rng.uniform(*HIDDEN, (len(truth), 1))
-        trials.append(_run_trial(fitter.fit(x, effort), truth, hidden, new=True))
-    blend = learn_blend(*_join_trials(trials), width)
+    effort, singly = folds**-0.5, np.arange(folds * size).reshape(folds, size)
+    near = _join_trials([_run_fold(fitter, rows, asked, effort, stretch=False) for rows in singly])
+    blend = learn_blend(*near, width)
     if not fitter.over_nodes and np.isnan(fitter.x).any():
-        trial = _run_in_sample_trial(fitter, effort, rng)
-        blend = fit_in_sample_width(blend, *_join_trials([trial]))
-    return fitter.fit(fitter.x, effort), blend
+        blend = fit_in_sample_width(blend, *_join_trials([_run_in_sample_trial(fitter, effort)]))
+    validated = ValidatedEstimators(fitter.fit(fitter.x, effort), blend, blend, np.inf)
+    if (stretch := find_stretches(fitter.sample, FOLDS)) is None:
+        return validated
+    stretches = (np.flatnonzero(stretch == each) for each in range(FOLDS))
+    asked, effort = -(-asked * folds // FOLDS), FOLDS**-0.5
+    far = _join_trials([_run_fold(fitter, rows, asked, effort, stretch=True) for rows in stretches])
+    if min(len(far[1]), len(near[1])) < FEWEST_CELLS:
+        return validated
+    usual = float(np.median(near[0].distance))
+    return validated._replace(far_blend=fit_error_bars(blend, *far), far_from=usual)
