@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.neighbors.arrays import first_numbers, group, take
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, summing
-from hisosom_cli.neighbors.nearest import k_nearest, prepare, take, with_balls
+from hisosom_cli.neighbors.nearest import k_nearest, prepare, with_balls
 from hisosom_cli.neighbors.random import mix
 from hisosom_cli.neighbors.simd import LANES, if_less, load, multiply_add, splat, store
-from hisosom_cli.neighbors.tiles import STEP, Tiles, distances, following, tile
+from hisosom_cli.neighbors.tiles import STEP, RowTiles, distances, next_offsets, tile
 
+# Filled cells only shape the graph, so a rough mean of a few near rows is enough.
 FILL_NEIGHBOURS = 8
+# The second round finds its neighbours among rows that are better filled.
 FILL_ROUNDS = 2
 # In many columns all edges between two clusters are about as long. So in a large graph, bridges
 # are sought from only one tile of points in eight.
@@ -23,6 +26,8 @@ IRRATIONAL = 0.7548776662466927  # keeps different rows of small integers from h
 
 
 class GraphSample(NamedTuple):
+    """The points of a neighbour graph."""
+
     x: np.ndarray  # (n, d), distinct rows with no unknown cell
     weight: np.ndarray  # (n,), summed over a row's copies
     first: np.ndarray  # (n,), where each first stood in the input
@@ -39,6 +44,7 @@ class NeighbourGraph(NamedTuple):
 
 @leaf
 def _same(x: np.ndarray, a: int, b: int) -> bool:
+    """Tell whether two rows have the same values and the same unknown cells."""
     for c in range(x.shape[1]):
         if x[a, c] != x[b, c] and (x[a, c] == x[a, c] or x[b, c] == x[b, c]):
             return False
@@ -47,7 +53,7 @@ def _same(x: np.ndarray, a: int, b: int) -> bool:
 
 @summing
 def _hash(x: np.ndarray, i: int, factors: np.ndarray) -> float:
-    """Equal rows have equal sums, and different ones seldom do."""
+    """Return a weighted sum of a row. Equal rows have equal sums, and different ones seldom do."""
     key = 0.0
     for c in range(x.shape[1]):
         key += (x[i, c] if x[i, c] == x[i, c] else x.dtype.type(0)) * factors[c]
@@ -56,6 +62,7 @@ def _hash(x: np.ndarray, i: int, factors: np.ndarray) -> float:
 
 @inner
 def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each distinct row first stands, and the total weight of its copies."""
     size = 4
     while size < 2 * len(x):
         size *= 2
@@ -77,8 +84,8 @@ def _merge_copies(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 @inner
-def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
-    """Column means first, then twice the mean of the rows that are nearest in the known cells."""
+def _fill_gaps(x: np.ndarray, fallback: np.ndarray) -> None:
+    """Fill unknown cells in place: with column means, and then with the nearest rows' means."""
     (n, d), unknown = x.shape, 0
     for i in range(n):
         for c in range(d):
@@ -107,31 +114,33 @@ def _fill_holes(x: np.ndarray, fallback: np.ndarray) -> None:
 
 @kernel
 def distinct_sample(x: np.ndarray, weight: np.ndarray, fallback: np.ndarray) -> GraphSample:
-    """The graph's points. A column that no row knows takes its value in `fallback` (d,)."""
+    """Merge copies and fill gaps. A column that no row knows takes its `fallback` (d,)."""
     first, total = _merge_copies(x, weight)
     points = take(x, first)
-    _fill_holes(points, fallback)
+    _fill_gaps(points, fallback)
     return GraphSample(points, total, first)
 
 
 @leaf
-def _find(group: np.ndarray, i: int) -> int:
-    while group[i] != i:
-        group[i] = group[group[i]]
-        i = group[i]
+def _find(leader: np.ndarray, i: int) -> int:
+    """Return the leader of point i's component, in a union-find forest."""
+    while leader[i] != i:
+        leader[i] = leader[leader[i]]
+        i = leader[i]
     return i
 
 
 @leaf
-def _join(group: np.ndarray, a: int, b: int) -> bool:
-    a, b = _find(group, np.int64(a)), _find(group, np.int64(b))
-    group[max(a, b)] = min(a, b)
+def _join(leader: np.ndarray, a: int, b: int) -> bool:
+    """Merge the components of two points, and return true if they were separate."""
+    a, b = _find(leader, np.int64(a)), _find(leader, np.int64(b))
+    leader[max(a, b)] = min(a, b)
     return a != b
 
 
 @inner
-def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Row g: (squared length, from, to) of the shortest edge that leaves component g.
+def _shortest_exits(rows: RowTiles, x: np.ndarray, leader: np.ndarray) -> np.ndarray:
+    """Return, in row g, the squared length and the ends of component g's shortest way out.
 
     The largest component gets none. It holds most points, and the others' edges will reach it.
     """
@@ -140,7 +149,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
     exits, out = np.empty((n, 3)), np.empty((STEP, LANES), x.dtype)
     size, largest = np.zeros(n, np.int64), 0
     for i in range(n):
-        g = _find(group, i)
+        g = _find(leader, i)
         component[i], exits[i, 0], size[g] = g, np.inf, size[g] + 1
         largest = g if size[g] > size[largest] else largest
     zero, far = splat(x, 0), splat(x, np.inf)
@@ -153,7 +162,7 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
         if not wanted:
             continue
         for j in range(0, n, STEP):
-            distances(cells, t, x, following(x, j), rows.holes, out)
+            distances(cells, t, x, next_offsets(x, j), rows.has_gaps, out)
             for s in range(min(STEP, n - j)):
                 gap = load(component, t * LANES) - splat(x, component[j + s])
                 found = if_less(zero, multiply_add(gap, gap, zero), load(out, s * LANES), far)
@@ -170,19 +179,13 @@ def _shortest_exits(rows: Tiles, x: np.ndarray, group: np.ndarray) -> np.ndarray
 
 @inner
 def _both_ways(n: int, ends: np.ndarray, squared: np.ndarray, bridges: int) -> NeighbourGraph:
-    offsets = np.zeros(n + 2, np.int64)
-    for e in range(len(squared)):
-        offsets[ends[e, 0] + 2] += 1
-        offsets[ends[e, 1] + 2] += 1
-    for i in range(n):
-        offsets[i + 2] += offsets[i + 1]
-    target, length = np.empty(2 * len(squared), np.int32), np.empty(2 * len(squared), squared.dtype)
-    for e in range(len(squared)):
-        for side in range(2):
-            at = offsets[ends[e, side] + 1]
-            target[at], length[at] = ends[e, 1 - side], np.sqrt(squared[e])
-            offsets[ends[e, side] + 1] += 1
-    return NeighbourGraph(offsets[: n + 1], target, length, bridges)
+    """Build the graph from a list of edges: their two `ends`, and their `squared` lengths."""
+    points = ends.reshape(ends.size)
+    order, offsets = group(points[: 2 * len(squared)], n)
+    target, length = np.empty(len(order), np.int32), np.empty(len(order), squared.dtype)
+    for at, end in enumerate(order):
+        target[at], length[at] = points[np.uint64(end ^ 1)], np.sqrt(squared[np.uint64(end // 2)])
+    return NeighbourGraph(offsets, target, length, bridges)
 
 
 @kernel
@@ -194,10 +197,8 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
     n, rows = len(x), with_balls(prepare(x))
     near, error = k_nearest(rows, x, n_neighbors + 1)
     k = near.shape[1]
-    ends, squared = np.empty((n * (k + 1), 2), np.int32), np.empty(n * (k + 1), x.dtype)
-    group, count, components = np.empty(n, np.int64), 0, n
-    for i in range(n):
-        group[i] = i
+    ends, squared = np.empty((n * (k + 1), 2), np.int64), np.empty(n * (k + 1), x.dtype)
+    leader, count, components = first_numbers(n), 0, n
     for i in range(n):
         for rank in range(k):
             j, e = near[i, rank], error[i, rank]
@@ -207,12 +208,12 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
             count += (j > i) | ((j < i) & (not mutual))
     for e in range(count):
         if components > 1:
-            components -= _join(group, ends[e, 0], ends[e, 1])
+            components -= _join(leader, ends[e, 0], ends[e, 1])
     bridges = components - 1
     while components > 1:
-        exits = _shortest_exits(tile(x), x, group)
+        exits = _shortest_exits(tile(x), x, leader)
         for g in range(n):
-            if exits[g, 0] < np.inf and _join(group, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
+            if exits[g, 0] < np.inf and _join(leader, np.int32(exits[g, 1]), np.int32(exits[g, 2])):
                 ends[count, 0], ends[count, 1] = exits[g, 1], exits[g, 2]
                 squared[count] = exits[g, 0]
                 count, components = count + 1, components - 1
