@@ -14,13 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
 from hisosom_cli.analysis.sample import assign_folds, known_mean, sample_of
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
 from hisosom_cli.preprocess.cells import product
 from hisosom_cli.preprocess.facts import Reference
-from hisosom_cli.preprocess.unmixed import fold_columns
+from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed, unfold_columns
 
 # These four were chosen by the mean AUC on tables with known anomalies (docs/comparisons.md).
 NEIGHBOURS = 3  # the local distance is the mean to so many rows
@@ -30,7 +32,8 @@ CORE_SHARE = (
 )
 WEIGHTS = np.array([1.0, 0.7])  # of the local and the broad distance
 
-MOST_POINTS, POINT_CELLS = 4096, 1 << 20  # bound the time and memory of the local search
+# The local search takes most of the time. In narrow rows it is quick, and has twice the points.
+MOST_POINTS, NARROW = 2048, 16
 CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
 FOLDS = 10  # each fit then has nearly all the rows, and so nearly the final one's distances
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
@@ -97,9 +100,8 @@ class AnomalyDistances:
     """Measures the local and the broad distance from some rows `x`, whose root nodes are `node`."""
 
     def __init__(self, x: np.ndarray, node: np.ndarray) -> None:
-        most = min(MOST_POINTS, POINT_CELLS // x.shape[1])
-        self.centre, self.spread = _find_centre_and_spread(x[:most])
-        x, node = self.standardise(x[:most]), node[:most]
+        self.centre, self.spread = _find_centre_and_spread(x)
+        x = self.standardise(x)
         means = np.empty(x.shape)
         for each in np.unique(node):
             means[node == each] = known_mean(x[node == each])
@@ -151,7 +153,7 @@ class AnomalyDistances:
 
 
 class Anomalies:
-    """Scores rows, which are unmixed if the reference has such rows, and else scaled."""
+    """Scores rows in the unmixed space if the reference has it, and else in the scaled one."""
 
     def __init__(self, tree: Tree, reference: Reference | None) -> None:
         if reference and len(reference.unmixed):
@@ -159,19 +161,30 @@ class Anomalies:
         sample, self.has_rows = sample_of(tree, reference), reference is not None
         self.unmixed = len(sample.unmixed) > 0
         x = sample.unmixed.astype(np.float64) if self.unmixed else fold_columns(sample.x)
-        node, fold = (
-            NodeIndex(tree.level(1).x).nearest(sample.x, 1).node[:, 0],
-            assign_folds(sample, FOLDS),
-        )
+        node = NodeIndex(tree.level(1).x).nearest(sample.x, 1).node[:, 0]
+        most, fold = MOST_POINTS * (2 if x.shape[1] <= NARROW else 1), assign_folds(sample, FOLDS)
         self.x, self.weight, self.fold = x, sample.weight, fold
-        self.distances = AnomalyDistances(x, node)
+        self.distances = AnomalyDistances(x[:most], node[:most])
         # A table of one row has nothing else to be fitted to.
-        others = [(fold != each) | (len(x) == 1) for each in range(fold.max() + 1)]
+        others = (np.flatnonzero((fold != f) | (len(x) == 1))[:most] for f in range(fold.max() + 1))
         self.without_fold = [AnomalyDistances(x[kept], node[kept]) for kept in others]
         self._calibrations: dict[bytes | int, ScoreCalibration] = {}
 
+    def score_batch(self, transforms: Transforms, batch: Batch) -> tuple[np.ndarray, ...]:
+        """Return each row's score, its p, and the user's column that is most to blame."""
+        x, cells = batch.x.copy() if batch.unseen else batch.x, batch.scaled
+        for column, rows in batch.unseen.items():
+            x[rows, column] = -1  # none of the categories, unlike any ordinary row
+        if self.unmixed or batch.unseen:
+            with np.errstate(all="ignore"):
+                cells = scale_unmixed(transforms, x) if self.unmixed else transforms.apply(x)
+        score, p, blame = self.score(fold_columns(cells))
+        if transforms.reduced and not self.unmixed and blame.shape == cells.shape:
+            return score, p, transforms.by_column(blame).argmax(axis=1)
+        return score, p, transforms.sources[unfold_columns(cells, np.abs(blame).argmax(axis=1))]
+
     def score(self, rows: np.ndarray) -> Strangeness:
-        """Compare each row with ordinary rows that have the same gaps, or as many."""
+        """Compare each folded row with ordinary rows that have the same gaps, or as many."""
         gaps = np.isnan(rows)
         distances, near, filled = self.distances.measure(rows)
         terms, p = np.zeros((2, len(rows))), np.full(len(rows), np.nan)

@@ -8,10 +8,13 @@ cross-validation finds, which also makes the result as sure as it deserves to be
 import numpy as np
 
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
-from hisosom_cli.analysis.sample import assign_folds, known_mean
+from hisosom_cli.analysis.sample import assign_folds, known_mean, sample_of
+from hisosom_cli.errors import InputError
+from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
 from hisosom_cli.preprocess.cells import product
 from hisosom_cli.preprocess.facts import Reference
+from hisosom_cli.preprocess.scaling import Transforms
 
 VOTERS = 64  # the nearest so many rows vote; the broad kernel has faded by then
 SHARPNESS = (2.0, 6.0)  # of a broad and a narrow kernel, between which the weights choose
@@ -84,9 +87,13 @@ def _fit_weights(evidence: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 class Classifier:
-    """Predicts classes from the rows of `sample`, whose `shares` of them are NaN where unknown."""
+    """Predicts classes from the scaled `columns`, and learns from the rows of `sample`.
 
-    def __init__(self, sample: Reference, shares: np.ndarray) -> None:
+    `shares` (n, classes) says which class each of those rows has, or is NaN where that is unknown.
+    """
+
+    def __init__(self, sample: Reference, shares: np.ndarray, columns: np.ndarray) -> None:
+        self.columns, sample = columns, sample._replace(x=sample.x[:, columns])
         usable = np.flatnonzero(~np.isnan(shares[:, 0]) & ~np.isnan(sample.x).all(axis=1))
         sample, shares = sample.take(usable), shares[usable]
         self.weights = np.array([START, START])  # for whole rows, and for those that lack BLANK
@@ -108,9 +115,36 @@ class Classifier:
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         """Return probabilities (n, classes). A row with nothing known gets the overall shares."""
+        rows = rows[:, self.columns]
         out, gaps = np.tile(self.overall, (len(rows), 1)), np.isnan(rows)
         if self.evidence and (known := ~gaps.all(axis=1)).any():
             blank = (gaps[known].mean(axis=1) - self.usual_gaps) / (1 - self.usual_gaps)
             weights = [np.interp(blank, [0, BLANK], ends) for ends in self.weights.T]
             out[known] = np.exp(_combine(np.array(weights), self.evidence.weigh(rows[known])))
         return out
+
+
+def fit_label_classifier(tree: Tree, reference: Reference | None, classes: int) -> Classifier:
+    """Fit the classifier of the label, which has so many `classes`."""
+    if not classes:
+        raise InputError(
+            "The model has no label to give probabilities for. Train with data.label.", "data.label"
+        )
+    if reference is None or not len(reference.label):
+        raise InputError(
+            "Probabilities need the model's sample of labelled rows, which is not in a model of "
+            "release 0.2.0 or earlier, or in one that was exported without its rows. Train again."
+        )
+    sample = sample_of(tree, reference)
+    label = sample.label[:, None]
+    shares = np.where(label < 0, np.nan, label == np.arange(classes))
+    return Classifier(sample, shares, np.arange(sample.x.shape[1]))
+
+
+def fit_category_classifier(
+    tree: Tree, reference: Reference | None, transforms: Transforms, column: int
+) -> Classifier:
+    """Fit the classifier of the user's categorical `column`, from all the other columns."""
+    sample = sample_of(tree, reference)
+    shares = transforms.category_shares(sample.x, column)
+    return Classifier(sample, shares, np.flatnonzero(transforms.sources != column))

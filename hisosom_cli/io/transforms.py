@@ -29,7 +29,8 @@ def read_transforms(reader: Reader) -> Transforms:
 
 
 def add_reference(writer: Writer, reference: Reference) -> None:
-    writer.add_all(reference._asdict(), "reference/")
+    parts = {name: part for name, part in reference._asdict().items() if len(part)}
+    writer.add_all(parts, "reference/")
 
 
 def read_reference(reader: Reader) -> Reference | None:

@@ -12,7 +12,9 @@ from hisosom_cli.preprocess.cells import nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows, stacked
+from hisosom_cli.preprocess.steps import Whiten
+from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows
 from hisosom_cli.streams.workers import Workers
 
 Receipt = TypeVar("Receipt")
@@ -43,7 +45,7 @@ def _in_small_pages(shape: tuple[int, int], dtype: str) -> np.ndarray:
 
 class _Done(NamedTuple, Generic[Receipt]):
     receipts: list[Receipt]
-    reference: list[tuple[str, NumberedRows]]
+    reference: list[Reference]
     stop: int  # the position of the first row that the task did not need
 
 
@@ -80,6 +82,16 @@ class Scaler:
         if self.transforms.cosine or self.raw.schema.categorical:
             into.x[nothing_known(into.x)] = 0
 
+    def _refer(self, rows: NumberedRows, positions: np.ndarray, held_out: bool) -> Reference:
+        """Make a part of the reference from scaled `rows`, which lie at `positions`."""
+        unmixed = np.empty((0, 0), self.dtype)
+        if self.transforms.reduced or self.transforms.every(Whiten):
+            with np.errstate(all="ignore"):
+                cells = scale_unmixed(self.transforms, self.raw.take(positions).x)
+            unmixed = fold_columns(cells).astype(self.dtype)
+        held = np.full(len(positions), held_out)
+        return Reference(rows.x, rows.weights(), held, rows.row, rows.label, unmixed)
+
     def _task(
         self, sink: Sink[Receipt] | None, whole: NumberedRows | None, blocks: range
     ) -> _Done[Receipt]:
@@ -99,8 +111,10 @@ class Scaler:
                 rows = kept.part(first, last) if kept else self._room(last - first)
                 self._scale(positions, rows)
                 receipts += [sink(split, first, rows)] if sink else []
-                inside = picks[slice(*np.searchsorted(picks, (first, last)))]
-                reference.append((split, rows.take(inside - first)))
+                if len(inside := picks[slice(*np.searchsorted(picks, (first, last)))] - first):
+                    reference.append(
+                        self._refer(rows.take(inside), positions[inside], split == "holdout")
+                    )
         return _Done(receipts, reference, stop)
 
     def run(
@@ -125,15 +139,9 @@ class Scaler:
         if workers.remote:
             shares = [range(at, len(raw.pieces), workers.count) for at in range(workers.count)]
             list(workers.map(raw.discard, shares))
-        rows = stacked([rows for _, rows in sampled])
-        held = np.concatenate([np.full(len(part.x), split == "holdout") for split, part in sampled])
+        reference = Reference(*map(np.concatenate, zip(*sampled, strict=True)))
         sampled.clear()
-        order = np.random.default_rng(self.seed).permutation(len(held))
-        reference = Reference(
-            rows.x[order],
-            rows.weights()[order],
-            held[order],
-            rows.row[order],
-            rows.label[order] if len(rows.label) else rows.label,
-        )
+        reference = reference.take(np.random.default_rng(self.seed).permutation(len(reference.x)))
+        most = REFERENCE_CELLS // max(1, reference.unmixed.shape[1])
+        reference = reference._replace(unmixed=reference.unmixed[:most].copy())
         return receipts, reference, ArrayRows(whole) if whole else None

@@ -75,7 +75,9 @@ def read_table(
             f"{where}: every row is empty{zero} or has weight 0. Give rows to train on."
         )
     check_labels(labels.names[len(earlier.labels) if earlier else 0 :], raw.count, schema, where)
-    raw.held_out = held_out_rows(raw.count, data.holdout, settings.seed)
+    raw.held_out = held_out_rows(
+        raw.count, data.holdout, settings.seed, lambda at: raw.gather(at, workers).x
+    )
 
     low = reduce(np.minimum, (shard.low for shard in found))
     high = reduce(np.maximum, (shard.high for shard in found))
