@@ -34,6 +34,9 @@ WEIGHTS = np.array([1.0, 0.7])  # of the local and the broad distance
 
 # The local search takes most of the time. In narrow rows it is quick, and has twice the points.
 MOST_POINTS, NARROW = 2048, 16
+# Beyond this, the broad term grows as a logarithm. Otherwise a small, distant group of ordinary rows
+# would take the whole tail of p, and hide what the local distance finds.
+BROAD_KNEE = 2.0
 CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
 FOLDS = 10  # each fit then has nearly all the rows, and so nearly the final one's distances
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
@@ -96,6 +99,12 @@ def _search_others(
     return total / max(1, last), node[at, np.minimum(is_own[:, 0], last)], own
 
 
+def _to_terms(distances: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Put the two distances (2, n) on the scale on which the score compares them."""
+    local, broad = (distances - median) / spread
+    return np.array([local, BROAD_KNEE * np.arcsinh(broad / BROAD_KNEE)])
+
+
 class AnomalyDistances:
     """Measures the local and the broad distance from some rows `x`, whose root nodes are `node`."""
 
@@ -103,13 +112,18 @@ class AnomalyDistances:
         self.centre, self.spread = _find_centre_and_spread(x)
         x = self.standardise(x)
         means = np.empty(x.shape)
-        for each in np.unique(node):
+        for each in (nodes := np.unique(node)):
             means[node == each] = known_mean(x[node == each])
         self.precision = np.eye(x.shape[1])
         for _ in range(3 if np.isnan(x).any() else 1):  # the gaps and the covariance, in turn
             residuals = impute(x - means, self.precision)
-            self.precision = np.linalg.inv(estimate_covariance(residuals.clip(-WILD, WILD), 2))
-        self.whitening = np.linalg.cholesky(self.precision)
+            clipped = residuals.clip(-WILD, WILD)
+            self.precision = np.linalg.inv(estimate_covariance(clipped, 2))
+        # Whitening leaves its own rows shorter than new ones, by the factor of generalised
+        # cross-validation. In this unit, fits to different numbers of rows give like distances.
+        own = np.sum(clipped @ self.precision * clipped) / len(x)
+        unit = own + own / max(0.1, 1 - own / max(1, len(x) - len(nodes)))
+        self.whitening = np.linalg.cholesky(self.precision * x.shape[1] / (unit or 1.0))
         self.points = NodeIndex((means + residuals).astype(np.float32))
         self.whitened = NodeIndex(((means + residuals) @ self.whitening).astype(np.float32))
         some = self.points.x[:CORE_CANDIDATES]
@@ -193,7 +207,7 @@ class Anomalies:
             if key not in self._calibrations:  # two threads may both do this, with one result
                 self._calibrations[key] = self._calibrate(key)
             usual = self._calibrations[key]
-            terms[:, at] = (distances[:, at] - usual.median) / usual.spread
+            terms[:, at] = _to_terms(distances[:, at], usual.median, usual.spread)
             score[at] = np.logaddexp(*terms[:, at])
             if self.has_rows:
                 p[at] = usual.tail[np.searchsorted(usual.scores, score[at])]
@@ -239,7 +253,7 @@ class Anomalies:
         # Where most rows are equal, the quartiles are too.
         least = 0.1 * np.abs(distances - median).mean(axis=1, keepdims=True) + 1e-6
         spread = np.maximum(high - low, least) / WEIGHTS[:, None]
-        scores = np.logaddexp(*(distances - median) / spread)
+        scores = np.logaddexp(*_to_terms(distances, median, spread))
         order = np.argsort(scores)
         tail = np.cumsum(np.append(self.weight[alike][order], 1.0)[::-1])[::-1]
         return ScoreCalibration(median, spread, scores[order], tail / tail[0])

@@ -36,6 +36,12 @@ class DataFacts:
     row_cells: int | None = None  # stored in a mean row, where rows stay sparse until reduced
 
     @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the type that training was given."""
+        names, kind = np.array(self.labels, object), np.dtype(self.label_type or object)
+        return names == "True" if kind.kind == "b" else names.astype(str).astype(kind)
+
+    @property
     def width(self) -> int:
         """The number of scaled columns."""
         return self.scaled_width or len(self.schema.names)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hisosom_cli.preprocess.cells import Cells, dense
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import Whiten, through
+from hisosom_cli.preprocess.steps import Whiten, apply_steps
 
 MOST_COLUMNS = 512  # a score costs the square of the columns, so wider rows are folded to this many
 
@@ -40,4 +40,4 @@ def scale_unmixed(transforms: Transforms, x: Cells) -> Cells:
     """Take rows in the user's units through the steps up to any reduction, but for whitening."""
     steps = transforms.steps[: transforms.kinds.index("project") if transforms.reduced else None]
     x = x if transforms.keeps_sparse else dense(x)
-    return through((step for step in steps if not isinstance(step, Whiten)), x)
+    return apply_steps((step for step in steps if not isinstance(step, Whiten)), x)
