@@ -256,18 +256,50 @@ class Model:
         return FilledRows(*found)
 
     def _fill(self, level: int | None, x: np.ndarray, scaled: np.ndarray) -> FilledRows:
+        from hisosom_cli.analysis.classes import fit_category_classifier
         from hisosom_cli.analysis.fill import Filler
 
         level = level and self.tree.checked_level(level)
         out = np.array(dense(x), float)
         gaps, sd = np.isnan(out), np.zeros(out.shape)
-        if len(partial := np.flatnonzero(gaps.any(axis=1))):
-            filler = self._tool(("fill", level), lambda: Filler(self.tree, self._sample, level))
-            mean, spread = filler.fill(scaled[partial])
+        if len(at := np.flatnonzero(gaps.any(axis=1))):
+            parts = self.tree, self._sample, level, self.transforms.sources
+            mean, spread = self._tool(("fill", level), lambda: Filler(*parts)).fill(scaled[at])
             estimate = self.transforms.clip(self.transforms.invert(mean))
-            out[partial] = np.where(gaps[partial], estimate, out[partial])
-            sd[partial] = np.where(gaps[partial], self.transforms.deviation(mean, spread), 0.0)
+            out[at] = np.where(gaps[at], estimate, out[at])
+            sd[at] = np.where(gaps[at], self.transforms.deviation(mean, spread), 0.0)
+        for column in map(self.columns.index, self.data.categories):
+            if len(at := np.flatnonzero(gaps[:, column])):
+                fit = partial(
+                    fit_category_classifier, self.tree, self._sample, self.transforms, column
+                )
+                proba = self._tool(("category", column), fit).predict(scaled[at])
+                out[at, column], sd[at, column] = proba.argmax(axis=1), 1 - proba.max(axis=1)
         return FilledRows(out, sd)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The label's values, in the order of the columns of `proba`."""
+        return self.data.classes
+
+    @one_blas_thread()
+    def proba(self, rows: Any, *, known: Columns | None = None) -> np.ndarray:
+        """Give each row a calibrated probability for each class of the label.
+
+        Parameters
+        ----------
+        rows, known : see `Model`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The columns are in the order of `classes`.
+        """
+        from hisosom_cli.analysis.classes import fit_label_classifier
+
+        parts = self.tree, self._sample, len(self.data.labels)
+        classifier = self._tool("label", lambda: fit_label_classifier(*parts))
+        return self._concatenate(rows, known, lambda batch: [classifier.predict(batch.scaled)])[0]
 
     @one_blas_thread()
     def score(self, rows: Any, *, known: Columns | None = None) -> RowScores:
@@ -288,8 +320,7 @@ class Model:
         names = np.array([*self.columns, ""], object)
 
         def answer(batch: Batch) -> RowScores:
-            score, p, blame = anomalies.score(batch.scaled)
-            column = self.transforms.by_column(blame).argmax(axis=1)
+            score, p, column = anomalies.score_batch(self.transforms, batch)
             return RowScores(score, p, names[np.where(np.isnan(score), -1, column)])
 
         return RowScores(*self._concatenate(rows, known, answer))
@@ -511,8 +542,10 @@ class Model:
         scaled = asking.scaled(self.data, self.transforms, x)
         blank = np.flatnonzero(nothing_known(scaled))
         misfit = self._tool("misfit", lambda: MisfitMeter(self.tree.level(1))).measure(scaled)
-        notes = Notes(len(scaled), len(blank), int(blank[:1].sum()), unseen, misfit)
-        return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes)
+        counts = {self.columns[column]: len(rows) for column, rows in unseen.items()}
+        notes = Notes(len(scaled), len(blank), int(blank[:1].sum()), counts, misfit)
+        unseen = {column: rows for column, rows in unseen.items() if mask is None or mask[column]}
+        return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes, unseen)
 
     def _reduce(
         self, rows: Any, work: Work, known: Columns | None, by: str | None = None, hide: bool = True

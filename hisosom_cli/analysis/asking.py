@@ -1,6 +1,5 @@
 """Rows that are put to a model: which of their cells count, and whether they can be measured."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,22 +45,22 @@ def rows_at_a_time(data: DataFacts) -> int:
     return block_rows(max(data.row_cells or len(data.schema.names), data.width))
 
 
-def in_units(data: DataFacts, block: InputBlock) -> tuple[Cells, Counter[str]]:
-    """Return a block in the user's units, and count each column's cells of unseen categories.
+def in_units(data: DataFacts, block: InputBlock) -> tuple[Cells, dict[int, np.ndarray]]:
+    """Return a block in the user's units, and by column the rows with an unseen category.
 
     Those cells are unknown, as are codes for missing values. Other categories become indices.
     Sparse rows stay sparse if the model reduces them.
     """
     x = without_codes(block.x if data.row_cells else dense(block.x), data.missing)
-    unseen: Counter[str] = Counter()
+    unseen = {}
     if data.categories:
         x = x.copy()
         for name, texts in zip(data.schema.categorical, block.categories, strict=True):
             index = _indices(texts, data.categories[name], data.missing)
-            new = index == len(data.categories[name])
-            x[:, data.schema.names.index(name)] = np.where(new | (index < 0), np.nan, index)
-            unseen[name] += int(new.sum())
-    return x, +unseen
+            new, column = index == len(data.categories[name]), data.schema.names.index(name)
+            x[:, column] = np.where(new | (index < 0), np.nan, index)
+            unseen[column] = np.flatnonzero(new)
+    return x, {column: rows for column, rows in unseen.items() if len(rows)}
 
 
 def _indices(texts: np.ndarray, names: list[str], missing: Sequence[float] = ()) -> np.ndarray:

@@ -60,7 +60,7 @@ class Notes(NamedTuple):
         for name, count in self.unseen.items():
             yield (
                 f"{shown(name)} has a category that training did not see in {count:,} of the rows, "
-                "and counts as unknown there"
+                "and counts as unknown there, or as strange in a score"
             )
         if self.blank:
             yield (
@@ -80,6 +80,7 @@ class Batch(NamedTuple):
     x: Cells  # the same, with NaN in the columns that do not count as known
     scaled: np.ndarray  # (n, d): `x` in the model's scaled space
     notes: Notes
+    unseen: Mapping[int, np.ndarray] = {}  # by known column, the rows with a new category
 
 
 class BlockSource(Protocol):

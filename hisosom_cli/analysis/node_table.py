@@ -91,9 +91,8 @@ class NodeTable:
         """The majority label, in the type that training was given. Lacking numbers are masked."""
         if self._data.label_type is None:
             return self.label_text
-        kind, codes = np.dtype(self._data.label_type), self._column(self._tree.nodes.label)
-        names = np.array([*self._data.labels, "0"])
-        values = (names == "True" if kind.kind == "b" else names.astype(kind))[codes]
+        codes = self._column(self._tree.nodes.label)
+        values = np.pad(self._data.classes, (0, 1))[codes]
         return np.ma.array(values, mask=codes < 0) if (codes < 0).any() else values
 
     @cached_property

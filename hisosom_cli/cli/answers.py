@@ -77,6 +77,7 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
     help="Add each match's path, z and example to an .h5, or its vector to a table.",
 )
 @click.option("--score", is_flag=True, help="Add how strange each row is, its p, and why.")
+@click.option("--proba", is_flag=True, help="Add a probability for each class of the label.")
 @click.option(
     "--keep",
     multiple=True,

@@ -95,13 +95,18 @@ def row_keys(batch: Batch) -> Arrays:
 
 
 def model_writer(
-    model: Model, path: Path | None, vectors: bool = True, coordinates: bool = False
+    model: Model,
+    path: Path | None,
+    vectors: bool = True,
+    coordinates: bool = False,
+    classes: bool = False,
 ) -> AbstractContextManager[ResultWriter]:
     """Open a result that says which model made it, and for `coordinates` in which embedding."""
     stamp = {"model": model.id} | ({"embedding": model.embedding_id} if coordinates else {})
     if not vectors:
         return result_writer(path, stamp=stamp)
-    return result_writer(path, model.columns, stamp, category_arrays(model))
+    once = {"classes": np.array(model.data.labels, object)} if classes else {}
+    return result_writer(path, model.columns, stamp, {**category_arrays(model), **once})
 
 
 def category_arrays(model: Model) -> Arrays:

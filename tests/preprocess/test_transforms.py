@@ -135,7 +135,7 @@ def test_an_unseen_category_is_unknown_and_counted():
     towns, members = np.array(["Rye", "Bath", ""], object), np.array(["TRUE", "", "false"], object)
     x, unseen = asking.in_units(facts, Block(np.ones((3, 4)), categories=(towns, members)))
     assert_array_equal(x[:, [1, 3]], [[1, 1], [np.nan, np.nan], [np.nan, 0]])
-    assert unseen == {"town": 1}
+    assert {column: rows.tolist() for column, rows in unseen.items()} == {1: [1]}
 
 
 def test_categories_alone_carry_the_class(cli):

@@ -29,6 +29,7 @@ class Question(NamedTuple):
     complete: bool
     details: bool  # a table always has them, but for the vectors
     score: bool
+    proba: bool
     keep: tuple[str, ...]
 
 
@@ -37,6 +38,9 @@ def _answer(
 ) -> tuple[Arrays, Arrays]:
     found = model.query(batch, asked.k, level=asked.level, beam=asked.beam, distinct=asked.distinct)
     by_row = found.fields("cluster") | (model.score(batch)._asdict() if asked.score else {})
+    if asked.proba:
+        proba, names = model.proba(batch), [f"proba_{name}" for name in model.data.labels]
+        by_row |= {"proba": proba} if hdf5 else dict(zip(names, proba.T, strict=True))
     completed = None
     if asked.complete:
         completed = model.complete(batch, level=asked.level, beam=asked.beam)
@@ -92,14 +96,16 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
     asked, hdf5 = asked._replace(k=min(asked.k, len(model.tree.nodes.x))), is_hdf5(output)
     keep, with_file = choose_kept(model, asked.keep)
     # Beside the user's own columns or a score, and by the thousand, vectors are only in the way.
-    plain = not (asked.keep or asked.score or model.schema.sparse)
+    plain = not (asked.keep or asked.score or asked.proba or model.schema.sparse)
     vectors, width = plain or asked.details or asked.complete, len(model.columns)
     each = asked.k * (3 if hdf5 and not asked.details else width * vectors + LINE_VALUES)
     each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
+    each += asked.k * len(model.data.labels) * asked.proba
     source = rows.open(model, model.known_mask(asked.known), keep, BLOCK_VALUES // each)
     if with_file or (keep and source.n_shards > 1):
         source = source.with_file_names()
     id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept and not hdf5
     answer = partial(_answer, model, asked, hdf5, vectors, id_is_kept)
-    job = Job("query", source, answer, partial(model_writer, model, vectors=hdf5 or vectors))
+    writer = partial(model_writer, model, vectors=hdf5 or vectors, classes=asked.proba)
+    job = Job("query", source, answer, writer)
     rows.conclude(write_results(job, rows.workers, output))
