@@ -5,8 +5,9 @@ few nearest rows, after whitening by the scatter of the rows around their root n
 between groups, and readings that break their relation to the others. The broad one is to the
 nearest rows of the dense core. It finds extremes, even where training met a whole clump of them.
 
-`p` comes from cross-validation: each row of the sample is scored by distances that were fitted
-without its fold.
+`p` comes from cross-validation. The distances are fitted without each fold of the sample in turn.
+A new row is scored by the first fit, and a row of the sample by the fit without it, so every row
+meets a fit of the same size that has never seen it.
 """
 
 import math
@@ -16,7 +17,7 @@ import numpy as np
 
 from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
-from hisosom_cli.analysis.sample import assign_folds, known_mean, sample_of
+from hisosom_cli.analysis.sample import find_stretches, known_mean, sample_of
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
 from hisosom_cli.preprocess.cells import product
@@ -38,7 +39,7 @@ MOST_POINTS, NARROW = 2048, 16
 # would take the whole tail of p, and hide what the local distance finds.
 BROAD_KNEE = 2.0
 CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
-FOLDS = 10  # each fit then has nearly all the rows, and so nearly the final one's distances
+FOLDS = 10  # each fit then has nearly all the rows
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
 TIED_SPREAD = 0.1  # of its range, is the least spread of a column that mostly holds one value
 NOVEL = 3.0  # a new value in a constant column counts as so many standard deviations, in any unit
@@ -58,6 +59,15 @@ class Strangeness(NamedTuple):
     score: np.ndarray  # (n,): higher is stranger
     p: np.ndarray  # (n,): the share of ordinary rows that score as high; NaN without a reference
     blame: np.ndarray  # (n, d): larger in size for a column that adds more; 0 for unknown cells
+
+
+class RowDistances(NamedTuple):
+    """Holds how some rows lie among the points of one fit."""
+
+    distances: np.ndarray  # (2, n): the local and the broad one
+    nearest: np.ndarray  # (2, n): the nearest point by each
+    rows: np.ndarray  # (n, d): standardised, and with their gaps filled
+    own: np.ndarray  # (n,): the point that is the row itself, or -1
 
 
 class ScoreCalibration(NamedTuple):
@@ -83,22 +93,6 @@ def _find_centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre + middle, np.maximum(spread, np.where(tied, TIED_SPREAD * span, 0))
 
 
-def _search_others(
-    index: NodeIndex, rows: np.ndarray, count: int, own: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Search for each row's `count` nearest points but its `own`, or one that equals it.
-
-    Returns the mean distance to them, the nearest of them, and the own point or -1.
-    """
-    node, distance = index.nearest(rows, count + 1)
-    own = np.where((own < 0) & (distance[:, 0] < SAME_ROW), node[:, 0], own)
-    at, last = np.arange(len(rows)), node.shape[1] - 1
-    is_own = node == own[:, None]
-    is_own[:, last] = True
-    total = distance.sum(axis=1) - distance[at, is_own.argmax(axis=1)] * (last > 0)
-    return total / max(1, last), node[at, np.minimum(is_own[:, 0], last)], own
-
-
 def _to_terms(distances: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Put the two distances (2, n) on the scale on which the score compares them."""
     local, broad = (distances - median) / spread
@@ -112,18 +106,13 @@ class AnomalyDistances:
         self.centre, self.spread = _find_centre_and_spread(x)
         x = self.standardise(x)
         means = np.empty(x.shape)
-        for each in (nodes := np.unique(node)):
+        for each in np.unique(node):
             means[node == each] = known_mean(x[node == each])
         self.precision = np.eye(x.shape[1])
         for _ in range(3 if np.isnan(x).any() else 1):  # the gaps and the covariance, in turn
             residuals = impute(x - means, self.precision)
-            clipped = residuals.clip(-WILD, WILD)
-            self.precision = np.linalg.inv(estimate_covariance(clipped, 2))
-        # Whitening leaves its own rows shorter than new ones, by the factor of generalised
-        # cross-validation. In this unit, fits to different numbers of rows give like distances.
-        own = np.sum(clipped @ self.precision * clipped) / len(x)
-        unit = own + own / max(0.1, 1 - own / max(1, len(x) - len(nodes)))
-        self.whitening = np.linalg.cholesky(self.precision * x.shape[1] / (unit or 1.0))
+            self.precision = np.linalg.inv(estimate_covariance(residuals.clip(-WILD, WILD), 2))
+        self.whitening = np.linalg.cholesky(self.precision)
         self.points = NodeIndex((means + residuals).astype(np.float32))
         self.whitened = NodeIndex(((means + residuals) @ self.whitening).astype(np.float32))
         some = self.points.x[:CORE_CANDIDATES]
@@ -141,27 +130,25 @@ class AnomalyDistances:
         x[:, constant] = NOVEL * np.sign(off) * (abs(off) > ROUNDING * abs(self.centre[constant]))
         return np.ascontiguousarray(x.clip(-FARTHEST, FARTHEST, out=x))
 
-    def measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the two distances (2, n), the nearest point of each, and the standardised rows.
-
-        Gaps take their likeliest values, given the point that is nearest over the known cells.
-        """
+    def measure(self, rows: np.ndarray) -> RowDistances:
+        """Measure rows, whose gaps take their likeliest values given the nearest point."""
         rows, own = self.standardise(rows), np.full(len(rows), -1)
         if len(partial := np.flatnonzero(np.isnan(rows).any(axis=1))):
-            _, near, own[partial] = _search_others(self.points, rows[partial], 1, own[partial])
-            start = self.points.x[near]
+            near, apart = (found[:, 0] for found in self.points.nearest(rows[partial], 1))
+            own[partial], start = np.where(apart < SAME_ROW, near, -1), self.points.x[near]
             rows[partial] = start + impute(rows[partial] - start, self.precision)
-        whitened, count = product(rows, self.whitening), math.ceil(BROAD_SHARE * len(self.core.ids))
-        local, near, own = _search_others(self.whitened, whitened, NEIGHBOURS, own)
-        broad, near_core, _ = _search_others(self.core, rows, count, own)
-        return np.array([local, broad]), np.array([near, near_core]), rows
+        local = self.whitened.nearest(product(rows, self.whitening), NEIGHBOURS)
+        broad = self.core.nearest(rows, math.ceil(BROAD_SHARE * len(self.core.ids)))
+        own = np.where(local.distance[:, 0] < SAME_ROW, local.node[:, 0], own)
+        distances = np.array([local.distance.mean(axis=1), broad.distance.mean(axis=1)])
+        return RowDistances(distances, np.array([local.node[:, 0], broad.node[:, 0]]), rows, own)
 
-    def blame(self, rows: np.ndarray, near: np.ndarray, local: np.ndarray) -> np.ndarray:
+    def blame(self, found: RowDistances, local: np.ndarray) -> np.ndarray:
         """Return the root of how much each squared distance would fall without each column.
 
         That is the `local` distance for the rows that are so marked, and else the broad one.
         """
-        offsets = rows - self.points.x[np.where(local, *near)]
+        offsets = found.rows - self.points.x[np.where(local, *found.nearest)]
         offsets[local] = product(offsets[local], self.precision / self.precision.diagonal() ** 0.5)
         return offsets
 
@@ -176,12 +163,18 @@ class Anomalies:
         self.unmixed = len(sample.unmixed) > 0
         x = sample.unmixed.astype(np.float64) if self.unmixed else fold_columns(sample.x)
         node = NodeIndex(tree.level(1).x).nearest(sample.x, 1).node[:, 0]
-        most, fold = MOST_POINTS * (2 if x.shape[1] <= NARROW else 1), assign_folds(sample, FOLDS)
-        self.x, self.weight, self.fold = x, sample.weight, fold
-        self.distances = AnomalyDistances(x[:most], node[:most])
-        # A table of one row has nothing else to be fitted to.
-        others = (np.flatnonzero((fold != f) | (len(x) == 1))[:most] for f in range(fold.max() + 1))
-        self.without_fold = [AnomalyDistances(x[kept], node[kept]) for kept in others]
+        most = MOST_POINTS * (2 if x.shape[1] <= NARROW else 1)
+
+        def fit_without_each(fold: np.ndarray) -> list[AnomalyDistances]:
+            # A table of one row has nothing else to be fitted to.
+            others = (np.flatnonzero((fold != f) | (len(x) == 1))[:most] for f in np.unique(fold))
+            return [AnomalyDistances(x[kept], node[kept]) for kept in others]
+
+        self.x, self.weight, self.fold = x, sample.weight, np.arange(len(x)) % FOLDS
+        self.fits = self.calibrating_fits = fit_without_each(self.fold)
+        self.fold_of_point = np.append(self.fold[self.fold > 0], 0)  # of the first fit; -1 is none
+        if (stretches := find_stretches(sample, FOLDS)) is not None:
+            self.fold, self.calibrating_fits = stretches, fit_without_each(stretches)
         self._calibrations: dict[bytes | int, ScoreCalibration] = {}
 
     def score_batch(self, transforms: Transforms, batch: Batch) -> tuple[np.ndarray, ...]:
@@ -199,21 +192,30 @@ class Anomalies:
 
     def score(self, rows: np.ndarray) -> Strangeness:
         """Compare each folded row with ordinary rows that have the same gaps, or as many."""
-        gaps = np.isnan(rows)
-        distances, near, filled = self.distances.measure(rows)
+        scores, own = self._score_by(self.fits[0], rows)
+        fold = self.fold_of_point[own]
+        for each in np.unique(fold[fold > 0]):
+            again = self._score_by(self.fits[each], rows[fold == each])[0]
+            for whole, part in zip(scores, again, strict=True):
+                whole[fold == each] = part
+        return scores
+
+    def _score_by(self, fit: AnomalyDistances, rows: np.ndarray) -> tuple[Strangeness, np.ndarray]:
+        """Return the scores by one fit, and the point of that fit which each row is."""
+        gaps, found = np.isnan(rows), fit.measure(rows)
         terms, p = np.zeros((2, len(rows))), np.full(len(rows), np.nan)
         score = p.copy()
         for key, at in self._group_by_pattern(gaps):
             if key not in self._calibrations:  # two threads may both do this, with one result
                 self._calibrations[key] = self._calibrate(key)
             usual = self._calibrations[key]
-            terms[:, at] = _to_terms(distances[:, at], usual.median, usual.spread)
+            terms[:, at] = _to_terms(found.distances[:, at], usual.median, usual.spread)
             score[at] = np.logaddexp(*terms[:, at])
             if self.has_rows:
                 p[at] = usual.tail[np.searchsorted(usual.scores, score[at])]
-        blame = self.distances.blame(filled, near, terms[0] >= terms[1])
+        blame = fit.blame(found, terms[0] >= terms[1])
         blame[gaps] = 0
-        return Strangeness(score, p, blame)
+        return Strangeness(score, p, blame), found.own
 
     def _group_by_pattern(self, gaps: np.ndarray) -> list[tuple[bytes | int, np.ndarray]]:
         """Group the rows that share a calibration, which a mask or a number of gaps names."""
@@ -246,9 +248,9 @@ class Anomalies:
         extra = (gaps & ~wanted).sum(axis=1) + width * (gaps | wanted).all(axis=1)
         alike = np.flatnonzero(extra <= np.sort(extra)[min(ENOUGH_ROWS, len(x) // 2)])
         x, distances = np.where(wanted, np.nan, x)[alike], np.empty((2, len(alike)))
-        for fold, fitted in enumerate(self.without_fold):
+        for fold, fitted in enumerate(self.calibrating_fits):
             left_out = self.fold[alike] == fold
-            distances[:, left_out] = fitted.measure(x[left_out])[0]
+            distances[:, left_out] = fitted.measure(x[left_out]).distances
         low, median, high = np.quantile(distances, [0.25, 0.5, 0.75], axis=1, keepdims=True)
         # Where most rows are equal, the quartiles are too.
         least = 0.1 * np.abs(distances - median).mean(axis=1, keepdims=True) + 1e-6

@@ -8,7 +8,7 @@ cross-validation finds, which also makes the result as sure as it deserves to be
 import numpy as np
 
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
-from hisosom_cli.analysis.sample import assign_folds, known_mean, sample_of
+from hisosom_cli.analysis.sample import find_stretches, known_mean, sample_of
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.search import NodeIndex
@@ -102,7 +102,9 @@ class Classifier:
         self.usual_gaps = np.isnan(sample.x).sum() / max(1, sample.x.size)
         if len(usable) < FOLDS:
             return
-        fold, most = assign_folds(sample, FOLDS), min(TRIAL_ROWS, TRIAL_CELLS // shares.shape[1])
+        stretches = find_stretches(sample, FOLDS)
+        fold = np.arange(len(usable)) % FOLDS if stretches is None else stretches
+        most = min(TRIAL_ROWS, TRIAL_CELLS // shares.shape[1])
         draws = np.random.default_rng(0).random(sample.x.shape) + np.isnan(sample.x)
         hidden = (draws < BLANK) & (draws > draws.min(axis=1, keepdims=True))  # one cell stays
         asked, trials = [np.flatnonzero(fold == each)[:most] for each in range(FOLDS)], []

@@ -37,12 +37,6 @@ def find_stretches(sample: Reference, count: int) -> np.ndarray | None:
     return np.argsort(order) * count // len(order)
 
 
-def assign_folds(sample: Reference, count: int) -> np.ndarray:
-    """Return each row's fold for cross-validation: its stretch, or else one at random."""
-    stretches = find_stretches(sample, count)
-    return np.arange(len(sample.x)) % count if stretches is None else stretches
-
-
 def known_mean(x: np.ndarray) -> np.ndarray:
     """Return each column's mean over its known cells, or 0 if it has none."""
     return np.nansum(x, axis=0) / np.maximum(1, np.sum(~np.isnan(x), axis=0))
