@@ -3,14 +3,14 @@
     python scripts/compare_jobs.py FOLDER [--flowsom PYTHON] [--only JOB ...] [--timing]
 
 It prints the tables of docs/comparisons.md, which also lists the files that FOLDER must hold.
-Every model has the default settings. It needs scikit-learn, pandas and flowio.
+Every model has the default settings. It needs scikit-learn, pandas, flowio and miceforest.
 """
 
 import argparse
 import warnings
 from pathlib import Path
 
-from jobs import anomalies, clusters, filling, poses
+from jobs import anomalies, clusters, filling, poses, probabilities
 from jobs.common import Setup
 
 QUALITY = {
@@ -19,8 +19,9 @@ QUALITY = {
     "fill": filling.quality,
     "redshift": filling.redshift,
     "poses": poses.quality,
+    "proba": probabilities.quality,
 }
-TIMING = {"clusters": clusters.timing, "fill": filling.timing}
+TIMING = {"clusters": clusters.timing, "anomalies": anomalies.timing, "fill": filling.timing}
 
 
 def main() -> None:

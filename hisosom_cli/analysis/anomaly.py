@@ -35,8 +35,8 @@ WEIGHTS = np.array([1.0, 0.7])  # of the local and the broad distance
 
 # The local search takes most of the time. In narrow rows it is quick, and has twice the points.
 MOST_POINTS, NARROW = 2048, 16
-# Beyond this, the broad term grows as a logarithm. Otherwise a small, distant group of ordinary rows
-# would take the whole tail of p, and hide what the local distance finds.
+# Beyond this, the broad term grows as a logarithm. Otherwise a small, distant group of ordinary
+# rows would take the whole tail of p, and hide what the local distance finds.
 BROAD_KNEE = 2.0
 CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
 FOLDS = 10  # each fit then has nearly all the rows
@@ -162,7 +162,10 @@ class Anomalies:
         sample, self.has_rows = sample_of(tree, reference), reference is not None
         self.unmixed = len(sample.unmixed) > 0
         x = sample.unmixed.astype(np.float64) if self.unmixed else fold_columns(sample.x)
-        node = NodeIndex(tree.level(1).x).nearest(sample.x, 1).node[:, 0]
+        root = tree.level(1).x
+        if self.unmixed:  # the nodes lie along axes that every fold shaped, so rows stand in
+            root = np.nan_to_num(sample.unmixed[: len(root)])
+        node = NodeIndex(root).nearest(x if self.unmixed else sample.x, 1).node[:, 0]
         most = MOST_POINTS * (2 if x.shape[1] <= NARROW else 1)
 
         def fit_without_each(fold: np.ndarray) -> list[AnomalyDistances]:

@@ -1,60 +1,84 @@
-"""Anomaly scores against known anomalies, beside IsolationForest."""
+"""Anomaly scores against known anomalies, beside nearest neighbours and IsolationForest."""
 
+import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import hisosom_cli as hs
-from jobs.common import Setup, labelled, print_table
+from jobs.common import Setup, print_table
 
-BENCHMARKS = "cardio", "mammography", "shuttle", "thyroid"
-# In these, a few rows of one class are the anomalies among the other classes.
-RARE_CLASS = {"breast cancer": 0, "pendigits": 0, "digits": 4, "heart": 1, "penguins": 1, "W2_1": 9}
-RARE_SHARE = 0.04
-TRAINING_SHARE = 0.6  # of the ordinary rows, for clean training
+MOST_ROWS = 10_000  # drawn at random from a longer table
 BLANK = 0.2
+TIMED_ROWS, TIMED_COLUMNS = 1_000_000, 32
 
 
-def _table(setup: Setup, name: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    if name in BENCHMARKS:
-        arrays = np.load(setup.folder / f"anomaly_{name}.npz")
-        return arrays["X"].astype(float), arrays["y"] == 1
-    x, classes = labelled(setup.folder, name)
-    odd = classes == RARE_CLASS[name]
-    rare = rng.permutation(np.flatnonzero(odd))[: int(RARE_SHARE * np.sum(~odd))]
-    kept = np.union1d(np.flatnonzero(~odd), rare)
-    return x[kept], odd[kept]
+def _score_by_neighbours(train: np.ndarray, asked: np.ndarray | None) -> np.ndarray:
+    """Return the mean distance to the 5 nearest other rows, in standardised columns.
+
+    That does better on clean rows than the distance to the fifth.
+    """
+    scale = StandardScaler().fit(train).transform
+    index = NearestNeighbors(n_neighbors=5).fit(scale(train))
+    return index.kneighbors(None if asked is None else scale(asked))[0].mean(axis=1)
 
 
-def _measured(setup: Setup, name: str, seed: int) -> list[float]:
-    rng, found = np.random.default_rng(seed), []
-    x, odd = _table(setup, name, rng)
-    every, clean = np.ones(len(x), bool), ~odd & (rng.random(len(x)) < TRAINING_SHARE)
+def _measure(path: Path, seed: int) -> list[float]:
+    rng, arrays, found = np.random.default_rng(seed), np.load(path), []
+    order = rng.permutation(len(arrays["y"]))
+    while not (odd := arrays["y"][order[:MOST_ROWS]] == 1).any():  # smtp has 3 in 10,000
+        order = rng.permutation(order)
+    x = arrays["X"][order[:MOST_ROWS]].astype(float)
+    every, clean = np.ones(len(x), bool), ~odd & (rng.random(len(x)) < 0.5)
     for trained, asked in (every, every), (clean, ~clean):
-        model = hs.fit(x[trained], {"seed": seed})
-        forest = IsolationForest(random_state=seed).fit(x[trained])
-        for score in model.score(x[asked]).score, -forest.score_samples(x[asked]):
-            found.append(roc_auc_score(odd[asked], score))
+        model = hs.fit(x[trained], {"seed": seed}, jobs=1)
+        scores = (
+            model.score(x[asked]).score,
+            _score_by_neighbours(x[trained], None if asked is every else x[asked]),
+            -IsolationForest(random_state=seed).fit(x[trained]).score_samples(x[asked]),
+        )
+        found += [roc_auc_score(odd[asked], score) for score in scores]
     fresh = x[~clean & ~odd]
     for rows in fresh, np.where(rng.random(fresh.shape) < BLANK, np.nan, fresh):
-        found.append(np.mean(model.score(rows).p < 0.01))
+        found.append(np.mean(model.score(rows[~np.isnan(rows).all(axis=1)]).p < 0.01))
     return found
 
 
 def _lines(setup: Setup) -> Iterator[list[object]]:
     def line(name: str, figures: np.ndarray) -> list[object]:
-        return [name, *(f"{a:.3f}" for a in figures[:4]), *(f"{p:.1%}" for p in figures[4:])]
+        return [name, *(f"{a:.3f}" for a in figures[:6]), *(f"{p:.1%}" for p in figures[6:])]
 
-    for names in BENCHMARKS, RARE_CLASS:
-        means = []
-        for name in names:
-            means.append(np.mean([_measured(setup, name, seed) for seed in setup.seeds], axis=0))
-            yield line(name, means[-1])
-        yield line("**mean**", np.mean(means, axis=0))
+    means = []
+    for path in sorted((setup.folder / "adbench").iterdir(), key=lambda path: path.name.lower()):
+        means.append(np.mean([_measure(path, seed) for seed in setup.seeds], axis=0))
+        yield line(path.stem, means[-1])
+    yield line("**mean**", np.mean(means, axis=0))
 
 
 def quality(setup: Setup) -> None:
-    head = ["AUC", "all rows: ours", "forest", "clean rows: ours", "forest"]
+    head = ["AUC", "all rows: ours", "5-NN", "forest", "clean rows: ours", "5-NN", "forest"]
     print_table([*head, "fresh rows with `p` < 0.01", f"with {BLANK:.0%} blank"], _lines(setup))
+
+
+def timing(setup: Setup) -> None:
+    """Train on a million rows and score them, on one core."""
+    rng, shape, lines = np.random.default_rng(0), (TIMED_ROWS, TIMED_COLUMNS), []
+    noise = rng.normal(size=shape)
+    groups = 3 * rng.normal(size=(20, TIMED_COLUMNS))[rng.integers(20, size=TIMED_ROWS)]
+    linked = rng.normal(size=(TIMED_ROWS, 6)) @ rng.normal(size=(6, TIMED_COLUMNS))
+    hs.fit(noise[:50_000], jobs=1).score(noise[:50_000])  # this may compile
+    tables = {"noise": noise, "20 groups": groups + noise, "6 factors": linked + 0.3 * noise}
+    for name, x in tables.items():
+        with threadpool_limits(1):
+            started = time.process_time()
+            hs.fit(x, jobs=1).score(x)
+            ours, started = time.process_time() - started, time.process_time()
+            IsolationForest(random_state=0).fit(x).score_samples(x)
+        lines.append([name, ours, time.process_time() - started])
+    print_table([f"seconds, {TIMED_ROWS:,} rows of {TIMED_COLUMNS}", "ours", "forest"], lines)

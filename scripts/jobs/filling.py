@@ -1,8 +1,9 @@
-"""Filled cells against their true values, beside scikit-learn's imputers and a random forest."""
+"""Filled cells against their true values, beside other imputers and a random forest."""
 
 import time
 
 import numpy as np
+import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -17,6 +18,7 @@ BLANK = 0.2
 MOST_ROWS = 8000  # KNNImputer's time grows with their square
 TIMED_ROWS, RIVAL_ROWS = 100_000, 2000
 Z_90 = 1.645
+MICE_ROUNDS = 5  # as many as R's mice takes
 
 
 def rms(errors: np.ndarray) -> float:
@@ -28,6 +30,16 @@ def _blanked(x: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return np.where(gaps, np.nan, x), gaps
 
 
+def _fill_by_miceforest(rows: np.ndarray, seed: int) -> np.ndarray:
+    """Its default draws each value from near rows, which adds error, so we take its predictions."""
+    from miceforest import ImputationKernel
+
+    table = pd.DataFrame(rows).add_prefix("c")
+    kernel = ImputationKernel(table, mean_match_candidates=0, random_state=seed)
+    kernel.mice(MICE_ROUNDS, num_threads=1)
+    return kernel.complete_data().to_numpy()
+
+
 def _measured(x: np.ndarray, seed: int) -> list[float]:
     """The rivals get standardised columns, which KNNImputer needs; we get the table as it is."""
     (rows, gaps), spread = _blanked(x, seed), x.std(axis=0)
@@ -35,7 +47,7 @@ def _measured(x: np.ndarray, seed: int) -> list[float]:
     filled, sd = model.fill(rows)
     rivals = KNNImputer(), IterativeImputer(random_state=seed)
     others = [rival.fit_transform(rows / spread) * spread for rival in rivals]
-    answers = filled, model.complete(rows), *others
+    answers = filled, model.complete(rows), *others, _fill_by_miceforest(rows, seed)
     errors = [((answer - x) / spread)[gaps] for answer in answers]
     covered = np.mean(np.abs(filled - x)[gaps] <= Z_90 * sd[gaps])
     return [*(rms(error[~np.isnan(error)]) for error in errors), covered]
@@ -47,8 +59,8 @@ def quality(setup: Setup) -> None:
         *errors, covered = np.mean([_measured(x, seed) for seed in setup.seeds], axis=0)
         return [name, *errors, f"{covered:.1%}"]
 
-    head = ["RMS error", "`fill`", "`--complete`", "KNNImputer", "IterativeImputer", "90% covers"]
-    print_table(head, map(line, TABLES))
+    head = ["RMS error", "`fill`", "`--complete`", "KNNImputer", "IterativeImputer", "miceforest"]
+    print_table([*head, "90% covers"], map(line, TABLES))
 
 
 def redshift(setup: Setup) -> None:

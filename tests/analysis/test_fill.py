@@ -12,7 +12,7 @@ from sklearn.impute import KNNImputer
 
 from hisosom_cli.analysis.fill import Filler, conditional, mixtures
 from hisosom_cli.analysis.fill.factors import Factors
-from support.sampled import awkward_tables, blanked, trained
+from support.sampled import awkward_tables, blanked, sensor_log, trained
 
 NU = conditional.FREEDOM
 
@@ -137,6 +137,16 @@ def test_the_nodes_serve_too(wave, has_rows, level):
     filler = Filler(tree, reference if has_rows else None, level)
     error, coverage = errors(filler, truth, truth * [1, 1, np.nan])
     assert error < 0.25 and coverage > 0.8
+
+
+def test_the_bars_cover_later_rows_of_a_log_and_rows_between_its_own():
+    x = sensor_log(np.random.default_rng(0), 8000, causes=10, memory=0.99)
+    x = np.sin(x / 2)  # a curved relation, which near copies reveal and a model does not
+    between = np.arange(4000) % 5 == 2
+    tree, reference, scaled = trained(x[:4000][~between])
+    filler = Filler(tree, reference)
+    for truth in scaled(x[4000:]), scaled(x[:4000][between]):
+        assert 0.83 < errors(filler, truth, blanked(truth, 0.2))[1] < 0.96
 
 
 def test_a_wide_table_is_filled_nearly_to_its_noise():

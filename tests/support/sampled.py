@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.signal import lfilter
 
 import hisosom_cli as hs
 from hisosom_cli.analysis.asking import scaled
@@ -29,6 +30,13 @@ def blobs(rng, k, rows, width, apart=8.0):
     shares = rng.uniform(1, 3, k)
     own = rng.choice(k, rows, p=shares / shares.sum())
     return np.array(centres)[own] + rng.normal(size=(rows, width)), own
+
+
+def sensor_log(rng, rows, causes=4, memory=0.98):
+    """Twelve noisy readings of a machine whose hidden state wanders but does not drift away."""
+    steps = rng.normal(size=(rows + 500, causes))
+    state = lfilter([np.sqrt(1 - memory**2)], [1, -memory], steps, axis=0)[500:]
+    return state @ rng.normal(size=(causes, 12)) + rng.normal(0, 0.1, (rows, 12))
 
 
 def awkward_tables():
