@@ -19,10 +19,12 @@ from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
 from hisosom_cli.analysis.sample import find_stretches, known_mean, sample_of
 from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.neighbors.nearest import k_nearest, prepare
 from hisosom_cli.neighbors.search import NodeIndex
 from hisosom_cli.preprocess.cells import product
 from hisosom_cli.preprocess.facts import Reference
 from hisosom_cli.preprocess.scaling import Transforms
+from hisosom_cli.preprocess.steps import Affine
 from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed, unfold_columns
 
 # These four were chosen by the mean AUC on tables with known anomalies (docs/comparisons.md).
@@ -93,6 +95,16 @@ def _find_centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre + middle, np.maximum(spread, np.where(tied, TIED_SPREAD * span, 0))
 
 
+def _search(rows: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """Return the mean distance to the `count` nearest points, the nearest, and its distance.
+
+    Training's search in float32 is precise enough for a score, and quicker than `NodeIndex`.
+    """
+    near, squared = k_nearest(prepare(rows.astype(np.float32)), points, count)
+    distances = np.sqrt(squared, dtype=np.float64)
+    return sum(distances.T) / distances.shape[1], near[:, 0], distances[:, 0]
+
+
 def _to_terms(distances: np.ndarray, median: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Put the two distances (2, n) on the scale on which the score compares them."""
     local, broad = (distances - median) / spread
@@ -114,21 +126,19 @@ class AnomalyDistances:
             self.precision = np.linalg.inv(estimate_covariance(residuals.clip(-WILD, WILD), 2))
         self.whitening = np.linalg.cholesky(self.precision)
         self.points = NodeIndex((means + residuals).astype(np.float32))
-        self.whitened = NodeIndex(((means + residuals) @ self.whitening).astype(np.float32))
+        self.whitened = ((means + residuals) @ self.whitening).astype(np.float32)
         some = self.points.x[:CORE_CANDIDATES]
         count = math.ceil(2 * BROAD_SHARE * len(some))
-        isolation = NodeIndex(some).nearest(some, count + 1).distance.sum(axis=1)
-        core = np.argsort(isolation, kind="stable")[: math.ceil(CORE_SHARE * len(some))]
-        self.core = NodeIndex(some, np.sort(core))
+        isolation = _search(some, some, count + 1)[0]
+        self.core = np.argsort(isolation, kind="stable")[: math.ceil(CORE_SHARE * len(some))]
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         """Count each column in its standard deviations."""
         constant = self.spread == 0
-        with np.errstate(over="ignore"):
-            x = (x - self.centre) / np.where(constant, 1, self.spread)
+        x = Affine(self.centre, 1 / np.where(constant, 1, self.spread)).apply(x)
         off = x[:, constant]
         x[:, constant] = NOVEL * np.sign(off) * (abs(off) > ROUNDING * abs(self.centre[constant]))
-        return np.ascontiguousarray(x.clip(-FARTHEST, FARTHEST, out=x))
+        return x.clip(-FARTHEST, FARTHEST, out=x)
 
     def measure(self, rows: np.ndarray) -> RowDistances:
         """Measure rows, whose gaps take their likeliest values given the nearest point."""
@@ -137,18 +147,18 @@ class AnomalyDistances:
             near, apart = (found[:, 0] for found in self.points.nearest(rows[partial], 1))
             own[partial], start = np.where(apart < SAME_ROW, near, -1), self.points.x[near]
             rows[partial] = start + impute(rows[partial] - start, self.precision)
-        local = self.whitened.nearest(product(rows, self.whitening), NEIGHBOURS)
-        broad = self.core.nearest(rows, math.ceil(BROAD_SHARE * len(self.core.ids)))
-        own = np.where(local.distance[:, 0] < SAME_ROW, local.node[:, 0], own)
-        distances = np.array([local.distance.mean(axis=1), broad.distance.mean(axis=1)])
-        return RowDistances(distances, np.array([local.node[:, 0], broad.node[:, 0]]), rows, own)
+        local, near, apart = _search(product(rows, self.whitening), self.whitened, NEIGHBOURS)
+        count = math.ceil(BROAD_SHARE * len(self.core))
+        broad, near_core, _ = _search(rows, self.points.x[self.core], count)
+        nearest, own = np.array([near, self.core[near_core]]), np.where(apart < SAME_ROW, near, own)
+        return RowDistances(np.array([local, broad]), nearest, rows, own)
 
     def blame(self, found: RowDistances, local: np.ndarray) -> np.ndarray:
         """Return the root of how much each squared distance would fall without each column.
 
         That is the `local` distance for the rows that are so marked, and else the broad one.
         """
-        offsets = found.rows - self.points.x[np.where(local, *found.nearest)]
+        offsets = found.rows - self.points.x.take(np.where(local, *found.nearest), axis=0)
         offsets[local] = product(offsets[local], self.precision / self.precision.diagonal() ** 0.5)
         return offsets
 

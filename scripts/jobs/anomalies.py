@@ -1,7 +1,7 @@
 """Anomaly scores against known anomalies, beside nearest neighbours and IsolationForest."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -66,19 +66,31 @@ def quality(setup: Setup) -> None:
     print_table([*head, "fresh rows with `p` < 0.01", f"with {BLANK:.0%} blank"], _lines(setup))
 
 
+def _fit_and_score(x: np.ndarray) -> None:
+    hs.fit(x, jobs=1).score(x)
+
+
+def _fit_and_score_forest(x: np.ndarray) -> None:
+    IsolationForest(random_state=0).fit(x).score_samples(x)
+
+
+@threadpool_limits.wrap(1)
+def _time(job: Callable[[np.ndarray], None], x: np.ndarray) -> float:
+    started = time.process_time()
+    job(x)
+    return time.process_time() - started
+
+
 def timing(setup: Setup) -> None:
-    """Train on a million rows and score them, on one core."""
+    """Train on a million rows and score them, on one core. The first of three turns may compile."""
     rng, shape, lines = np.random.default_rng(0), (TIMED_ROWS, TIMED_COLUMNS), []
     noise = rng.normal(size=shape)
     groups = 3 * rng.normal(size=(20, TIMED_COLUMNS))[rng.integers(20, size=TIMED_ROWS)]
     linked = rng.normal(size=(TIMED_ROWS, 6)) @ rng.normal(size=(6, TIMED_COLUMNS))
-    hs.fit(noise[:50_000], jobs=1).score(noise[:50_000])  # this may compile
     tables = {"noise": noise, "20 groups": groups + noise, "6 factors": linked + 0.3 * noise}
     for name, x in tables.items():
-        with threadpool_limits(1):
-            started = time.process_time()
-            hs.fit(x, jobs=1).score(x)
-            ours, started = time.process_time() - started, time.process_time()
-            IsolationForest(random_state=0).fit(x).score_samples(x)
-        lines.append([name, ours, time.process_time() - started])
+        seconds = [
+            [_time(job, x) for job in (_fit_and_score, _fit_and_score_forest)] for _ in range(3)
+        ]
+        lines.append([name, *np.min(seconds, axis=0)])
     print_table([f"seconds, {TIMED_ROWS:,} rows of {TIMED_COLUMNS}", "ours", "forest"], lines)

@@ -54,7 +54,7 @@ def test_distances_are_those_of_a_full_search():
     fitted = AnomalyDistances(x, np.arange(300) % 7)
     points, standard = fitted.standardise(x), fitted.standardise(rows)
     local = np.sort(cdist(standard, points, "mahalanobis", VI=fitted.precision))[:, :3]
-    broad = np.sort(cdist(standard, points[fitted.core.ids]))[:, :9]
+    broad = np.sort(cdist(standard, points[fitted.core]))[:, :9]
     wanted = local.mean(axis=1), broad.mean(axis=1)
     np.testing.assert_allclose(fitted.measure(rows).distances, wanted, rtol=1e-4)
 

@@ -1,6 +1,5 @@
 """Filling: the kernels against the textbook's formulas, and the errors and their bars."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -160,14 +159,14 @@ def test_a_wide_table_is_filled_nearly_to_its_noise():
 
 
 @pytest.mark.parametrize("width", [6, 220])
-def test_a_row_is_filled_the_same_alone_on_threads_and_after_pickling(width):
+def test_a_row_is_filled_the_same_alone_and_on_threads(width):
     x = np.random.default_rng(0).normal(size=(150, width)).cumsum(axis=1)
     tree, reference, scaled = trained(blanked(x, 0.2))
     filler, rows = Filler(tree, reference), blanked(scaled(x), 0.2)[:40]
     rows[0], rows[5:9] = np.nan, scaled(x[5:9]) * np.where(np.arange(width) < 2, np.nan, 1)
-    together, copy = filler.fill(rows), pickle.loads(pickle.dumps(filler))
+    together = filler.fill(rows)
     with ThreadPoolExecutor(3) as threads:
-        alone = list(threads.map(copy.fill, rows[:, None]))
+        alone = list(threads.map(filler.fill, rows[:, None]))
     np.testing.assert_array_equal(np.concatenate(alone, axis=1), together)
     np.testing.assert_allclose(together.sd[0], np.nanstd(reference.x, axis=0), rtol=1e-4)
 

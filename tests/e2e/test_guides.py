@@ -77,6 +77,18 @@ def follow(cli, page):
     return [cli(*command) for command in commands((PROJECT / "docs" / page).read_text())]
 
 
+def test_the_guide_to_predicting(cli):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["rooms", "area", "age"])
+    table.to_csv("new.csv", index=False)
+    table.assign(Churn=np.where(table.age > 0, "Yes", "No")).to_csv("customers.csv", index=False)
+    table.assign(price=table.rooms + table.area).to_csv("houses.csv", index=False)
+    follow(cli, "predicting.md")
+    assert np.mean((column("risk.csv", "proba_Yes") > 0.5) == (table.age > 0)) > 0.95
+    assert np.abs(column("prices.csv", "price") - table.rooms - table.area).mean() < 0.1
+    assert (column("prices.csv", "price_sd") > 0).all()
+
+
 def test_the_guides_to_maps_and_clusters(cli):
     for folder in "data", "configs":
         shutil.copytree(PROJECT / folder, folder)

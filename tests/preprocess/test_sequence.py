@@ -48,6 +48,4 @@ def test_the_held_out_error_of_a_log_is_that_of_later_rows(cli):
     held_out = json.loads(Path("eval.json").read_text())["levels"][-1]
     later = hs.load("run/model.h5").evaluate(x[8000:])["levels"][-1]
     assert held_out["rows"] == "holdout"
-    assert held_out["mqe"] == pytest.approx(
-        later["mqe"], rel=0.15
-    )
+    assert held_out["mqe"] == pytest.approx(later["mqe"], rel=0.15)

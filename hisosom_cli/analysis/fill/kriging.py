@@ -1,6 +1,6 @@
 """Fills gaps by kriging over a row's nearest points, which are nodes or reference rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,6 @@ class Kriging:
         """The points are `x[ids]`. If they are rows, `guessed` marks the cells that they lacked."""
         self.x, self.hits, self.ids, self.guessed = x, hits, ids, guessed
         self.index = NodeIndex(x, ids)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Kriging, (self.x, self.hits, self.ids, self.guessed)
 
     def predict(self, rows: np.ndarray, truth: np.ndarray | None = None) -> KrigedCells:
         """Estimate the gaps of `rows`, each of which has a known cell. `truth` is given in a trial.
