@@ -148,6 +148,15 @@ def test_the_bars_cover_later_rows_of_a_log_and_rows_between_its_own():
         assert 0.83 < errors(filler, truth, blanked(truth, 0.2))[1] < 0.96
 
 
+def test_cells_with_one_answer_are_not_spoilt_by_those_with_two():
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    x = x[x[:, 2] < 0.8]  # a bowl, of which only the floor has nothing above it
+    tree, reference, scaled = trained(x[:3000])
+    floor = scaled(x[3000:][x[3000:, 2] < -0.95])
+    assert errors(Filler(tree, reference), floor, floor * [1, 1, np.nan])[0] < 0.15
+
+
 def test_a_wide_table_is_filled_nearly_to_its_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 10)) @ rng.normal(size=(10, 250)) + rng.normal(size=(400, 250))

@@ -196,7 +196,8 @@ def test_filled_cells_stay_in_the_training_range():
 def test_the_reference_is_a_sample_of_both_splits():
     x = cloud(300, 3, holes=0.1)
     found = ready(x, holdout=0.2)
-    rows, weight, held = found.reference
+    rows, weight, held, numbers = found.reference[:4]
+    assert_array_equal(np.sort(numbers[~held]), found.rows.row)
     assert (len(rows), held.sum(), weight.sum()) == (
         found.facts.rows.train + held.sum(),
         60,

@@ -16,6 +16,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import creating, reading
 from hisosom_cli.io.readers import Block
 from hisosom_cli.io.transforms import add_transforms, read_transforms
+from hisosom_cli.preprocess.unmixed import MOST_COLUMNS
 from hisosom_cli.settings.python import settings_of
 from support.preparing import prepared, ready
 from support.references import cloud
@@ -164,8 +165,13 @@ def test_few_columns_are_reduced_as_by_pca():
 def test_sparse_rows_are_reduced_without_becoming_dense(topics, monkeypatch):
     x = counts() if topics else sparse.random_array((1500, 700), density=0.02, rng=0).tocsr()
     wanted = PCA(50, svd_solver="covariance_eigh").fit(x.toarray()).explained_variance_ratio_.sum()
-    monkeypatch.delattr(sparse._compressed._cs_matrix, "toarray")
-    monkeypatch.setattr(sparse.csr_array, "toarray", None)
+    to_array = sparse._compressed._cs_matrix.toarray
+
+    def only_if_folded(matrix):
+        assert matrix.shape[1] == MOST_COLUMNS < x.shape[1]
+        return to_array(matrix)
+
+    monkeypatch.setattr(sparse._compressed._cs_matrix, "toarray", only_if_folded)
     facts, transforms, _, rows = ready(x)
     assert facts.width == 50 and 0.99 * wanted < facts.variance_kept <= wanted + 1e-9
     asked = asking.in_units(facts, Block(x))[0]

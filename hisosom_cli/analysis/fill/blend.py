@@ -18,6 +18,7 @@ LEAST_SD = 1e-6  # keeps the logarithm of an exact estimate's error finite
 OWN_POWERS = np.array([1.0, 0, 0, 0])  # the prior: only the larger mixtures' own variance counts
 OWN_PART = 0.01  # this share of that variance is added to the other predictors, which may be 0
 MOST_POWER = 1.2  # a larger sum of powers would magnify any difference from the trials
+SURER = 2.0  # a model with over this many times the largest mixtures' variance is shrunk to them
 
 
 class CellEstimates(NamedTuple):
@@ -29,6 +30,21 @@ class CellEstimates(NamedTuple):
     distance: np.ndarray  # their mean squared distance from the row, for each known cell
     column: np.ndarray
     in_sample: np.ndarray  # whether the models were fitted to the cell's row
+
+    def candidates(self, shrunk: bool) -> np.ndarray:
+        """Return the estimates to blend.
+
+        If `shrunk`, small mixtures are shrunk towards the largest two, where those are much surer
+        and the nearest points agree with each other. On a folded surface the cells with two
+        answers set the weights, and without this a linear model would spoil the cells with one.
+        """
+        if not shrunk:
+            return self.mean
+        mean, coarse = self.mean.copy(), self.variance[:-2]
+        fine, variance = mean[-3:-1].mean(axis=0), self.variance[-2:].mean(axis=0)
+        trust = np.minimum(1, SURER * np.maximum(variance, self.scatter) / (coarse + LEAST_SD**2))
+        mean[: len(coarse)] = fine + trust**2 * (mean[: len(coarse)] - fine)
+        return mean
 
     def log_error_predictors(self, value: np.ndarray) -> np.ndarray:
         """Return the logarithms (4, cells) of several predictors of the error of `value`."""
@@ -51,10 +67,11 @@ class Blend(NamedTuple):
     powers: np.ndarray  # a standard deviation is the product of the predictors to these powers,
     widths: np.ndarray  # times its column's factor (d,),
     in_sample_width: float = 1.0  # and this, for a row that the models know and are too sure of
+    shrunk: bool = False  # see `CellEstimates.candidates`
 
     def value(self, cells: CellEstimates) -> np.ndarray:
         """Return the blended estimate of each cell."""
-        return _sum_weighted(cells.mean, self.weights)
+        return _sum_weighted(cells.candidates(self.shrunk), self.weights)
 
     def sd(self, cells: CellEstimates, value: np.ndarray) -> np.ndarray:
         """Return the standard deviation of each cell's `value`."""
@@ -111,7 +128,12 @@ def learn_blend(cells: CellEstimates, truth: np.ndarray, width: int) -> Blend:
     blend = Blend(np.full(len(cells.mean), 1 / len(cells.mean)), OWN_POWERS, np.ones(width))
     if len(truth) < FEWEST_CELLS:
         return blend
-    return fit_error_bars(blend._replace(weights=_fit_weights(cells.mean - truth)), cells, truth)
+    blends = [
+        blend._replace(weights=_fit_weights(cells.candidates(shrunk) - truth), shrunk=shrunk)
+        for shrunk in (False, True)
+    ]
+    best = min(blends, key=lambda each: np.square(each.value(cells) - truth).sum())
+    return fit_error_bars(best, cells, truth)
 
 
 def fit_error_bars(blend: Blend, cells: CellEstimates, truth: np.ndarray) -> Blend:
@@ -119,7 +141,7 @@ def fit_error_bars(blend: Blend, cells: CellEstimates, truth: np.ndarray) -> Ble
     value, width = blend.value(cells), len(blend.widths)
     errors = np.abs(value - truth)
     powers = _fit_powers(cells.log_error_predictors(value), errors)
-    blend = Blend(blend.weights, powers, np.ones(width))
+    blend = Blend(blend.weights, powers, np.ones(width), shrunk=blend.shrunk)
     ratios = errors / blend.sd(cells, value)
     return blend._replace(widths=_fit_column_widths(ratios, cells.column, width))
 

@@ -1,5 +1,7 @@
 """Cross-validates the estimators: hides cells of the sample, estimates them, learns the blend."""
 
+import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,8 @@ SEARCHED_CELLS = 10**10  # bounds the time of searching a very large model, whic
 HIDDEN = (0.05, 0.4)  # the least and the most of a row that a mask hides, as in real tables
 
 IN_SAMPLE_HIDDEN = 0.06  # the share hidden in rows that stay in the fit, which must hardly change
-IN_SAMPLE_CELLS = 1600  # so many hidden cells are enough to fix one width
+IN_SAMPLE_CELLS = 800  # so many hidden cells are enough to fix one width
+MOST_IN_SAMPLE_TRIALS = 4  # a small table needs several to give them, and each costs a fit
 
 Trial = tuple[np.ndarray, ...]  # the fields of CellEstimates, and then the true values
 
@@ -52,20 +55,21 @@ def _run_trial(estimators: Estimators, truth: np.ndarray, hidden: np.ndarray, ne
     return tuple(part[..., ~np.isnan(answers)] for part in parts)
 
 
-def _join_trials(trials: list[Trial]) -> tuple[CellEstimates, np.ndarray]:
+def _join_trials(trials: Iterable[Trial]) -> tuple[CellEstimates, np.ndarray]:
     *cells, truth = (np.concatenate(part, axis=-1) for part in zip(*trials, strict=True))
     return CellEstimates(*cells), truth
 
 
-def _run_in_sample_trial(fitter: EstimatorFitter, effort: float) -> Trial:
+def _run_in_sample_trials(fitter: EstimatorFitter, effort: float) -> Iterator[Trial]:
     """Hide cells before the fit, in rows that it then sees, as a table's own gaps are."""
-    wanted = int(IN_SAMPLE_CELLS / (IN_SAMPLE_HIDDEN * fitter.x.shape[1]))
-    truth = fitter.x[: min(fitter.modelled, max(TRIAL_ROWS // 4, wanted))]
-    draws = np.random.default_rng(0).random(truth.shape)[:, fitter.sources]
-    hidden, x = draws < IN_SAMPLE_HIDDEN, fitter.x.copy()
-    hidden[(hidden | np.isnan(truth)).all(axis=1)] = False
-    x[: len(truth)][hidden] = np.nan
-    return _run_trial(fitter.fit(x, effort), truth, hidden, new=False)
+    wanted = IN_SAMPLE_CELLS / (IN_SAMPLE_HIDDEN * fitter.x.shape[1])
+    truth = fitter.x[: min(fitter.modelled, max(TRIAL_ROWS // 4, int(2 * wanted)))]
+    for turn in range(min(math.ceil(wanted / len(truth)), MOST_IN_SAMPLE_TRIALS)):
+        draws = np.random.default_rng(turn).random(truth.shape)[:, fitter.sources]
+        hidden, x = draws < IN_SAMPLE_HIDDEN, fitter.x.copy()
+        hidden[(hidden | np.isnan(truth)).all(axis=1)] = False
+        x[: len(truth)][hidden] = np.nan
+        yield _run_trial(fitter.fit(x, effort), truth, hidden, new=False)
 
 
 def _run_fold(
@@ -92,7 +96,7 @@ def cross_validate(fitter: EstimatorFitter) -> ValidatedEstimators:
     near = _join_trials([_run_fold(fitter, rows, asked, effort, stretch=False) for rows in singly])
     blend = learn_blend(*near, width)
     if not fitter.over_nodes and np.isnan(fitter.x).any():
-        blend = fit_in_sample_width(blend, *_join_trials([_run_in_sample_trial(fitter, effort)]))
+        blend = fit_in_sample_width(blend, *_join_trials(_run_in_sample_trials(fitter, effort)))
     validated = ValidatedEstimators(fitter.fit(fitter.x, effort), blend, blend, np.inf)
     if (stretch := find_stretches(fitter.sample, FOLDS)) is None:
         return validated
