@@ -5,14 +5,15 @@ NaN is an unknown cell. The searchers and other tools behind them are imported a
 are first used, so that a small query does not wait for them all.
 """
 
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import xxhash
@@ -20,9 +21,11 @@ import xxhash
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
 from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
+from hisosom_cli.analysis.clusters.stored import Clustering, Links, LinkSample
 from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
+from hisosom_cli.analysis.results import Coordinates, FilledRows, RowScores, Summary, Transitions
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
@@ -32,35 +35,17 @@ from hisosom_cli.preprocess.cells import dense, nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.streams.rows import InputBlock
-from hisosom_cli.streams.workers import one_blas_thread
+from hisosom_cli.streams.workers import Threads, one_blas_thread
 
 if TYPE_CHECKING:
     from hisosom_cli.analysis.codec import Codec
     from hisosom_cli.analysis.evaluation.evaluator import Evaluator, Scores
     from hisosom_cli.analysis.layout import Layout
-    from hisosom_cli.analysis.summary import GroupSums, Summary, Transitions
+    from hisosom_cli.analysis.summary import SummaryRequest
     from hisosom_cli.settings.schema import Cluster
 
 Tool = TypeVar("Tool")
 _building_a_tool = threading.RLock()
-
-
-class Coordinates(NamedTuple):
-    y: np.ndarray  # (rows, dim) in the root's embedding
-    z: np.ndarray  # (rows, 2) on the root's lattice
-    layout: np.ndarray  # (rows, 2) in one picture of all the levels
-    embedding: int  # the model's `embedding_id`
-
-
-class RowScores(NamedTuple):
-    score: np.ndarray  # (rows,); higher is stranger
-    p: np.ndarray  # (rows,): the share of ordinary rows that score as high
-    why: np.ndarray  # (rows,): the name of the column most to blame
-
-
-class FilledRows(NamedTuple):
-    x: np.ndarray  # (rows, columns); the known cells are as they were given
-    sd: np.ndarray  # 0 for a known cell; for a category, the chance that it is another
 
 
 @dataclass(frozen=True)
@@ -79,14 +64,16 @@ class Origin:
 class Input(ABC):
     """Rows that a model has not read yet: files, a run's own rows, or an array or data frame."""
 
+    room: float = math.inf  # the bytes that the merged result may take
+
     @abstractmethod
     def reduce(
-        self, model: "Model", work: Work, mask: np.ndarray | None, by: str | None, hide: bool
+        self, model: "Model", work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
     ) -> Any:
         """Merge the results of `work` on every batch, and give the user the warnings.
 
         The rows must have the columns in `mask`, and with `hide` the others count as unknown.
-        The column `by` is kept in each block.
+        Each block has the columns in `keep`, which may also name `file`, `month` or `season`.
         """
 
 
@@ -101,6 +88,12 @@ class Frontend(Protocol):
 def _short_id(*arrays: np.ndarray) -> int:
     """Hash the arrays to ten digits, which a spreadsheet shows and saves whole."""
     return 10**9 + xxhash.xxh3_64_intdigest(b"".join(a.tobytes() for a in arrays)) % (9 * 10**9)
+
+
+def _index_of(rows: Any) -> Any:
+    """Return the index of a pandas frame or of an AnnData, and None for other rows."""
+    index = getattr(rows, "obs_names", getattr(rows, "index", None))
+    return None if callable(index) else index
 
 
 def _join(parts: Iterable[np.ndarray]) -> np.ndarray:
@@ -134,7 +127,8 @@ class Model:
     levels: list[LevelFacts]
     origin: Origin
     reference: Reference | None = None
-    clusters: np.ndarray | None = None  # each root node's cluster, from 0
+    clustering: Clustering | None = None
+    links: Links | LinkSample | None = None  # what clusters are made from
     jobs: int = 1  # the threads that share out a call's rows
     frontend: Frontend | None = None  # `fit` and `load` set it; the commands need none
     _tools: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -155,6 +149,16 @@ class Model:
     def columns(self) -> list[str]:
         """The names of the columns that it was trained on."""
         return self.schema.names
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """The cluster of each node, down to the level that was clustered."""
+        return self.clustering.cluster if self.clustering else None
+
+    @property
+    def cluster_names(self) -> list[str] | None:
+        """The name of each cluster, by its number, if they have been named."""
+        return self.clustering.names if self.clustering else None
 
     @cached_property
     def id(self) -> int:
@@ -210,11 +214,15 @@ class Model:
             `cluster` has the shape (rows,).
         """
         searcher = self.searcher(Method(level, beam, distinct).checked(k))
+        finds_the_leaf = beam is None and self.tree.checked_level(level) == self._clustered_level
 
         def answer(batch: Batch) -> tuple[np.ndarray, ...]:
-            return *searcher.matches(batch.scaled, k), self.assign_clusters(batch.scaled)
+            node, distance = searcher.matches(batch.scaled, k)
+            leaf = node[:, 0] if finds_the_leaf else None
+            return node, distance, self.assign_clusters(batch.scaled, leaf)
 
-        return MatchTable(self, *self._concatenate(rows, known, answer))
+        node, distance, cluster = self._concatenate(rows, known, answer)
+        return MatchTable(self, node, distance, cluster, _index_of(rows))
 
     def complete(
         self,
@@ -252,10 +260,12 @@ class Model:
         FilledRows
             `x` and `sd` have the shape (rows, columns).
         """
-        found = self._concatenate(rows, known, lambda b: self._fill(level, b.x, b.scaled))
-        return FilledRows(*found)
+        x, sd = self._concatenate(rows, known, lambda b: self._fill(level, b.x, b.scaled))
+        return FilledRows(x, sd, by_name=self.by_name, index=_index_of(rows))
 
-    def _fill(self, level: int | None, x: np.ndarray, scaled: np.ndarray) -> FilledRows:
+    def _fill(
+        self, level: int | None, x: np.ndarray, scaled: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         from hisosom_cli.analysis.classes import fit_category_classifier
         from hisosom_cli.analysis.fill import Filler
 
@@ -263,19 +273,20 @@ class Model:
         out = np.array(dense(x), float)
         gaps, sd = np.isnan(out), np.zeros(out.shape)
         if len(at := np.flatnonzero(gaps.any(axis=1))):
-            parts = self.tree, self._sample, level, self.transforms.sources
+            parts = self.tree, self.sample, level, self.transforms.sources
             mean, spread = self._tool(("fill", level), lambda: Filler(*parts)).fill(scaled[at])
             estimate = self.transforms.clip(self.transforms.invert(mean))
+            estimate[:, self.data.whole] = np.round(estimate[:, self.data.whole]) + 0.0
             out[at] = np.where(gaps[at], estimate, out[at])
             sd[at] = np.where(gaps[at], self.transforms.deviation(mean, spread), 0.0)
         for column in map(self.columns.index, self.data.categories):
             if len(at := np.flatnonzero(gaps[:, column])):
                 fit = partial(
-                    fit_category_classifier, self.tree, self._sample, self.transforms, column
+                    fit_category_classifier, self.tree, self.sample, self.transforms, column
                 )
                 proba = self._tool(("category", column), fit).predict(scaled[at])
                 out[at, column], sd[at, column] = proba.argmax(axis=1), 1 - proba.max(axis=1)
-        return FilledRows(out, sd)
+        return out, sd
 
     @property
     def classes(self) -> np.ndarray:
@@ -297,7 +308,7 @@ class Model:
         """
         from hisosom_cli.analysis.classes import fit_label_classifier
 
-        parts = self.tree, self._sample, len(self.data.labels)
+        parts = self.tree, self.sample, len(self.data.labels)
         classifier = self._tool("label", lambda: fit_label_classifier(*parts))
         return self._concatenate(rows, known, lambda batch: [classifier.predict(batch.scaled)])[0]
 
@@ -316,14 +327,14 @@ class Model:
         """
         from hisosom_cli.analysis.anomaly import Anomalies
 
-        anomalies = self._tool("anomalies", lambda: Anomalies(self.tree, self._sample))
+        anomalies = self._tool("anomalies", lambda: Anomalies(self.tree, self.sample))
         names = np.array([*self.columns, ""], object)
 
-        def answer(batch: Batch) -> RowScores:
+        def answer(batch: Batch) -> tuple[np.ndarray, ...]:
             score, p, column = anomalies.score_batch(self.transforms, batch)
-            return RowScores(score, p, names[np.where(np.isnan(score), -1, column)])
+            return score, p, names[np.where(np.isnan(score), -1, column)]
 
-        return RowScores(*self._concatenate(rows, known, answer))
+        return RowScores(*self._concatenate(rows, known, answer), index=_index_of(rows))
 
     def encode(self, rows: Any, *, known: Columns | None = None) -> Coordinates:
         """Take rows to the root's embedding, to its lattice, and to the layout of all levels.
@@ -343,7 +354,7 @@ class Model:
             return y, self.codec.place(y), self.layout.of_rows(batch.scaled)
 
         y, z, layout = self._concatenate(rows, known, answer)
-        return Coordinates(y, z, layout, self.embedding_id)
+        return Coordinates(y, z, layout, self.embedding_id, index=_index_of(rows))
 
     def decode(self, coordinates: Any, *, lattice: bool = False) -> np.ndarray:
         """Take coordinates back to rows in the user's units.
@@ -412,9 +423,16 @@ class Model:
         return self.evaluator(*trial).measure(rows) if len(rows.x) else None
 
     def summary(
-        self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
-    ) -> "Summary":
-        """Count the rows of each cluster, and give their means.
+        self,
+        rows: Any,
+        by: Any = None,
+        *,
+        per_node: bool = False,
+        known: Columns | None = None,
+        stat: Literal["mean", "median", "sd"] = "mean",
+        columns: Columns | None = None,
+    ) -> Summary:
+        """Count the rows of each cluster, and describe their columns.
 
         Parameters
         ----------
@@ -424,17 +442,30 @@ class Model:
             where the ids are times.
         per_node : bool
             Group by the root's nodes even if there are clusters, as a model without any does.
+        stat : "mean", "median" or "sd"
+            The statistic of each numeric column.
+        columns : str or list, optional
+            The columns to describe, trained on or not. By default the model's, and the label.
 
         Returns
         -------
         Summary
-            `by`, `group`, `rows` and `share` have the shape (lines,), and `mean` (lines, columns).
+            `by`, `group`, `rows` and `share` have the shape (lines,), and `mean`, which holds the
+            statistic, (lines, columns). `statistics` has those by name, with the share of each
+            value of a category or of the label as `Name=value`.
         """
-        return self._sum_groups(rows, by, per_node, known, steps=False).summary(by is not None)
+        from hisosom_cli.analysis.summary import SummaryRequest
+
+        asked = SummaryRequest.of(self.data, stat, columns)
+        total = self._sum_groups(rows, by, per_node, known, asked)
+        groups = {"node": np.arange(self.levels[0].nodes)}
+        if self.clusters is not None and not per_node:
+            groups = self.cluster_columns(np.unique(self.clusters))
+        return total.summary(self.data, asked, groups, by is not None)
 
     def transitions(
         self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
-    ) -> "Transitions":
+    ) -> Transitions:
         """Count how often each cluster follows each from one row to the next.
 
         Parameters
@@ -446,26 +477,38 @@ class Model:
         Transitions
             `by`, `before`, `after`, `rows` and `share` have the shape (steps,).
         """
-        return self._sum_groups(rows, by, per_node, known, steps=True).transitions(by is not None)
+        return self._sum_groups(rows, by, per_node, known, None).transitions(by is not None)
 
     def _sum_groups(
-        self, rows: Any, by: Any, per_node: bool, known: Columns | None, steps: bool
-    ) -> "GroupSums":
-        by = by if by is None or isinstance(by, str) else np.asarray(by)
-        work = partial(self._sum_batch, by, per_node, steps)
-        total: GroupSums = self._reduce(rows, work, known, by if isinstance(by, str) else None)
+        self,
+        rows: Any,
+        by: Any,
+        per_node: bool,
+        known: Columns | None,
+        asked: "SummaryRequest | None",
+    ) -> Any:
+        """Sum the rows for a summary, or without a request count their transitions."""
+        by, rows = by if by is None or isinstance(by, str) else np.asarray(by), self.as_input(rows)
+        keep = [by] if isinstance(by, str) else []
+        work = partial(self._sum_batch, by, per_node, asked, rows.room)
+        total = self._reduce(rows, work, known, [*keep, *(asked.others if asked else ())])
         if isinstance(by, np.ndarray) and by.shape != (total.rows,):
             raise InputError(f"by= has the shape {by.shape}. Give one value for each row.", "by=")
         return total
 
-    def _sum_batch(self, by: Any, per_node: bool, steps: bool, batch: Batch) -> "GroupSums":
+    def _sum_batch(
+        self, by: Any, per_node: bool, asked: "SummaryRequest | None", room: float, batch: Batch
+    ) -> Any:
         from hisosom_cli.analysis.summary import sum_batch
+        from hisosom_cli.analysis.transitions import StepCounts
 
         if per_node or self.clusters is None:
-            group, count = self._root_nodes(batch.scaled), self.levels[0].nodes
+            group, count = self._nearest(batch.scaled, 1), self.levels[0].nodes
         else:
             group, count = self.assign_clusters(batch.scaled), int(self.clusters.max()) + 1
-        return sum_batch(self.data, batch, group, count, by, steps)
+        if asked is None:
+            return StepCounts.of(batch, group, by, room)
+        return sum_batch(self.data, batch, group, count, by, asked, room)
 
     def cluster(self, k: int | Literal["auto"] = "auto", method: str | None = None) -> Self:
         """Return a model whose nodes are grouped into clusters.
@@ -483,13 +526,24 @@ class Model:
             settings_of({"cluster": {"k": k, "method": method or "auto"}}).cluster
         )
 
+    def name_clusters(self, names: Mapping[int, str]) -> Self:
+        """Return a model whose clusters have these names, by their numbers.
+
+        Clusters with one name merge, under the lowest of their numbers.
+        """
+        return self.named_from(names, "The names")
+
     def cut_at(self, level: int | None) -> Self:
         """Return a model without the levels below `level`."""
         level = self.tree.checked_level(level)
         if level == self.tree.depth:
             return self
         tree = Tree.of([self.tree.level(at) for at in range(1, level + 1)])
-        return self._derive(tree, f"cut at level {level}")
+        cut = self._derive(tree, f"cut at level {level}")
+        if self.clustering is None:
+            return cut
+        found = self.clustering.found[: tree.starts[-1]]
+        return replace(cut, clustering=replace(self.clustering, found=found))
 
     def interpolated(self, factor: int) -> Self:
         """Return a model whose last level is `factor` times denser along each lattice axis."""
@@ -502,18 +556,24 @@ class Model:
         k = last.lli_neighbors if last.embedded else 0
         tree = densified(self.tree, factor, last.hexagonal, anchors, k)
         denser = self._derive(tree, f"interpolated {factor} times")
-        if tree.depth > 1 or self.clusters is None:
-            return denser
-        return replace(denser, clusters=self.assign_clusters(tree.nodes.x))
+        return denser.with_clusters_of(self) if self._clustered_level == tree.depth else denser
 
     def without_rows(self) -> Self:
-        """Return a model without its samples of the training rows, or the folders of its files."""
+        """Return a model that holds none of the training rows, and not the folders of its files.
+
+        A node that stands for one row takes the vector of its parent, or in the root map that of
+        the nearest node which stands for more.
+        """
+        from hisosom_cli.hierarchy.privacy import hide_single_rows
+
         files = [path.rpartition("/")[2] for path in self.origin.files]
         settings = self.origin.settings
         settings = settings | {"data": settings["data"] | {"path": files}}
         settings |= {"train": settings["train"] | {"start": None}}
         origin = replace(self.origin, files=files, settings=settings)
-        return replace(self, anchors=None, reference=None, origin=origin)
+        tree = hide_single_rows(self.tree, self.data.power)
+        links = self.links and self.leaf_links()
+        return replace(self, tree=tree, anchors=None, reference=None, origin=origin, links=links)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` and the commands read."""
@@ -547,13 +607,25 @@ class Model:
         unseen = {column: rows for column, rows in unseen.items() if mask is None or mask[column]}
         return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes, unseen)
 
+    def in_units(self, rows: Any) -> np.ndarray:
+        """Return the rows in the model's columns and the user's units. A category is its index."""
+        return self._concatenate(rows, None, lambda batch: [dense(batch.x)])[0]
+
+    def as_input(self, rows: Any) -> Input:
+        if isinstance(rows, Input):
+            return rows
+        assert self.frontend
+        return self.frontend.as_input(rows, self.jobs)
+
     def _reduce(
-        self, rows: Any, work: Work, known: Columns | None, by: str | None = None, hide: bool = True
+        self,
+        rows: Any,
+        work: Work,
+        known: Columns | None,
+        keep: Sequence[str] = (),
+        hide: bool = True,
     ) -> Any:
-        if not isinstance(rows, Input):
-            assert self.frontend
-            rows = self.frontend.as_input(rows, self.jobs)
-        return rows.reduce(self, work, self.known_mask(known), by, hide)
+        return self.as_input(rows).reduce(self, work, self.known_mask(known), keep, hide)
 
     def _concatenate(self, rows: Any, known: Columns | None, answer: Work) -> Sequence[np.ndarray]:
         """Join each of the arrays that `answer` gives for every batch of the rows."""
@@ -607,34 +679,83 @@ class Model:
         return self._tool("layout", lambda: Layout(self.tree, [f.hexagonal for f in self.levels]))
 
     @cached_property
-    def _sample(self) -> Reference | None:
+    def sample(self) -> Reference | None:
         """The reference rows, or the anchors of a file of format version 1, which has none."""
         if self.reference or not self.anchors:
             return self.reference
         count = len(self.anchors.x)
         return Reference(self.anchors.x, np.ones(count), np.zeros(count, bool))
 
-    def _root_nodes(self, scaled: np.ndarray) -> np.ndarray:
-        """Find each row's nearest node in the root map; -1 for a row with nothing known."""
-        return self.searcher(Method(1)).nearest(scaled, 1).node[:, 0]
+    def _nearest(self, scaled: np.ndarray, level: int) -> np.ndarray:
+        """Find each row's nearest node in the model at `level`; -1 where nothing is known."""
+        return self.searcher(Method(level)).nearest(scaled, 1).node[:, 0]
 
-    def assign_clusters(self, scaled: np.ndarray) -> np.ndarray:
-        """Find each row's cluster; -1 for a row with nothing known, or if there are no clusters."""
+    @property
+    def _clustered_level(self) -> int:
+        """The deepest level whose nodes have clusters; 0 without any."""
+        return (
+            0 if self.clusters is None else int(self.tree.starts.searchsorted(len(self.clusters)))
+        )
+
+    def assign_clusters(self, scaled: np.ndarray, leaf: np.ndarray | None = None) -> np.ndarray:
+        """Find each row's cluster; -1 for a row with nothing known, or if there are no clusters.
+
+        `leaf` is each row's nearest node at the clustered level, if that has been found already.
+        """
         if self.clusters is None:
             return np.full(len(scaled), -1)
-        return np.append(self.clusters, -1)[self._root_nodes(scaled)]
+        leaf = self._nearest(scaled, self._clustered_level) if leaf is None else leaf
+        return np.where(leaf < 0, -1, self.clusters[leaf])
+
+    def cluster_columns(self, cluster: np.ndarray) -> dict[str, np.ndarray]:
+        """Return these clusters as a result's columns: `cluster`, and its name if it has one."""
+        if self.cluster_names is None:
+            return {"cluster": cluster}
+        names = np.array([*self.cluster_names, ""], object)
+        return {"cluster": cluster, "cluster_name": names[cluster]}
+
+    @one_blas_thread()
+    def leaf_links(self) -> Links:
+        if isinstance(self.links, Links):
+            return self.links
+        from hisosom_cli.analysis.clusters.links import link_leaves, sample_from_model
+
+        def link() -> Links:
+            sample = self.links or sample_from_model(self.tree, self.transforms, self.sample)
+            return link_leaves(cast(LinkSample, sample), Threads(self.jobs))
+
+        return self._tool("links", link)
 
     @one_blas_thread()
     def cluster_as(self, settings: "Cluster") -> Self:
-        from hisosom_cli.analysis.clusters import cluster_root
+        from hisosom_cli.analysis.clusters.nodes import cluster_nodes
 
-        found = cluster_root(self.tree, self._sample, settings.k or "auto", settings.method)
-        return self.with_clusters(found, settings.model_dump(mode="json"))
+        links, seed = self.leaf_links(), self.origin.settings.get("seed", 0)
+        how = settings.k or "auto", settings.method, seed
+        found = cluster_nodes(self.tree, self.transforms, links, *how)
+        return replace(self, links=links).with_clusters(found, settings.model_dump(mode="json"))
 
-    def with_clusters(self, clusters: np.ndarray, settings: dict[str, Any]) -> Self:
+    def with_clusters(self, clustering: Clustering, settings: dict[str, Any]) -> Self:
         """Return a model with these clusters, which the section `cluster` of `settings` gave."""
         origin = replace(self.origin, settings=self.origin.settings | {"cluster": settings})
-        return replace(self, clusters=clusters, origin=origin)
+        return replace(self, clustering=clustering, origin=origin)
+
+    def with_clusters_of(self, old: "Model") -> Self:
+        """Give each leaf the cluster that an earlier model, which is scaled alike, gives to it."""
+        from hisosom_cli.analysis.clusters.nodes import with_inner_nodes
+
+        assert old.clustering
+        leaves = self.tree.at_level(min(old._clustered_level, self.tree.depth))
+        x = self.tree.nodes.x[leaves].astype(old.tree.nodes.x.dtype)
+        nearest = old._nearest(self.transforms.searched(x), old._clustered_level)
+        found = with_inner_nodes(self.tree, leaves, old.clustering.found[nearest])
+        clustering = replace(old.clustering, found=found)
+        return self.with_clusters(clustering, old.origin.settings.get("cluster", {}))
+
+    def named_from(self, names: Mapping[Any, Any], where: str) -> Self:
+        if self.clustering is None:
+            raise InputError(f"{where}: the model has no clusters to name. `cluster` makes them.")
+        return replace(self, clustering=self.clustering.named(names, where))
 
     def with_images(self, shape: Sequence[int]) -> Self:
         return replace(self, data=replace(self.data, schema=with_images(self.schema, shape)))
@@ -654,4 +775,9 @@ class Model:
             derived=(*self.origin.derived, how),
             embedding_id=self.embedding_id,
         )
-        return replace(self, tree=tree, levels=self.levels[: tree.depth], origin=origin)
+        # Links name nodes, so they hold only above the level that has changed or gone.
+        unchanged = tree.depth - (tree.depth == self.tree.depth)
+        links = self.links if self.links and self.links.level <= unchanged else None
+        return replace(
+            self, tree=tree, levels=self.levels[: tree.depth], origin=origin, links=links
+        )

@@ -4,7 +4,7 @@ On threads, the caller reads and writes while the workers answer. With Dask, and
 are shards enough for parts, each worker takes whole shards and writes its own part.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import accumulate, chain, groupby
@@ -97,16 +97,18 @@ def row_keys(batch: Batch) -> Arrays:
 def model_writer(
     model: Model,
     path: Path | None,
-    vectors: bool = True,
+    names: Sequence[str] | None = None,
     coordinates: bool = False,
     classes: bool = False,
 ) -> AbstractContextManager[ResultWriter]:
-    """Open a result that says which model made it, and for `coordinates` in which embedding."""
+    """Open a result that says which model made it, and for `coordinates` in which embedding.
+
+    `names` are the columns of its vectors, if they are not the model's.
+    """
     stamp = {"model": model.id} | ({"embedding": model.embedding_id} if coordinates else {})
-    if not vectors:
-        return result_writer(path, stamp=stamp)
+    names = model.columns if names is None else names
     once = {"classes": np.array(model.data.labels, object)} if classes else {}
-    return result_writer(path, model.columns, stamp, {**category_arrays(model), **once})
+    return result_writer(path, names, stamp, {**category_arrays(model), **once} if names else {})
 
 
 def category_arrays(model: Model) -> Arrays:

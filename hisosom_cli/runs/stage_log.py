@@ -26,6 +26,8 @@ def log_columns(facts: DataFacts, data: Data) -> None:
         log.info("there are more columns than rows; if they are the samples, set data.transpose")
     for column, names in facts.categories.items():
         log.info("categories of %s (%d): %s", shown(column), len(names), listed(names))
+    if facts.compressed:
+        log.info("data.transform: auto chose arcsinh for %s", facts.compressed)
     if facts.scale:
         log.info("data.scale: auto chose %s: %s", facts.scale, facts.scale_reason)
     if facts.variance_kept is not None:
@@ -66,6 +68,4 @@ def _describe_warm_start(start: StartFacts) -> str:
         f"went on from model {start['model']}: the root's nodes moved {start['moved']:.2g} times "
         f"the quantization error on average; {start['changed_node']:.1%} of the rows changed node"
     )
-    if start["changed_cluster"] is not None:
-        text += f", and {start['changed_cluster']:.1%} cluster"
     return text + ("" if start["embedding"] else "; the embedding is new")

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -19,7 +20,15 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.io.artifact import Meta, Writer, creating, reading
-from hisosom_cli.io.model_file import Packing, as_json, data_facts, read_clusters, read_nodes
+from hisosom_cli.io.model_file import (
+    Packing,
+    as_json,
+    data_facts,
+    read_clustering,
+    read_links,
+    read_model,
+    read_nodes,
+)
 from hisosom_cli.io.provenance import provenance
 from hisosom_cli.io.rows import RowSlabs, StoredRows, store_ids
 from hisosom_cli.io.scratch import FolderScratch
@@ -34,12 +43,12 @@ from hisosom_cli.preprocess.scaled_rows import Scaler
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.runs import nightly, stage_log, staleness
 from hisosom_cli.runs.checkpoints import FolderCheckpoints
-from hisosom_cli.runs.content import Content, Contents
+from hisosom_cli.runs.content import CONTENT, Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine import memory
 from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log, tracked
-from hisosom_cli.runs.staleness import CONTENT, ROOT_STEPS, START, State, Step
+from hisosom_cli.runs.staleness import ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, OneShard, RowSource, Shards
@@ -54,6 +63,7 @@ class Permissions(NamedTuple):
 
     overwrite: bool = False
     allow_fewer_rows: bool = False
+    allow_drift: bool = False
 
 
 class RunStore(Store):
@@ -71,7 +81,8 @@ class RunStore(Store):
         contents: Contents | None,
     ) -> None:
         """Without `contents`, the files that data.h5 names are trusted not to have changed."""
-        super().__init__(settings, workers, partial(log.warning, "%s"), self._load_start)
+        warn, starts = partial(log.warning, "%s"), partial(nightly.load_starts, folder, settings)
+        super().__init__(settings, workers, warn, starts, allowed.allow_drift)
         self.folder, self.resources, self._contents = folder, resources, contents
         self.allowed, self.overwrite = allowed, allowed.overwrite
         self.where = listed(settings.data.path) or "The generated data"
@@ -94,7 +105,7 @@ class RunStore(Store):
         if not (self.overwrite or any(path.exists() for path in files)) and self._holds_source():
             log.warning("%s is not there, so the rows in data.h5 are used", self.where)
             return None
-        return (self._contents or Contents()).of(data, self._choose_checkers)
+        return (self._contents or Contents()).of(partial(source_files, data), self._choose_checkers)
 
     def _holds_source(self) -> bool:
         known = self.folder.meta("data")
@@ -105,9 +116,6 @@ class RunStore(Store):
         if size < CHECKED_BY_CALLER and self.folder.artifact("data").exists():
             return WithProgress(Threads(self.resources.jobs))
         return self.workers
-
-    def _load_start(self) -> Model | None:
-        return nightly.load_start(self.folder, self.settings)
 
     @cached_property
     def _start_key(self) -> str | None:
@@ -261,13 +269,31 @@ class RunStore(Store):
         return self.folder.stored_rows(self.require("data")["digest"], self.data, split)
 
     def assemble(self) -> Model:
-        """The clusters of model.h5 carry over to a model with the same root."""
         levels = [self.current[f"level-{level + 1}"] for level in range(len(self.levels))]
-        model = self.folder.assemble(self.tree, levels, self.settings.recorded())
+        return self.folder.assemble(self.tree, levels, self.settings.recorded())
+
+    def _rows_to_link(self) -> RowSource:
+        return self.held_rows or self.stored_rows("train")
+
+    def _inherit(self, model: Model) -> Model:
+        """Take the links and clusters of model.h5, if that has the same nodes.
+
+        If it has only the same root, its clusters carry over unless they can be made again.
+        """
+        clustered = False
+        with suppress(InputError), reading(self.folder.model, "model") as reader:
+            if reader.meta["input"] == model.origin.digest:
+                model = replace(model, links=read_links(reader))
+                clustering, made_by = read_clustering(reader), reader.meta["settings"]
+                return model.with_clusters(clustering, made_by["cluster"]) if clustering else model
+            clustered = reader.has("clusters")
+        model = super()._inherit(model)
         with suppress(InputError):
-            root, clusters, made_by = read_clusters(self.folder.model)
-            if clusters is not None and np.array_equal(root, model.tree.level(1).x):
-                return model.with_clusters(clusters, made_by)
+            if clustered and model.clustering is None:
+                old = read_model(self.folder.model)
+                same_root = np.array_equal(old.tree.level(1).x, model.tree.level(1).x)
+                if same_root and (old.cluster_names or not self.settings.cluster.k):
+                    return model.with_clusters_of(old)
         return model
 
     # Making them.
