@@ -70,7 +70,7 @@ def test_a_category_is_filled_with_the_same_probabilities_as_a_label():
     proba, (filled, sd) = labelled.proba(fresh), model.fill(fresh, known="a,b,c")
     np.testing.assert_allclose(sd[:, 3], 1 - proba.max(axis=1), atol=1e-4)
     assert (model.by_name(filled)["left"] == labelled.classes[proba.argmax(axis=1)]).all()
-    assert np.isfinite(model.without_rows().fill(fresh, known="a,b,c")).all()
+    assert np.isfinite(model.without_rows().fill(fresh, known="a,b,c").sd).all()
 
 
 def test_the_command_writes_a_column_for_each_class(cli):
@@ -87,7 +87,7 @@ def test_the_command_writes_a_column_for_each_class(cli):
 
 
 def test_a_model_without_labelled_rows_says_what_to_do():
-    x = np.random.default_rng(0).normal(size=(50, 2))
+    x = np.random.default_rng(0).normal(size=(500, 2))
     with pytest.raises(InputError, match=r"Train with data\.label"):
         hs.fit(x, jobs=1).proba(x)
     with pytest.raises(InputError, match="without its rows"):
