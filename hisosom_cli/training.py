@@ -257,7 +257,7 @@ def _check_warm_start(old: Model, settings: Settings) -> None:
 def _carry_clusters(old: Model, model: Model, start: StartFacts) -> Model:
     """Keep the numbers and names of a warm start's clusters, and note how many rows changed."""
     model = model.with_clusters_of(old)
-    x, weight, _ = sample_of(model.tree, model.sample)
+    x, weight, *_ = sample_of(model.tree, model.sample)
     x = x.astype(model.tree.nodes.x.dtype)
     changed = np.average(old.assign_clusters(x) != model.assign_clusters(x), weights=weight)
     root = replace(model.levels[0], start=start | {"changed_cluster": float(changed)})

@@ -95,7 +95,11 @@ def row_keys(batch: Batch) -> Arrays:
 
 
 def model_writer(
-    model: Model, path: Path | None, names: Sequence[str] | None = None, coordinates: bool = False
+    model: Model,
+    path: Path | None,
+    names: Sequence[str] | None = None,
+    coordinates: bool = False,
+    classes: bool = False,
 ) -> AbstractContextManager[ResultWriter]:
     """Open a result that says which model made it, and for `coordinates` in which embedding.
 
@@ -103,7 +107,8 @@ def model_writer(
     """
     stamp = {"model": model.id} | ({"embedding": model.embedding_id} if coordinates else {})
     names = model.columns if names is None else names
-    return result_writer(path, names, stamp, category_arrays(model) if names else {})
+    once = {"classes": np.array(model.data.labels, object)} if classes else {}
+    return result_writer(path, names, stamp, {**category_arrays(model), **once} if names else {})
 
 
 def category_arrays(model: Model) -> Arrays:

@@ -143,7 +143,7 @@ def sample_from_model(
 
     The nodes stand in for rows where the reference has fewer rows than there are leaves to link.
     """
-    x, weight, _ = sample_of(tree, reference)
+    x, weight, *_ = sample_of(tree, reference)
     if reference is None or len(x) < len(tree.at_level(choose_level(tree))):
         ids = tree.at_level(tree.depth)
         x, weight = tree.nodes.x[ids], tree.nodes.mass[ids]
