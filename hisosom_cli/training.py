@@ -107,7 +107,7 @@ class Store:
 
     def save_data(self, table: RawTable, facts: DataFacts, transforms: Transforms) -> None:
         scaler = Scaler(table.rows, facts, transforms, self.settings.seed)
-        _, self.reference, rows = scaler.run(self.workers, None, hold=True)
+        self.reference, rows = scaler.run(self.workers)
         assert rows
         self.data, self.transforms, self._rows = facts, transforms, rows
 

@@ -118,19 +118,24 @@ class Scaler:
         return _Done(receipts, reference, stop)
 
     def run(
-        self, workers: Workers, sink: Sink[Receipt] | None, hold: bool
-    ) -> tuple[list[Receipt], Reference, ArrayRows | None]:
-        """What the sink returned, the reference rows, and with `hold` the training rows.
+        self,
+        workers: Workers,
+        sink: Sink[Receipt] | None = None,
+        collect: Callable[[Receipt], None] | None = None,
+    ) -> tuple[Reference, ArrayRows | None]:
+        """Return the reference rows, and without a sink the training rows, which needs threads.
 
-        Only threads can `hold`. The raw rows are used up.
+        `collect` gets what the sink returned, in the caller's process. The raw rows are used up.
         """
-        whole = self._room(self.count, _in_small_pages) if hold else None
+        whole = None if sink else self._room(self.count, _in_small_pages)
         raw, blocks = self.raw, range(0, self.count, self.step)
         size = max(1, BLOCKS_A_TASK * min(self.step, raw.step) // self.step)
         tasks = [blocks[at : at + size] for at in range(0, len(blocks), size)]
-        receipts, sampled, freed = [], [], 0
+        sampled, freed = [], 0
         for done in workers.map(partial(self._task, sink, whole), tasks, "scaling"):
-            receipts += done.receipts
+            for receipt in done.receipts:
+                assert collect
+                collect(receipt)
             sampled += done.reference
             if not workers.remote:  # there, a task may be repeated
                 used = int(np.searchsorted(raw.starts[1:], done.stop, "right"))
@@ -144,4 +149,4 @@ class Scaler:
         reference = reference.take(np.random.default_rng(self.seed).permutation(len(reference.x)))
         most = REFERENCE_CELLS // max(1, reference.unmixed.shape[1])
         reference = reference._replace(unmixed=reference.unmixed[:most].copy())
-        return receipts, reference, ArrayRows(whole) if whole else None
+        return reference, ArrayRows(whole) if whole else None

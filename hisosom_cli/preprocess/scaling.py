@@ -170,10 +170,7 @@ class Transforms:
     # Estimates of unknown cells.
 
     def deviation(self, scaled: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Convert the standard deviations `sd` of the estimates to the user's units.
-
-        For a category it is the chance that another is right.
-        """
+        """Convert the standard deviations `sd` of the estimates to the user's units."""
         x, sd = scaled.astype(np.float64), sd.astype(np.float64)
         with np.errstate(over="ignore"):
             for step in reversed(self.steps):

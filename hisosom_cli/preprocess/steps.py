@@ -118,12 +118,7 @@ class OneHot(NamedTuple):
         return out
 
     def deviation(self, x: np.ndarray, sd: np.ndarray) -> np.ndarray:
-        """Give an estimated category the chance that another is right."""
-        out = sd.take(self.starts, axis=1)
-        for column, span in self.spans().items():
-            doubt = 1 - as_shares(x[:, span]).max(axis=1)
-            out[:, column] = np.where(sd[:, span].any(axis=1), doubt, 0.0)
-        return out
+        return sd.take(self.starts, axis=1)
 
 
 def as_shares(x: np.ndarray) -> np.ndarray:

@@ -369,8 +369,7 @@ class RunStore(Store):
                 store_ids(writer, table.rows, self.workers)
             slabs = RowSlabs(writer, facts, table.rows)
             scaler = Scaler(table.rows, facts, transforms, self.settings.seed)
-            receipts, reference, _ = scaler.run(self.workers, slabs.write, hold=False)
-            writer.collect(receipt for some in receipts for receipt in some)
+            reference, _ = scaler.run(self.workers, slabs.write, writer.collect)
             add_transforms(writer, transforms)
             add_reference(writer, reference)
             if self.content:

@@ -133,6 +133,24 @@ def test_the_cytometry_recipe_gives_each_files_shares(cli):
     assert len(column("cells.csv", "cluster")) == 1500
 
 
+def test_the_customers_recipe_gives_each_segments_churn(cli):
+    rng, new = np.random.default_rng(0), np.arange(2000) % 5 == 0
+    table = {"tenure": np.where(new, 3, 40) + rng.integers(0, 9, 2000)}
+    table |= {
+        "contract": np.where(new, "monthly", "yearly"),
+        "paper": rng.choice(["Yes", "No"], 2000),
+    }
+    table["Churn"] = np.where(rng.random(2000) < np.where(new, 0.6, 0.05), "Yes", "No")
+    pd.DataFrame(table).to_csv("customers.csv", index=False)
+    page = (PROJECT / "docs/recipes/customers.md").read_text()
+    Path("names.yaml").write_text(blocks(page, "yaml")[0])
+    follow(cli, "recipes/customers.md")
+    segments, scored = pd.read_csv("segments.csv"), pd.read_csv("scored.csv")
+    assert ((segments["Churn=Yes"] > 0.4) == (segments["contract=monthly"] > 0.5)).all()
+    assert scored.proba_Yes[new].mean() == pytest.approx(0.6, abs=0.07)
+    assert {"settled", "at risk"} < set(scored.cluster_name)
+
+
 def test_the_weather_recipe_finds_seasons_and_persistence(cli):
     netcdf, rng = pytest.importorskip("netCDF4"), np.random.default_rng(0)
     day, lat, lon = np.arange(730), np.linspace(60, 30, 5), np.linspace(-20, 20, 6)

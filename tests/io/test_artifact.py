@@ -41,6 +41,29 @@ def test_rows_and_digest_do_not_depend_on_who_wrote_which(tmp_path, shape):
         np.testing.assert_array_equal(pinned(path, digest).read("a/x", a, b), x[a:b], strict=True)
 
 
+def test_a_worker_writes_only_whole_pages_of_the_file(tmp_path):
+    """So no page has two writers, where a file system's client writes whole ones."""
+    x = np.random.default_rng(0).integers(1, 255, (400_000, 7), np.uint8)
+    with creating(tmp_path / "a.h5") as writer:
+        slab = writer.reserve("x", x.shape, x.dtype)
+        receipts = [slab.write(a, x[a:b]) for a, b in pairwise([0, 5, 150_001, 290_000, len(x)])]
+        written = np.flatnonzero(np.fromfile(slab.path, np.uint8)[slab.offset :]) + slab.offset
+        assert set(np.bincount(written // 4096)) == {0, 4096}
+        writer.collect(receipts)
+        writer.seal("data", META)
+
+
+def test_bytes_that_a_file_system_lost_fail_their_checksums(tmp_path):
+    x = np.ones((400_000, 7), np.uint8)
+    with creating(tmp_path / "a.h5") as writer:
+        slab = writer.reserve("x", x.shape, x.dtype)
+        writer.collect([slab.write(0, x[:150_001]), slab.write(150_001, x[150_001:])])
+        slab.put(150_001 * 7, bytes(1))
+        digest = writer.seal("data", META)["digest"]
+    with pytest.raises(DamagedError):
+        pinned(tmp_path / "a.h5", digest).read("x")
+
+
 def test_rows_that_nobody_wrote_are_not_published(tmp_path):
     with pytest.raises(ValueError, match="written once"), creating(tmp_path / "a.h5") as writer:
         writer.collect([writer.reserve("x", (4,), "f4").write(0, np.ones(3))])

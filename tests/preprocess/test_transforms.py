@@ -128,7 +128,6 @@ def test_a_categorical_column_weighs_as_one_of_numbers(scale):
     assert transforms.invert(middle)[0, 1] == 0
     shares = frame["town"].value_counts(normalize=True)
     assert_allclose(transforms.category_shares(middle, 1)[0], shares, atol=1e-5)
-    assert_allclose(transforms.deviation(middle, np.ones((1, 7)))[0, 1], 1 - shares["Ely"], 1e-4)
 
 
 def test_an_unseen_category_is_unknown_and_counted():
