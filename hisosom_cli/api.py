@@ -90,8 +90,8 @@ def fit(
 
     Parameters
     ----------
-    x : array, sparse matrix or data frame of shape (rows, columns)
-        NaN is an unknown cell. A frame's columns get their roles as a file's do.
+    x : array, sparse matrix, data frame or AnnData of shape (rows, columns)
+        NaN is an unknown cell. Columns get their roles as a file's do.
     settings : mapping, optional
         The keys of a config, dotted or nested. No rows are held out unless it asks for that.
     labels, weights : array of shape (rows,), optional
@@ -114,7 +114,9 @@ def fit(
     if chosen.train.start == PREVIOUS:
         raise InputError("train.start is previous, but there is no run folder. Give start=model.")
     start = start or (load(chosen.train.start) if chosen.train.start else None)
-    source = replace(memory_source(x, Store.where), transpose=chosen.data.transpose)
+    source = replace(
+        memory_source(x, Store.where), transpose=chosen.data.transpose, key=chosen.data.key
+    )
 
     def rows(like: Schema | None) -> OneShard:
         schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS, like=like)

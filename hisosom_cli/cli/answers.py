@@ -65,7 +65,13 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 
 @command("query")
 @options.input_options("The rows to match; - for standard input. Empty cells are unknown.")
-@result_option
+@options.output_option(
+    "An .h5, .csv, .tsv or .parquet file, FOLDER/ for Parquet parts, or an .h5ad or .fcs copy of "
+    "the input with the results in it. Without it, a table is printed.",
+    None,
+    parts=True,
+    copies=True,
+)
 @options.model_option
 @click.option("-k", type=COUNT, default=1, metavar="K", help="Matches for each row. [default: 1]")
 @options.known_option
@@ -73,7 +79,7 @@ def evaluate(session: "Session", output: Path | None, model: Path | None, **give
 @click.option(
     "--details",
     is_flag=True,
-    help="Add each match's path, z and example to an .h5, or its vector to a table.",
+    help="Add the row's layout, and each match's vector, or in an .h5 its path, z and example.",
 )
 @click.option("--score", is_flag=True, help="Add how strange each row is, its p, and why.")
 @click.option("--proba", is_flag=True, help="Add a probability for each class of the label.")

@@ -33,9 +33,10 @@ class Count(click.ParamType):
 
 
 class Output(File):
-    def __init__(self, endings: Sequence[str] | None, parts: bool) -> None:
+    def __init__(self, endings: Sequence[str] | None, parts: bool, copies: bool) -> None:
         super().__init__(path_type=Path)
         self._endings, self._parts = endings, parts
+        self._copies = (".h5ad", ".fcs") if copies else ()
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         """Check the ending before any work. A slash asks for a folder of Parquet parts."""
@@ -46,7 +47,7 @@ class Output(File):
         if self._parts and str(value).endswith("/"):
             return PartsFolder(path)
         if self._endings != () and not path.is_dir():  # a folder gets its own message
-            check_ending(path, self._endings or ENDINGS)
+            check_ending(path, self._endings or (*ENDINGS, *self._copies))
         return path
 
 
@@ -156,10 +157,16 @@ known_option = click.option(
 
 
 def output_option(
-    text: str, endings: Sequence[str] | None = (), required: bool = False, parts: bool = False
+    text: str,
+    endings: Sequence[str] | None = (),
+    required: bool = False,
+    parts: bool = False,
+    copies: bool = False,
 ) -> Decorator:
     """`endings` is None for those of any result, and empty if the command checks them itself."""
-    return click.option("-o", "--output", type=Output(endings, parts), required=required, help=text)
+    return click.option(
+        "-o", "--output", type=Output(endings, parts, copies), required=required, help=text
+    )
 
 
 def input_options(text: str, required: bool = True) -> Decorator:

@@ -151,6 +151,16 @@ def test_the_customers_recipe_gives_each_segments_churn(cli):
     assert {"settled", "at risk"} < set(scored.cluster_name)
 
 
+def test_the_single_cell_recipe_puts_clusters_in_obs(cli):
+    anndata, rng = pytest.importorskip("anndata"), np.random.default_rng(0)
+    kind = np.arange(900) % 3
+    cells = anndata.AnnData(rng.poisson(2, (900, 30)).astype("f4"))
+    cells.obsm["X_pca"] = 12 * np.eye(8)[kind] + rng.normal(size=(900, 8))
+    cells.write_h5ad("cells.h5ad")
+    follow(cli, "recipes/single-cells.md")
+    assert adjusted_rand_score(kind, anndata.read_h5ad("placed.h5ad").obs.hisosom_cluster) == 1
+
+
 def test_the_weather_recipe_finds_seasons_and_persistence(cli):
     netcdf, rng = pytest.importorskip("netCDF4"), np.random.default_rng(0)
     day, lat, lon = np.arange(730), np.linspace(60, 30, 5), np.linspace(-20, 20, 6)

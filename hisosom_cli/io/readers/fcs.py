@@ -5,6 +5,7 @@ of the supplemental segment, and applies amplifiers where the standard says that
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -136,17 +137,39 @@ def _unmixing(
         ) from None
 
 
-def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
-    where, stream = str(path), stack.enter_context(named_file(path, stack).open("rb"))
+def _choose_set(
+    stream: IO[bytes], where: str, key: Sequence[str], usual: Sequence[str] = ()
+) -> tuple[Keywords, int, int]:
     sets = {(str(number),): found for number, found in enumerate(_data_sets(stream))}
-    key = source.key or (tuple(hints.keys) if len(sets) > 1 else ("0",))
-    if key not in sets:
+    if (key := tuple(key or (usual if len(sets) > 1 else ("0",)))) not in sets:
         held = ", ".join(f"{n} ({int(found[0]['tot']):,} events)" for (n,), found in sets.items())
         what = "several data sets" if len(sets) > 1 else "one data set"
         raise refusal(f"{where} holds {what}. Name one with data.key: {held}.")
-    text = sets[key][0]
+    return sets[key]
+
+
+def read_for_copy(source: Source) -> tuple[Keywords, np.ndarray]:
+    """Give the keywords and the stored values, as a file of floats must hold them.
+
+    Floats cannot be logarithmic, so such channels become linear.
+    """
+    with source.paths[0].open("rb") as stream:
+        text, start, stop = _choose_set(stream, stream.name, source.key)
+        events = _events(stream, text, start, stop, stream.name).whole().astype(np.float32)
+    for n, values in enumerate(events.T, 1):
+        decades, lowest, _ = _amplifier(text, n)
+        if decades:
+            values[:] = lowest * 10 ** (decades * values / float(text[f"p{n}r"]))
+            text |= {f"p{n}r": str(round(lowest * 10**decades)), f"p{n}g": "1"}
+        text |= {f"p{n}e": "0,0", f"p{n}datatype": ""}
+    return text, events
+
+
+def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
+    where, stream = str(path), stack.enter_context(named_file(path, stack).open("rb"))
+    text, start, stop = _choose_set(stream, where, source.key, hints.keys)
     check_width(where, width := int(text["par"]))
-    raw, known = _events(stream, *sets[key], where), hints.like.aliases
+    raw, known = _events(stream, text, start, stop, where), hints.like.aliases
     channels = [text.get(f"p{n + 1}n", "") for n in range(width)]
     markers = [text.get(f"p{n + 1}s") or known.get(c, c) for n, c in enumerate(channels)]
     names = told_apart(markers, channels)

@@ -56,7 +56,7 @@ _REFUSED = {
 }
 # The formats that have a use for each setting. For any other it is a mistake.
 _USES = {
-    "key": ("jsonfile", "sheets", "npz", "matlab", "hdf5", "netcdf", "fcs"),
+    "key": ("jsonfile", "sheets", "npz", "matlab", "hdf5", "netcdf", "fcs", "memory"),
     "transpose": {"text", "memory", *_ENDINGS} - {"parquet", "fcs", "arff"},
     "skip": ("text", "sheets", "arff", "jsonfile"),
     "compensate": ("fcs",),

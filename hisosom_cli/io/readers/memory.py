@@ -13,7 +13,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.arrays import array_table
 from hisosom_cli.io.readers.files import refusal
 from hisosom_cli.io.readers.stored import Stored, in_memory
-from hisosom_cli.io.readers.table import Hints, Table, unique_names
+from hisosom_cli.io.readers.table import INDEX, Hints, Table, unique_names
 from hisosom_cli.io.readers.types import Source
 
 
@@ -73,6 +73,24 @@ def _as_array(rows: Any) -> Stored:
     return in_memory(array.astype(float) if array.dtype == object else array)
 
 
+def _anndata_arrays(cells: Any) -> dict[str, Stored]:
+    """List the arrays of an AnnData under the keys that they have in its file."""
+    genes = {"X": cells.X} | {f"layers/{name}": x for name, x in cells.layers.items()}
+    arrays = {
+        key: replace(_as_array(x), names=list(cells.var_names))
+        for key, x in genes.items()
+        if x is not None
+    }
+    arrays |= {
+        f"obsm/{name}": _as_array(x) for name, x in cells.obsm.items() if not hasattr(x, "loc")
+    }
+    for name, column in cells.obs.items():
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu"
+        values = column if plain else column.astype(object).where(column.notna(), "")
+        arrays[name] = in_memory(values.to_numpy())
+    return arrays | {"_index": replace(in_memory(cells.obs_names.to_numpy(object)), role=INDEX)}
+
+
 def _is_float_matrix(rows: Any) -> bool:
     """Whether it is a pandas frame that declares nothing but names for a matrix of floats."""
     if not _is_a(rows, "pandas", "DataFrame") or rows.empty:
@@ -99,6 +117,10 @@ def _held_table(where: str, frame: Any, source: Source, hints: Hints) -> Table:
 def open_table(path: Path, source: Source, hints: Hints, _: ExitStack) -> Table:
     """A block of a C-ordered float array is a view of it, which must not be written to."""
     rows, where = source.in_memory, str(path)
+    if _is_a(rows, "anndata", "AnnData"):
+        arrays = _anndata_arrays(rows.to_memory() if rows.isbacked else rows)
+        keys = [key for key in hints.keys if key.lstrip("/") in arrays] or ["X"]
+        return array_table(where, arrays, source, hints._replace(keys=keys))
     if _is_float_matrix(rows) and not source.transpose:  # Arrow would copy it there and back
         stored = replace(in_memory(rows.to_numpy()), names=[str(name).strip() for name in rows])
         return replace(array_table(where, {"": stored}, source, hints), plain=False)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis.batches import Batch
+from hisosom_cli.analysis.batches import Batch, Collected
+from hisosom_cli.errors import InputError
+from hisosom_cli.io.annotated import check_source, is_annotated, write_annotated
 from hisosom_cli.io.inputs import FILE, TableInput
 from hisosom_cli.io.outputs import is_hdf5, is_text
 from hisosom_cli.io.readers.query import Keep
@@ -32,14 +34,46 @@ class Question(NamedTuple):
     keep: tuple[str, ...]
 
 
-def _answer(
-    model: Model, asked: Question, hdf5: bool, vectors: bool, id_is_kept: bool, batch: Batch
-) -> tuple[Arrays, Arrays]:
-    found = model.query(batch, asked.k, level=asked.level, beam=asked.beam, distinct=asked.distinct)
+def _of_rows(model: Model, asked: Question, hdf5: bool, batch: Batch) -> Arrays:
+    """Give what was asked about each row itself, and not about its matches."""
     by_row = model.score(batch).table() if asked.score else {}
     if asked.proba:
         proba, names = model.proba(batch), [f"proba_{name}" for name in model.data.labels]
         by_row |= {"proba": proba} if hdf5 else dict(zip(names, proba.T, strict=True))
+    if asked.details:
+        by_row["layout"] = model.layout.of_rows(batch.scaled)
+    return by_row
+
+
+def _annotations(model: Model, asked: Question, batch: Batch) -> Collected:
+    found = model.query(batch, level=asked.level, beam=asked.beam).table()
+    wanted = "node", "distance", "label", "cluster", "cluster_name"
+    own = _of_rows(model, asked._replace(details=True), False, batch)
+    return Collected([{name: found[name] for name in wanted if name in found} | own])
+
+
+def _annotate(model: Model, rows: TableInput, asked: Question, output: Path) -> None:
+    """Write a copy of the input with each row's results in it."""
+    if asked.k > 1 or asked.complete:
+        raise InputError(
+            f"{output} has one match for each row. For -k or --complete, write a table."
+        )
+    check_source(rows.source, output)
+    parts = rows.reduce(
+        model, partial(_annotations, model, asked), model.known_mask(asked.known), (), True
+    )
+    results = {
+        name: (np.ma.concatenate if np.ma.isMA(first) else np.concatenate)([p[name] for p in parts])
+        for name, first in parts[0].items()
+    }
+    write_annotated(rows.source, results, model.id, output)
+
+
+def _answer(
+    model: Model, asked: Question, hdf5: bool, vectors: bool, id_is_kept: bool, batch: Batch
+) -> tuple[Arrays, Arrays]:
+    found = model.query(batch, asked.k, level=asked.level, beam=asked.beam, distinct=asked.distinct)
+    by_row = _of_rows(model, asked, hdf5, batch)
     completed = None
     if asked.complete:
         completed = model.complete(batch, level=asked.level, beam=asked.beam)
@@ -84,6 +118,8 @@ def choose_kept(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:
 
 def query(model: Model, rows: TableInput, asked: Question, output: Path | None) -> None:
     model.tree.checked_level(asked.level)
+    if output and is_annotated(output):
+        return _annotate(model, rows, asked, output)
     asked, hdf5 = asked._replace(k=min(asked.k, len(model.tree.nodes.x))), is_hdf5(output)
     keep, with_file = choose_kept(model, asked.keep)
     # Beside the user's own columns or a score, and by the thousand, vectors are only in the way.
@@ -102,4 +138,4 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
         model_writer, model, names=None if hdf5 or vectors else (), classes=asked.proba
     )
     job = Job("query", source, answer, writer)
-    rows.conclude(write_results(job, rows.workers, output))
+    return rows.conclude(write_results(job, rows.workers, output))
