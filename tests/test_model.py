@@ -160,7 +160,7 @@ def test_the_examples_in_the_docs_run(cli):
         exec(example, scope)
     assert scope["found"].node.shape == (5000, 3) and len(set(scope["clusters"])) == 5
     assert not np.isnan(scope["filled"]).any() and len(set(scope["nodes"])) > 16
-    for method in re.findall(r"`(\w+)\(", page.split("## The model")[1]):
+    for method in re.findall(r"^\| `(\w+)\(", page.split("## The model")[1], re.MULTILINE):
         assert callable(getattr(hs.Model, method))
 
 

@@ -106,15 +106,15 @@ class TableInput(Input):
         keep: Keep = None,
         most_rows: int = MOST_BLOCK_ROWS,
         hide: bool = True,
-        verbatim: bool = False,
+        **kept: Any,
     ) -> OpenInput:
         """Open the rows in blocks of at most `most_rows`.
 
-        With `verbatim`, kept cells of a text file stay text. See `Input.reduce` for the rest.
+        `kept` has the `verbatim` and `copies` of `plan_query`. See `Input.reduce` for the rest.
         """
         step = max(1, min(most_rows, asking.rows_at_a_time(model.data)))
         rules = {"fallback": training_source(model), "lenient": mask is not None, "keep": keep}
-        plan = self.plan(model.schema, step, verbatim=verbatim, **rules)
+        plan = self.plan(model.schema, step, **rules, **kept)
         if mask is None and plan.lacking:
             lacking = listed(plan.lacking)
             self.warn(

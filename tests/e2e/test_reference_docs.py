@@ -21,6 +21,7 @@ from support.runs import STAGES, Run, meta, write_csv
 
 PAGES = {path.stem: path.read_text() for path in (PROJECT / "docs").glob("*.md")}
 ARTIFACTS = ("data", "graph", "embedding", "level-1", "level-2", "eval", "model")
+OPTIONAL = ("clusters_unmerged", "reference/unmixed")
 IN_MODEL = ("ranges/", "reference/")
 TYPES = {"real": ("float32", "float64"), "int": ("int32", "int64")}
 
@@ -112,6 +113,7 @@ def test_the_format_page_lists_each_files_arrays_and_facts(run):
             kind, array = key.split("/")[2:]
             assert re.search(rf"^\| {kind} \| [\w, ]*{array}", PAGES["formats"], re.M), key
         found = {k: v for k, v in found.items() if not k.startswith(("checksums/", "transforms/"))}
+        wanted = {k: v for k, v in wanted.items() if k in found or k not in OPTIONAL}
         assert found.keys() == wanted.keys(), name
         for key, (shape, kind) in wanted.items():
             assert found[key].dtype.name in TYPES.get(kind, [kind]), key

@@ -99,7 +99,11 @@ def heavy_rows(name, n=40_000):
 @pytest.mark.parametrize("name", ["spikes", "log-normal", "a rare far group", "Pareto weights"])
 def test_the_root_keeps_up_with_k_means_on_heavy_tails(name):
     x, weight = heavy_rows(name)
-    nodes = hs.fit(x, ROOT_ONLY | {"train.nodes": 32}, weights=weight, jobs=1).nodes().x
+    nodes = (
+        hs.fit(x, ROOT_ONLY | {"train.nodes": 32, "data.transform": "none"}, weights=weight, jobs=1)
+        .nodes()
+        .x
+    )
     best = KMeans(32, max_iter=30, random_state=0).fit(x, sample_weight=weight).cluster_centers_
     ours, theirs = (
         np.average(squared_distances(x, points).min(axis=1), weights=weight)

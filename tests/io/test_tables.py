@@ -121,10 +121,10 @@ def test_kept_columns_in_text(tmp_path, kept, capsys):
         with table_writer(path) as write:
             write(kept)
     assert (tmp_path / "t.csv").read_text().splitlines()[1:] == [
-        f'0.5,0.1,{2**60 + 1},1,true,"\'=007","x",-1.10,"1970-01-01","1970-01-01T00:00:01.5",'
-        '"1970-01-01T05:30:00.000000001+05:30",1.5',
-        ',2,,2,,"",,,,,"1970-01-01T05:30:01+05:30",',
-        '-0,,-3,255,false,,"y",2.00,"2022-01-08","1970-01-01T00:00:00",,0',
+        f"0.5,0.1,{2**60 + 1},1,true,'=007,x,-1.10,1970-01-01,1970-01-01T00:00:01.5,"
+        "1970-01-01T05:30:00.000000001+05:30,1.5",
+        ",2,,2,,,,,,,1970-01-01T05:30:01+05:30,",
+        "-0,,-3,255,false,,y,2.00,2022-01-08,1970-01-01T00:00:00,,0",
     ]
     assert "1970-01-01T00:00:01.5" in capsys.readouterr().out
 
@@ -145,7 +145,7 @@ def test_a_result_names_its_model(tmp_path, capsys):
     for path in (tmp_path / "t.csv", None):
         with result_writer(path, stamp={"model": 77}) as write:
             write(arrays)
-    assert (tmp_path / "t.csv").read_text() == 'row,model,a,kind\n0,77,1,"b"\n'
+    assert (tmp_path / "t.csv").read_text() == "row,model,a,kind\n0,77,1,b\n"
     assert "77" not in capsys.readouterr().out
     with result_writer(tmp_path / "t.h5", stamp={"model": 77}):
         pass

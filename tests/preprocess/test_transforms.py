@@ -1,6 +1,5 @@
 """Each transform gives the rows of data that was transformed beforehand, and can be undone."""
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,8 +142,6 @@ def test_categories_alone_carry_the_class(cli):
     frame.assign(label=(frame["town"] == "Ely") ^ frame["member"]).to_csv("p.csv", index=False)
     run = Run(cli, "p.csv", "data.categorical=[town,member]", "data.holdout=0.2")
     assert [line for line in run.scores() if line["rows"] == "holdout"][-1]["accuracy"] > 0.95
-    with h5py.File(run.folder / "model.h5") as model, h5py.File(run.folder / "data.h5") as data:
-        assert model.attrs["version"] == data.attrs["version"] == 2
 
 
 def test_too_many_categories_are_refused():

@@ -25,10 +25,10 @@ def test_data_that_is_cut_and_restored_while_it_is_read(cli, monkeypatch, whole_
         data.write_text(text)
         os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
 
-    def while_cut(store):  # the hashing is over
+    def while_cut(store, like):  # the hashing is over
         data.write_text("".join(text.splitlines(True)[:100]) + "1,2,3,4,5,6" * (not whole_lines))
         save, store.save_data = store.save_data, lambda *parts: (restore(), save(*parts))
-        return open_source(store)
+        return open_source(store, like)
 
     with monkeypatch.context() as patch:
         patch.setattr(RunStore, "open_source", while_cut)

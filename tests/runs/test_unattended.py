@@ -225,8 +225,8 @@ def test_neither_memory_nor_shards_change_the_result(cli, monkeypatch, cramped):
     for number, part in enumerate(np.split(x, [7, 100_001])):
         np.save(f"part-{number}.npy", part)
     sizes = "-s", "train.nodes=12", "-s", "refine.nodes=[6,4]", "-s", "graph.max_samples=500"
-    written, write = [], scratch._write
-    monkeypatch.setattr(scratch, "_write", lambda *a: (written.append(a[0].name), write(*a)))
+    written, write = [], scratch.KeptInFile.__init__
+    monkeypatch.setattr(scratch.KeptInFile, "__init__", lambda *a: written.append(write(*a)))
     whole = cli("-d", "all.npy", "-r", "a", *sizes, *TRAIN).out
     assert not written
     small = "--memory", "3M", "-j", 2, *sizes, *TRAIN[2:]

@@ -147,6 +147,7 @@ class Plan:
     block_cells: int
     dtype: np.dtype = np.dtype(float)  # noqa: RUF009
     own_schema: Any = None  # the Arrow schema of `Block.own`
+    copies: int = 1  # that are made of each row of `Block.own`, which make blocks shorter
     first: OpenShard = field(default_factory=OpenShard, compare=False)
 
     @property
@@ -232,7 +233,7 @@ class Plan:
                 for array in own.values()
                 if array.type.num_buffers + array.type.num_fields > 2
             )
-            step = max(1, min(step, count * BLOCK_BYTES // max(1, carried)))
+            step = max(1, min(step, count * BLOCK_BYTES // max(1, carried * self.copies)))
             for rows in (slice(start, start + step) for start in range(0, count, step)):
                 yield Block(
                     _spread(x[rows] if step < count else x, list(numeric), schema, self.dtype),

@@ -12,7 +12,7 @@ MOSTLY = 0.9  # of the steps from row to row; the rest are pauses, restarts and 
 FEWEST_ROWS = 10  # fewer are in step too easily
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DATE_WORDS = {"date", "datetime", "timestamp", "unixtime"}
-_TIME_WORDS = {"t", "ts", "time", "epoch", "second", "sec", "minute", "hour", "day", "week"}
+_TIME_WORDS = {"t", "time", "epoch", "second", "sec", "minute", "hour", "day", "week"}
 _TIME_WORDS |= {"cycle", "tick", "step", "frame", "seq", "sequence", "counter", "iteration"}
 _UNIX_TIMES = 0.9e9, 2.5e9  # seconds, from 1998 to 2049
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3}")  # 20240131, 2024013123
@@ -27,16 +27,16 @@ def _are_dates(values: np.ndarray) -> bool:
 
 
 def _is_clock(words: list[str], values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    moves = steps[steps != 0]
-    if len(values) < FEWEST_ROWS or not len(moves):
+    known = values[~np.isnan(values)]
+    if len(known) < FEWEST_ROWS or not np.ptp(known):
         return False
-    usual = np.median(moves)
-    regular = np.isclose(moves, usual, rtol=0.01).mean() >= MOSTLY
-    named = any(word in _TIME_WORDS or word.removesuffix("s") in _TIME_WORDS for word in words)
-    in_order = (steps * usual >= 0).mean() >= MOSTLY
+    steps = np.diff(known)
+    usual = np.median(steps)
+    regular = usual and np.isclose(steps, usual, rtol=0.01).mean() >= MOSTLY
+    named = any(word.removesuffix("s") in _TIME_WORDS for word in words)
+    in_order = max((steps >= 0).mean(), (steps <= 0).mean()) >= MOSTLY
     counts = (steps * usual > 0).all() and (values % 1 == 0).all()
-    return bool((regular and (named or counts)) or ((named or in_order) and _are_dates(values)))
+    return bool((regular and (named or counts)) or ((named or in_order) and _are_dates(known)))
 
 
 def find_clocks(names: Sequence[str], x: np.ndarray) -> list[int]:
@@ -48,7 +48,7 @@ def find_clocks(names: Sequence[str], x: np.ndarray) -> list[int]:
         words = [word.lower() for word in _WORD.findall(name)]
         if _DATE_WORDS.intersection(words[-1:]) or (
             (suspects[at] or _TIME_WORDS.intersection(words))
-            and _is_clock(words, x[~np.isnan(x[:, at]), at].astype(float))
+            and _is_clock(words, x[:, at].astype(float))
         ):
             found.append(at)
     return found

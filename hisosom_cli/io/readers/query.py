@@ -153,6 +153,7 @@ def plan_query(
     fallback: Source | None = None,
     keep: Keep = None,
     verbatim: bool = False,
+    copies: int = 1,
 ) -> QueryPlan:
     """Plan blocks in the columns of the model's `schema`, NaN for those that the input lacks.
 
@@ -183,4 +184,4 @@ def plan_query(
         plan = replace(plan, found=_described(table, schema, positions), kept_names=names)
         own_schema = _own_schema(plan, table, verbatim) if names else None
         dtype = float_type(table, schema, positions) if len(paths) == 1 else np.dtype(float)
-        return plan.holding(table, stack, dtype=dtype, own_schema=own_schema)
+        return plan.holding(table, stack, dtype=dtype, own_schema=own_schema, copies=copies)

@@ -13,7 +13,7 @@ from hisosom_cli.io.readers.cells import as_texts, tidied
 from hisosom_cli.io.readers.files import explained
 
 BLOCK_CELLS = 1 << 20
-BLOCK_BYTES = 4 << 20  # of the columns that a block carries beside its numbers, such as long texts
+BLOCK_BYTES = 2 << 20  # of the columns that a block carries beside its numbers, such as long texts
 HEAD_CELLS = 1 << 16  # what is read to get a first look at the columns
 MAX_COLUMNS = 250_000
 INDEX, KEY = "index", "the .lrn key"  # why a column is the id

@@ -12,7 +12,14 @@ import pyarrow as pa
 import xxhash
 from pyarrow import compute
 
-from hisosom_cli.io.arrow import as_column, from_column, from_texts, is_number, iso_times
+from hisosom_cli.io.arrow import (
+    as_column,
+    from_column,
+    from_texts,
+    from_vector,
+    is_number,
+    iso_times,
+)
 from hisosom_cli.io.tables.base import Columns, TableWriter
 
 # Leading apostrophes count too, so that a reader can always take exactly one off.
@@ -52,7 +59,7 @@ def _join(parts: Sequence[Any], between: Any) -> Any:
 class DelimitedWriter(TableWriter):
     def __init__(self, stream: IO[bytes], delimiter: str, *, gzipped: bool) -> None:
         self._stream, self._delimiter, self._gzipped = stream, delimiter, gzipped
-        self._started = False
+        self._started, self._between = False, from_texts([delimiter])[0]
         self._remembered: dict[bytes, bytes] = {}  # a vector's digest -> the end of its line
         self._room = _REMEMBERED_BYTES
 
@@ -61,7 +68,7 @@ class DelimitedWriter(TableWriter):
         return gzip.compress(data, _GZIP_LEVEL, mtime=0) if self._gzipped else data
 
     def _text(self, cells: Sequence[Any]) -> bytes:
-        lines = _join(cells, from_texts([self._delimiter])[0])
+        lines = _join(cells, self._between)
         if len(cells) == 1:  # where a blank line would be no row
             lines = compute.replace_substring_regex(lines, "^$", '""')
         lines = _join([lines, _NEWLINE], _NOTHING)
@@ -76,8 +83,9 @@ class DelimitedWriter(TableWriter):
         rows = np.ascontiguousarray(vectors).view(f"V{vectors[0].nbytes}")[:, 0].tolist()
         digests = list(map(xxhash.xxh3_128_digest, rows))
         new = {digest: row for row, digest in enumerate(digests) if digest not in self._remembered}
-        cells = list(map(_cells, vectors[list(new.values())].T)) if new else [from_texts([])]
-        texts = _join(cells, from_texts([self._delimiter])[0])
+        cells = _cells(vectors[list(new.values())].ravel()).fill_null(_NOTHING)
+        ends = from_vector(np.arange(len(new) + 1, dtype=np.int32) * vectors.shape[1])
+        texts = compute.binary_join(pa.ListArray.from_arrays(ends, cells), self._between)
         fresh = dict(zip(new, texts.cast(pa.binary()).to_pylist(), strict=True))
         if self._room > 0:
             self._room -= texts.nbytes + _ENTRY_BYTES * len(new)

@@ -9,6 +9,7 @@ from hisosom_cli.preprocess.fitting.groups import MOST_MEASURES, NARROW
 # times as far above its median as below. A log-normal column does so from a sigma of 1, and an
 # exponential one (3.6) does not.
 SPAN, SKEW = 25.0, 5.0
+REACH = 1.3  # its 99th percentile is so many times its 95th, which a bounded coordinate's is not
 FEWEST_CELLS = 40  # fewer cannot show a 5th and a 95th percentile
 RAW_FLUORESCENCE = 100.0  # channels that have been transformed already end near 10
 FLOW_COFACTOR, MASS_COFACTOR = 150.0, 5.0  # the customs of flow and of mass cytometry
@@ -30,7 +31,7 @@ def choose_cofactors(x: np.ndarray, schema: Schema) -> tuple[np.ndarray, str]:
         return cofactor, ""
     for at in np.flatnonzero(np.mean(x < 0, axis=0) < 0.05):
         if len(positive := x[x[:, at] > 0, at]) >= FEWEST_CELLS:
-            low, median, high = np.quantile(positive, [0.05, 0.5, 0.95])
-            if high > SPAN * low and high - median > SKEW * (median - low):
+            low, median, high, top = np.quantile(positive, [0.05, 0.5, 0.95, 0.99])
+            if high > SPAN * low and high - median > SKEW * (median - low) and top > REACH * high:
                 cofactor[at] = float(f"{low:.2g}")
     return cofactor, "they are amounts with long tails"

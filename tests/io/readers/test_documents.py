@@ -42,13 +42,15 @@ def small_pieces(monkeypatch):
 
 @pytest.mark.parametrize("name", ["t.jsonl", "t.json"])
 def test_records_may_change_further_down(save, small_pieces, name):
-    records = [{"id": LONG + i, "a": 7, "v": [i, 0.5], "label": "01", "n": None} for i in range(40)]
+    records = [
+        {"id": LONG + i, "a": 7, "v": [i * i, 0.5], "label": "01", "n": None} for i in range(40)
+    ]
     records[30] |= {"a": "NA", "v": None, "label": "1", "late": 2.5}
     records[35] |= {"a": 0.25, "id": None}
     schema, x, labels, ids, _ = read(save(name, records))
     assert (schema.names, schema.left_out["n"]) == (["a", "v0", "v1", "late"], "empty")
     assert_array_equal(
-        x[[0, 30, 35]], [[7, 0, 0.5, nan], [nan, nan, nan, 2.5], [0.25, 35, 0.5, nan]]
+        x[[0, 30, 35]], [[7, 0, 0.5, nan], [nan, nan, nan, 2.5], [0.25, 1225, 0.5, nan]]
     )
     assert (ids[39], ids[35], set(labels)) == (str(LONG + 39), "", {"01", "1"})
     blocks = open_query(source_of(save(name, records)), schema, keep=["id"]).blocks

@@ -154,10 +154,10 @@ def test_an_index_is_not_trained_on_beside_an_id(save):
 
 
 def test_rows_that_start_with_a_hash(save):
-    body = "".join(f"{'#' * (i > 30)}{3 * i},{i / 2},1\n" for i in range(40))
+    body = "".join(f"{'#' * (i > 30)}{i * i},{i / 2},1\n" for i in range(40))
     assert len(read(save("id,a,b\n" + body))[1]) == 40
     assert len(read(save("order_id,a,b\n" + "".join(body.splitlines(True)[::-1])))[1]) == 40
-    with pytest.raises(InputError, match=r"line 33, column 'n': '#93'.*data.id"):
+    with pytest.raises(InputError, match=r"line 33, column 'n': '#961'.*data.id"):
         read(save("n,a,b\n" + body))
     assert len(read(save("n,a,b\n" + body), Roles(id="n"))[3]) == 40
     quoted = save('"t","a"\n"# 7 shirt",1.5\n"x",2\n"#",3\n"# a note, quoted",\n')
@@ -282,7 +282,7 @@ def test_kept_columns_are_exact_and_have_one_type(save):
     assert (kept["late"], kept["when"]) == ([4, 4, 4.5], ["2020-01-02", "", "x"])
     assert (blocks[0].file, blocks[-1].file) == (0, 1)
     chosen = plan_query(source_of(paths), plan.schema, keep=["when,ZIP"])
-    assert list(chosen.kept) == ["zip", "when"]
+    assert list(chosen.kept_names) == ["zip", "when"]
 
 
 def test_a_query_says_which_columns_it_lacks(save):
