@@ -9,6 +9,7 @@ from hisosom_cli.preprocess.sequence import is_sequence
 MOST_STAND_INS = 5000  # nodes are smoother than rows, so more of them add little
 MOST_CELLS = 1 << 21  # several float64 copies are made
 FEWEST_ROWS = 200  # however wide they are
+SAMPLE_COPIES, COVARIANCES = 11, 5  # held at the peak, as measured on 8 to 2,000 columns
 
 
 def sample_of(tree: Tree, reference: Reference | None) -> Reference:
@@ -40,3 +41,10 @@ def find_stretches(sample: Reference, count: int) -> np.ndarray | None:
 def known_mean(x: np.ndarray) -> np.ndarray:
     """Return each column's mean over its known cells, or 0 if it has none."""
     return np.nansum(x, axis=0) / np.maximum(1, np.sum(~np.isnan(x), axis=0))
+
+
+def bytes_to_calibrate(tree: Tree, reference: Reference | None, classes: bool) -> float:
+    """Bound the peak of fitting scores or fills to the sample, or with `classes` a classifier."""
+    rows, width = (reference.x if reference else tree.nodes.x).shape
+    cells = min(rows * width, max(MOST_CELLS, FEWEST_ROWS * width))
+    return 8.0 * (SAMPLE_COPIES * cells + COVARIANCES * width**2 * classes)

@@ -95,7 +95,10 @@ def query(session: "Session", output: Path | None, model: Path | None, **given: 
     from hisosom_cli.runs.commands.query import Question, query
 
     rows = options.take_input(session, given, "query", bool(output))
-    query(session.model(model, output), rows, Question(**given), output)
+    loaded, asked = session.model(model, output), Question(**given)
+    if asked.score or asked.proba:
+        session.check_calibration(loaded, asked.proba)
+    query(loaded, rows, asked, output)
 
 
 @command("fill")
@@ -110,7 +113,9 @@ def fill(session: "Session", output: Path | None, model: Path | None, **given: A
     from hisosom_cli.runs.commands.fill import fill
 
     rows = options.take_input(session, given, "fill", bool(output))
-    fill(session.model(model, output), rows, output, **given)
+    loaded = session.model(model, output)
+    session.check_calibration(loaded, bool(loaded.data.categories))
+    fill(loaded, rows, output, **given)
 
 
 @command("summary")

@@ -191,6 +191,13 @@ class Session(ExitStack):
         self.check_output(output, model)
         return model
 
+    def check_calibration(self, model: "Model", classes: bool) -> None:
+        """Refuse scores, fills or probabilities whose fits to the model's sample do not fit."""
+        from hisosom_cli.analysis.sample import bytes_to_calibrate
+
+        need = bytes_to_calibrate(model.tree, model.sample, classes)
+        self.resources.require(need, "Calibrating the answers", "Train with data.reduce")
+
     def data_files(self) -> list[Path]:
         """Find the data where the settings look for it now. It may have moved since training."""
         if not (self.config or (self.run_dir and self.folder.settings.exists())):

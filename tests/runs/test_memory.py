@@ -60,3 +60,36 @@ def test_a_limit_that_the_program_itself_exceeds_is_refused(cli):
 @pytest.mark.parametrize(("memory", "jobs"), [(250 << 20, 1), (500 << 20, 2), (64 << 30, 64)])
 def test_only_as_many_jobs_run_as_fit(memory, jobs):
     assert Resources.within(64, memory).jobs == jobs
+
+
+def test_long_texts_stay_within_the_limit_however_often_each_is_written(cli):
+    def write(rows):
+        x, text = np.random.default_rng(0).random((2, rows)), ["word " * 800] * rows
+        pyarrow.parquet.write_table(pa.table({"a": x[0], "b": x[1], "text": text}), "x.parquet")
+
+    query = "-r", "a", "query", "-i", "x.parquet", "--keep", "text", "-k", 8, "-o", "o.parquet"
+    write(500)
+    cli("-d", "x.parquet", *SIZES, *query[:2], *WORK[:4], *query[2:])
+    write(12_000)
+    log = ended(REPORT_PEAK, "--memory", f"{LIMIT}M", *query, code=0)
+    assert int(re.search(r"peak (\d+)", log)[1]) <= LIMIT
+
+
+def test_many_categories_are_refused_before_they_fill_the_memory(cli):
+    def write(rows, count):
+        codes = np.random.default_rng(0).integers(count, size=(3, rows)).astype(str)
+        pyarrow.parquet.write_table(pa.table(dict(zip("abc", codes, strict=True))), "x.parquet")
+
+    given = "-d", "x.parquet", "-s", "data.categorical=[a,b,c]", "graph"
+    write(500, 5)
+    cli("-r", "compiled", *given)
+    write(20_000, 1000)
+    log = ended(REPORT_PEAK, "-r", "a", "--memory", f"{LIMIT}M", *given, code=2)
+    assert "Training the root" in log and int(re.search(r"peak (\d+)", log)[1]) <= LIMIT
+
+
+def test_scores_whose_calibration_cannot_fit_are_refused(cli):
+    np.save("x.npy", np.random.default_rng(0).random((3000, 200), np.float32))
+    cli("-d", "x.npy", "-r", "a", *SIZES, *WORK[:4])
+    asked = "-r", "a", "--memory", "255M", "query", "-i", "x.npy", "-o", "o.h5"
+    assert "Calibrating" in cli(*asked, "--score", code=2).err

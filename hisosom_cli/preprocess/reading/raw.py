@@ -53,7 +53,9 @@ class RawRows:
         self.weighted = any(shard.weighted for shard in shards)
         self.held_out = np.empty(0, np.int64)  # ascending positions
         cells = sum(piece.cells for piece in self.pieces)
-        self.row_cells = max(1, -(-cells // max(1, self.count)))
+        # Each category becomes a column, and the blocks must be short enough for those too.
+        coded = sum(len(own.names) for own in names[1:])
+        self.row_cells = max(1, -(-cells // max(1, self.count))) + coded
         self.step = block_rows(self.row_cells)
         self._label_codes = names[0].recoded
         self._category_codes = {

@@ -16,7 +16,7 @@ from hisosom_cli.model import Model
 from hisosom_cli.preprocess.cells import dense
 from hisosom_cli.runs.answer import Arrays, Job, as_written, model_writer, row_keys, write_results
 
-BLOCK_VALUES = 1 << 21  # of the results for one block of rows
+BLOCK_VALUES = 1 << 20  # of the results for one block of rows
 COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
 LINE_VALUES = 12  # of a match in a table, beside its vector
 
