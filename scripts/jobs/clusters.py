@@ -153,7 +153,7 @@ def _churn_aucs(folder: Path, seed: int) -> list[float]:
     table = table.drop(columns=["customerID", "Churn"])
     seen = np.random.default_rng(seed).random(len(table)) >= 0.3
     text = list(table.select_dtypes(exclude="number"))
-    model = hs.fit(table[seen], {"cluster.k": 5, "seed": seed, "data.categorical": text})
+    model = hs.fit(table[seen], {"cluster.k": 5, "seed": seed})
     numbers = table.drop(columns=text)
     x = np.hstack([(numbers - numbers.mean()) / numbers.std(), pd.get_dummies(table[text])])
     theirs = KMeans(5, n_init=10, random_state=seed).fit(x[seen]).predict(x)

@@ -114,12 +114,14 @@ def test_partial_queries_are_refused_where_columns_mix(data, remedy):
 
 
 @pytest.mark.parametrize("scale", ["none", "standard", "whiten"])
-def test_a_categorical_column_weighs_as_one_of_numbers(scale):
+def test_a_category_counts_as_one_standard_deviation(scale):
     frame = people()
     facts, transforms, _, rows = ready(frame, categorical=["town", "member"], scale=scale)
     assert (facts.width, facts.categories["town"]) == (7, ["Ely", "Rye", "Wells"])
     variance = transforms.by_column(rows.x).mean(axis=0)
-    assert_allclose(variance, variance[0], rtol=0.12)
+    shares = [frame[name].value_counts(normalize=True) for name in ("town", "member")]
+    town, member = (1 - np.square(share).sum() for share in shares)
+    assert_allclose(variance / variance[0], [1, town, 1, member], rtol=0.12)
     assert transforms.scaled_mask(np.array([0, 1, 0, 0], bool)).tolist() == [0, 1, 1, 1, 0, 0, 0]
     back = transforms.invert(rows.x)
     assert asking.category_names(facts, "town", back[:, 1]).tolist() == frame["town"].tolist()

@@ -14,8 +14,8 @@ WELL_APART, ONE_PEAK = 4.0, 3.0
 # under this share of k-means'. Handwriting has 0.2 to 0.9, and cells that blend 0.9 or more.
 FEWER_LINKS = 0.9
 STRAY_LINKS = 0.005  # added to every conductance, so that a ratio of two near 0 decides nothing
-# The gaps between categories are no valleys, and neither are those on which Leiden's runs agree
-# less than STEADY (word counts have 0.7). Then the graph must also gain this much modularity.
+# The gaps between categories are no valleys. Where Leiden's runs agree less than STEADY (word
+# counts have 0.7), the graph must gain this much modularity instead.
 STEADY, MODULARITY_GAIN = 0.75, 0.03
 LOPSIDED = 0.85  # with less than this share of k-means' modularity, one cluster has taken most rows
 SMALL = 0.25  # of the mean cluster; k-means would let a population of this size grow into others
@@ -28,7 +28,7 @@ def _stability(methods: Methods, k: int) -> float:
     return float(np.mean([agreement(consensus, run, rows) for run in methods.cuts(k, "leiden")]))
 
 
-def choose_method(methods: Methods, k: int, categorical: bool) -> str:
+def choose_method(methods: Methods, k: int) -> str:
     """Take k-means, unless the data show distinct groups, valleys or small populations."""
     x, rows, noise, _, graph = methods.leaves
     found = {name: methods.partition(k, name) for name in ("kmeans", "leiden", "graph", "ward")}
@@ -44,11 +44,11 @@ def choose_method(methods: Methods, k: int, categorical: bool) -> str:
     linked = "leiden"
     if "graph" in balanced and leak["graph"] < FEWER_LINKS * leak["leiden"]:
         linked = "graph"  # Leiden's communities are of a size, so they may split a large population
-    if categorical or _stability(methods, k) < STEADY:
+    if _stability(methods, k) < STEADY:
         has_valleys = modular[linked] > modular["kmeans"] + MODULARITY_GAIN
     else:
         has_valleys = leak[linked] < FEWER_LINKS * leak["kmeans"]
-    if has_valleys:
+    if has_valleys and not methods.categorical:
         return linked
     if "ward" in balanced and np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k:
         return "graph" if "graph" in balanced and leak["graph"] < leak["ward"] else "ward"

@@ -58,8 +58,8 @@ def merge_groups(leaves: Leaves, group: np.ndarray, method: str, at_least: int =
 class Methods:
     """Partitions of the leaves. Work that several methods or numbers of clusters share is kept."""
 
-    def __init__(self, leaves: Leaves, seed: int) -> None:
-        self.leaves, self.seed = leaves, seed
+    def __init__(self, leaves: Leaves, seed: int, categorical: bool = False) -> None:
+        self.leaves, self.seed, self.categorical = leaves, seed, categorical
         self.merge_communities = cache(self._merge_communities)
         self.merge_roots, self.partition = cache(self._merge_roots), cache(self._partition)
 
@@ -88,6 +88,8 @@ class Methods:
         x, rows, _, _, graph = self.leaves
         if method != "kmeans":
             return partitions.find_consensus(self.cuts(k, method), rows)
+        if self.categorical:  # their gaps are no valleys, so the error alone decides
+            return partitions.best_kmeans(x, rows, self.cuts(k, "ward") + self.cuts(k, "leiden"))
         first = partitions.best_kmeans(x, rows, self.cuts(k, "ward"))
         second = partitions.best_kmeans(x, rows, self.cuts(k, "leiden"))
         if modularity(graph, second) > BETTER_START * modularity(graph, first):

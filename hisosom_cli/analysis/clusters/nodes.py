@@ -49,10 +49,10 @@ def _cluster_leaves(
     if len(kept) < (2 if k == "auto" else k):
         kept = np.arange(len(size))
     for turn in range(MOST_ROUNDS):
-        methods = Methods(leaves.take(kept), seed)
+        methods = Methods(leaves.take(kept), seed, categorical)
         trials = try_counts(methods) if k == "auto" else []
         count = choose_count(trials) if k == "auto" else k
-        chosen = choose_method(methods, count, categorical) if method == "auto" else method
+        chosen = choose_method(methods, count) if method == "auto" else method
         labels, found = np.full(len(size), -1), methods.partition(count, chosen)
         labels[kept] = found
         if np.bincount(found, size[kept]).min() >= fewest:

@@ -212,17 +212,14 @@ def _columns(fitting: _Fitting, groups: list[ColumnGroup]) -> _ColumnOptions:
     return _ColumnOptions(scale[sources], weight[sources], numeric[sources])
 
 
-def _factors(
-    columns: _ColumnOptions, sources: np.ndarray, profile: ColumnProfile, moments: Moments
-) -> np.ndarray:
-    """Return each column's factor. A categorical column gets, in all, an average one's variance."""
+def _factors(columns: _ColumnOptions, profile: ColumnProfile, moments: Moments) -> np.ndarray:
+    """Return each column's factor. A category's 1 is an average column's standard deviation."""
     deviation, unscaled = moments.deviation, columns.scale == "none"
     factor = 1 / np.where(unscaled | (deviation == 0), 1.0, deviation)
     if not columns.numeric.all():
         scaled = np.where(unscaled, profile.variance, deviation > 0)[columns.numeric]
         usual = scaled[scaled > 0].mean() if scaled.any() else 1.0
-        total = np.bincount(sources, deviation**2)[sources]
-        own = np.sqrt(np.where(unscaled, usual, 1.0) / np.where(total > 0, total, 1.0))
+        own = np.sqrt(np.where(unscaled, usual, 1.0))
         factor = np.where(columns.numeric, factor, own)
     return factor * columns.weight
 
@@ -254,7 +251,7 @@ def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str
     offset = _centre(profile, moments, whitened | recipe.cosine)
     # Sparse rows keep their zeros, and unscaled columns the origin that angles are measured at.
     offset[recipe.sparse | (recipe.cosine & ((columns.scale == "none") | ~columns.numeric))] = 0
-    fitting.add(Affine(offset, _factors(columns, fitting.sources, profile, moments)))
+    fitting.add(Affine(offset, _factors(columns, profile, moments)))
     for group in groups:
         places = np.searchsorted(fitting.sources, group.columns)
         if len(places := places[whitened[places]]):
