@@ -43,7 +43,7 @@ def appended(pool):
     (new, warm), (fresh, cold) = timed(more, SETTINGS, start=old), timed(more, SETTINGS)
     kept = [
         (getattr(old.query(x, level=level), key) == getattr(new.query(x, level=level), key)).mean()
-        for key, level in (("node", 1), ("cluster", 1), ("node", None))
+        for key, level in (("node", 1), ("cluster", None), ("node", None))
     ]
     return [*(f"{share:.1%}" for share in kept), *ratios(new, fresh, unseen), f"{cold / warm:.1f}"]
 
@@ -81,7 +81,7 @@ def main():
         (appended, ["Same root node", "Same cluster", "Same leaf"]),
         (drifted, ["Nodes of the new group"]),
     )
-    hs.fit(blobs(8)[:ROWS] * 2, start=hs.fit(blobs(8)[:ROWS], SETTINGS))  # loads the kernels
+    hs.fit(blobs(8)[:ROWS] * 1.1, start=hs.fit(blobs(8)[:ROWS], SETTINGS))  # loads the kernels
     for measure, head in tables:
         print("| " + " | ".join(["Data", *head, *shared]) + " |\n" + "|---" * (len(head) + 5) + "|")
         for name, pool in pools.items():
