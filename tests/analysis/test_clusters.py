@@ -110,8 +110,7 @@ def test_the_measures_follow_their_definitions():
     degree, graph = ties.sum(axis=1), sparse.csr_array(ties)
     newman = ((ties - np.outer(degree, degree) / ties.sum()) * same).sum() / ties.sum()
     assert evidence.modularity(graph, labels) == pytest.approx(newman)
-    leaving = [(ties * ~same)[labels == c].sum() / degree[labels == c].sum() for c in range(3)]
-    assert evidence.conductance(graph, labels) == pytest.approx(np.mean(leaving))
+    assert evidence.cut_share(graph, labels) == pytest.approx((ties * ~same).sum() / ties.sum())
 
     other, rows = np.where(rng.random(30) < 0.3, 0, labels), rng.integers(100, 900, 30)
     theirs = adjusted_rand_score(labels.repeat(rows), other.repeat(rows))

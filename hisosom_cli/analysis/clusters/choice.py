@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hisosom_cli.analysis.clusters.evidence import agreement, conductance, modularity, separation
+from hisosom_cli.analysis.clusters.evidence import agreement, cut_share, modularity, separation
 from hisosom_cli.analysis.clusters.methods import Methods
 from hisosom_cli.analysis.clusters.stored import CountTrial
 
@@ -10,10 +10,13 @@ MOST_AUTO = 30  # the most clusters that `k: auto` considers
 # Separations, in standard deviations. The halves of one Gaussian are 2.6 apart, and those of a
 # uniform bar 3.5.
 WELL_APART, ONE_PEAK = 4.0, 3.0
-# Clusters from the graph follow the valleys in the data. They are taken if their conductance is
-# under this share of k-means'. Handwriting has 0.2 to 0.9, and cells that blend 0.9 or more.
+# Clusters from the graph follow the valleys in the data. They are taken if they cut under this
+# share of the links that k-means cuts. Handwriting has 0.3 to 0.7, and cells that blend about 1.
 FEWER_LINKS = 0.9
-STRAY_LINKS = 0.005  # added to every conductance, so that a ratio of two near 0 decides nothing
+# Leiden's communities are of a size, so they may split a large population. Then `graph` cuts about
+# half as many links, and otherwise over 0.9 times as many.
+FAR_FEWER_LINKS = 0.7
+STRAY_LINKS = 0.005  # added to every share, so that a ratio of two near 0 decides nothing
 # The gaps between categories are no valleys. Where Leiden's runs agree less than STEADY (word
 # counts have 0.7), the graph must gain this much modularity instead.
 STEADY, MODULARITY_GAIN = 0.75, 0.03
@@ -32,7 +35,7 @@ def choose_method(methods: Methods, k: int) -> str:
     """Take k-means, unless the data show distinct groups, valleys or small populations."""
     x, rows, noise, _, graph = methods.leaves
     found = {name: methods.partition(k, name) for name in ("kmeans", "leiden", "graph", "ward")}
-    leak = {name: conductance(graph, labels) + STRAY_LINKS for name, labels in found.items()}
+    leak = {name: cut_share(graph, labels) + STRAY_LINKS for name, labels in found.items()}
     modular = {name: modularity(graph, labels) for name, labels in found.items()}
     apart = {name: separation(x, rows, noise, labels) for name, labels in found.items()}
 
@@ -41,15 +44,15 @@ def choose_method(methods: Methods, k: int) -> str:
         return distinct
 
     balanced = [name for name in found if modular[name] >= LOPSIDED * modular["kmeans"]]
-    linked = "leiden"
-    if "graph" in balanced and leak["graph"] < FEWER_LINKS * leak["leiden"]:
-        linked = "graph"  # Leiden's communities are of a size, so they may split a large population
     if _stability(methods, k) < STEADY:
-        has_valleys = modular[linked] > modular["kmeans"] + MODULARITY_GAIN
+        has_valleys = modular["leiden"] > modular["kmeans"] + MODULARITY_GAIN
     else:
-        has_valleys = leak[linked] < FEWER_LINKS * leak["kmeans"]
+        has_valleys = leak["leiden"] < FEWER_LINKS * leak["kmeans"]
+    is_uneven = leak["graph"] < FAR_FEWER_LINKS * min(leak["leiden"], leak["kmeans"])
+    if is_uneven and "graph" in balanced and not methods.categorical:
+        return "graph"
     if has_valleys and not methods.categorical:
-        return linked
+        return "leiden"
     if "ward" in balanced and np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k:
         return "graph" if "graph" in balanced and leak["graph"] < leak["ward"] else "ward"
     return "kmeans"

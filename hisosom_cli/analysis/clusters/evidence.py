@@ -12,10 +12,9 @@ FEW_ROWS = 5  # the spread of a cluster with so few rows is taken half from the 
 CHANCE = 3.0
 
 
-def conductance(graph: sparse.csr_array, labels: np.ndarray) -> float:
-    """The mean share of a cluster's links that lead out of it."""
-    links = fold(graph, labels)
-    return float(1 - np.mean(links.diagonal() / np.maximum(links.sum(axis=1), 1e-300)))
+def cut_share(graph: sparse.csr_array, labels: np.ndarray) -> float:
+    """The share of the links that join two clusters."""
+    return float(1 - fold(graph, labels).trace() / graph.sum())
 
 
 def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
