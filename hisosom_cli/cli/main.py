@@ -11,7 +11,7 @@ import click
 
 from hisosom_cli.cli import answers, compiling, files, logs, pictures, signals, sweep, training
 from hisosom_cli.cli.logs import log
-from hisosom_cli.cli.options import SHARED, Call, shared_options
+from hisosom_cli.cli.options import LATER_CALLS, SHARED, Call, shared_options
 from hisosom_cli.cli.training import STAGE_HELP
 from hisosom_cli.runs.failures import EXPLAINED, explained
 from hisosom_cli.version import __version__
@@ -70,7 +70,8 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
             session.check_settings()
         for path in written:
             session.check_output(path)
-        for call in calls:
+        for at, call in enumerate(calls):
+            ctx.meta[LATER_CALLS] = calls[at + 1 :]
             call.work(session, **call.options)
 
 

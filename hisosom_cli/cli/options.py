@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Any], Any]
 SHARED = "hisosom.shared"
+LATER_CALLS = "hisosom.later"  # those that follow the running one in the chain
 
 
 class File(click.Path):
