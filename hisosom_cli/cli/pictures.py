@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +16,22 @@ from hisosom_cli.cli.options import command
 from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
+    from hisosom_cli.io.inputs import TableInput
     from hisosom_cli.model import Model
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
     from hisosom_cli.views.metrics import MetricLines
+    from hisosom_cli.views.rows import PlacedRows
 
 KINDS = (
     *("overview", "umatrix", "hits", "labels", "components", "images"),
     *("layout", "clusters", "mesh", "embedding", "errors"),
 )
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")
+text_option = click.option(
+    "--text", metavar="COLUMN", help="Name the regions by the words in this column of the rows."
+)
 
 
 def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
@@ -37,9 +43,19 @@ def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
 
 
 def _metrics(folder: "RunFolder | None", model: "Model") -> "MetricLines":
+    """Return the metrics that `eval` saved, with the commonest label's share beside an accuracy."""
+    import numpy as np
+
     from hisosom_cli.views.metrics import routed_metrics
 
-    return (folder.saved_evaluation(model) if folder else None) or routed_metrics(model)
+    lines = (folder.saved_evaluation(model) if folder else None) or routed_metrics(model)
+    for rows in (folder and model.data.labels and folder.model_rows(model)) or ():
+        label, weight = (rows.file.read(f"{rows.split}/{name}") for name in ("label", "weight"))
+        mass = np.bincount(label + 1, weight if len(weight) else None, minlength=2)[1:]
+        for line in lines:
+            if line["rows"] == rows.split and line.get("accuracy") is not None:
+                line["commonest"] = mass.max() / mass.sum()
+    return lines
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
@@ -126,24 +142,53 @@ def _in_the_way(path: Path) -> str:
 
 
 def report_after_run(session: "Session", model: "Model") -> None:
-    """The training has succeeded, so a page that is in the way is only worth a warning."""
-    from hisosom_cli.views.report.page import is_foreign, write_report
+    """Write the run's page, unless a later command of this call will.
 
-    path = session.folder.report
+    The training has succeeded, so a page that is in the way is only worth a warning.
+    """
+    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+
+    path, later = session.folder.report, click.get_current_context().meta[options.LATER_CALLS]
+    if any(call.name == "report" and not call.options["output"] for call in later):
+        return
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
     else:
-        write_report(path, model, _metrics(session.folder, model), session.folder.path)
+        content = PageContent(model, _metrics(session.folder, model))
+        write_report(path, content, session.folder.path)
         click.echo(f"\n{click.format_filename(path)}")
+
+
+def _place_rows(
+    session: "Session", model: "Model", table: "TableInput", keep: list[str], text: str | None
+) -> "PlacedRows | None":
+    """Place the rows that -i names, or the training files' if only columns are named."""
+    from hisosom_cli.io.inputs import training_source
+    from hisosom_cli.views.rows import place_rows
+
+    if not table.source.paths and (keep or text):
+        source = training_source(model)
+        table = replace(
+            table, source=replace(source, paths=tuple(session.data_files() or source.paths))
+        )
+    return place_rows(model, table, keep, text) if table.source.paths else None
 
 
 @command("report")
 @options.output_option("An .html file. [default: report.html in the run folder]")
 @options.model_option
-def report(session: "Session", output: Path | None, model: Path | None) -> None:
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMNS|all",
+    help="Put the rows in the page, with these columns, separated by commas.",
+)
+@text_option
+@options.input_options("Put these rows in the page, not the run's own.", required=False)
+def report(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Write one HTML page in which to explore the map, offline."""
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.report.page import is_foreign, write_report
+    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
 
     check_ending(output, (".html", ".htm"))
     if output is None:
@@ -152,9 +197,10 @@ def report(session: "Session", output: Path | None, model: Path | None) -> None:
         output = session.folder.report
         if is_foreign(output):
             raise InputError(_in_the_way(output))
-    loaded = session.model(model, output)
-    metrics = _metrics(_run_of(session, model), loaded)
-    write_report(output, loaded, metrics, model or session.folder.path)
+    loaded, table = session.model(model, output), options.take_input(session, given, "rows", False)
+    rows = _place_rows(session, loaded, table, list(given["keep"]), given["text"])
+    content = PageContent(loaded, _metrics(_run_of(session, model), loaded), rows)
+    write_report(output, content, model or session.folder.path)
     click.echo(click.format_filename(output))
 
 

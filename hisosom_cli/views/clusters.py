@@ -11,6 +11,12 @@ from hisosom_cli.views.columns import categories, column_values, varied_columns
 MOST_PROFILED = 2000  # of more columns, only those that vary most are compared, to save time
 
 
+def cluster_names(model: Model) -> list[str]:
+    """Name each cluster as the user did, or else by its number."""
+    count = 0 if model.clusters is None else model.clusters.max() + 1
+    return getattr(model, "cluster_names", None) or [str(cluster) for cluster in range(count)]
+
+
 class ClusterTable(NamedTuple):
     """The clusters' profiles. A categorical column gives one column of shares for each category."""
 

@@ -20,6 +20,11 @@ _CATEGORIES = (
     *("#9c755f", "#667085", "#a0cbe8", "#ffbe7d", "#8cd17d", "#ad3133", "#1f7a74", "#b6992d"),
     *("#d4a6c8", "#d37295", "#d7b5a6", "#7656a6"),
 )
+# For regions: all of middle lightness, so that small points and names show on any page.
+REGION_COLOURS = (
+    *("#3b7dd8", "#e8791e", "#2fa05a", "#d9435f", "#8a5fd3", "#c79a12", "#14a3a8", "#d455b0"),
+    *("#7d9c22", "#a5643c", "#5b6ee1", "#ef6a4c", "#3c8f7c", "#a8468a", "#38a3e0", "#7a8499"),
+)
 
 
 def category_colour(code: int) -> str:

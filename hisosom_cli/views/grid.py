@@ -76,6 +76,15 @@ class MapGrid:
         z = (layout.place[self.ids] - layout.place[self.ids[0]]) / layout.width[self.ids[0]]
         return replace(self, z=z / self.stride)
 
+    def move(self, places: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        """Take places in the model's layout to this picture, where a thinned map is smaller.
+
+        In a wrapped map, each goes to the line of its anchor, such as its ancestor's place.
+        """
+        layout, first = self.model.layout, self.ids[0]
+        unit = layout.width[first] * self.stride
+        return wrap_ribbon((anchors - layout.place[first]) / unit, self.z) + (places - anchors) / unit
+
     @property
     def parent(self) -> int:
         """The id of the node above the first map, or -1 for the root map."""
@@ -155,12 +164,15 @@ class MapGrid:
 
     @property
     def clusters(self) -> np.ndarray | None:
-        """Each cell's cluster. A child map lies within one, so only the root map has them."""
-        clusters = self.model.clusters
-        return None if clusters is None or self.parent >= 0 else clusters[self.ids]
+        """Each cell's cluster, if the model has clusters."""
+        return None if self.model.clusters is None else self.model.describe(self.ids).cluster
 
     def cluster_borders(self) -> np.ndarray:
-        """Find the sides at which each cell's cluster ends, as (cells, sides)."""
+        """Find the sides at which each cell's cluster ends, as (cells, sides).
+
+        The rim of a child map is no border, since its cluster may go on beyond it.
+        """
         if (cluster := self.clusters) is None:
             return np.zeros((0, 0), bool)
-        return (self.neighbours < 0) | (cluster[self.neighbours] != cluster[:, None])
+        differs = cluster[self.neighbours] != cluster[:, None]
+        return np.where(self.neighbours < 0, self.parent < 0, differs)

@@ -28,6 +28,9 @@ METRICS = {
         "Topographic error", "{:.1%}", "Rows whose two best nodes are not neighbours"
     ),
     "accuracy": MetricText("Accuracy", "{:.1%}", "Rows that have their node's label"),
+    "commonest": MetricText(
+        "Commonest label", "{:.1%}", "The accuracy of always answering the commonest label"
+    ),
 }
 
 

@@ -27,7 +27,7 @@ class ModelExcerpt(NamedTuple):
     columns_are_pixels: bool  # if so, the thumbnails are not stored again
 
     @classmethod
-    def within(cls, model: Model, room: int) -> "ModelExcerpt":
+    def within(cls, model: Model, room: int, most_columns: int = MOST_COLUMNS) -> "ModelExcerpt":
         """Choose about `room` bytes of arrays. Names and labels come on top.
 
         The root map may take a third of the room for its values, and a third for its images.
@@ -42,7 +42,7 @@ class ModelExcerpt(NamedTuple):
                 side -= 1
             thumbnail = whole.within(side)
             most = pixels if thumbnail.in_row_order else max(AMPLE_COLUMNS, spare - pixels)
-        most = max(1, min(most, each, MOST_COLUMNS, room // NAME_BYTES))
+        most = max(1, min(most, each, most_columns, room // NAME_BYTES))
         columns = varied_columns(model, root.ids, most)
         shared = thumbnail is not None and thumbnail.in_row_order and len(columns) == pixels
         size = NODE_BYTES + len(columns) * (1 if thumbnail else 4) + (0 if shared else pixels)

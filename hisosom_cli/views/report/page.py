@@ -8,22 +8,41 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 from urllib.parse import quote
 
 from hisosom_cli.io.atomic import replacing
 from hisosom_cli.model import Model
 from hisosom_cli.version import __version__
+from hisosom_cli.views import words
 from hisosom_cli.views.metrics import MetricLines
+from hisosom_cli.views.regions import name_regions
 from hisosom_cli.views.report import sections
-from hisosom_cli.views.report.excerpt import ModelExcerpt
-from hisosom_cli.views.report.payload import pack_excerpt
+from hisosom_cli.views.report.excerpt import MOST_COLUMNS, ModelExcerpt
+from hisosom_cli.views.report.payload import pack_excerpt, pack_regions, pack_rows
+from hisosom_cli.views.rows import PlacedRows
 from hisosom_cli.views.text import data_name
+from hisosom_cli.views.words import describe_in_words
 
 MOST_BYTES = 9_000_000  # a page this large still goes by e-mail
+MOST_BYTES_WITH_ROWS = 25_000_000  # and one this large opens in a second or two
 ARRAY_SHARE = 0.7  # of the page's bytes may be arrays, to which base64 adds a third
+EMBEDDING_COLUMNS = 8  # the axes of texts' vectors mean nothing alone, so few are worth their bytes
 _MARK = b'<meta name="generator" content="hisosom '
 # They share one scope, and each uses only those before it until the last has started the page.
-_SCRIPTS = ("model", "text", "colours", "mapview", "treeview", "panel", "address", "input", "page")
+_SCRIPTS = (
+    *("model", "text", "rows", "colours", "names", "mapview", "points", "treeview"),
+    *("list", "panel", "address", "input", "page"),
+)
+
+
+class PageContent(NamedTuple):
+    """What a page shows."""
+
+    model: Model
+    metrics: MetricLines
+    rows: PlacedRows | None = None
+    own_rows: bool = True  # false if `rows` are not those that the model was trained on
 
 
 def is_foreign(path: Path) -> bool:
@@ -45,10 +64,13 @@ def _allowed(source: str) -> str:
     return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"
 
 
-def make_page(
-    model: Model, metrics: MetricLines, source: str = "./", most_bytes: int = MOST_BYTES
-) -> bytes:
-    """Make the page. `source` is the URL of the model file, or (ending in /) of the run folder."""
+def make_page(content: PageContent, source: str | None = "./", most_bytes: int = 0) -> bytes:
+    """Make the page, within `most_bytes` if that is given.
+
+    `source` is the URL of the model file, or of the run folder with a / at its end, for the
+    commands that the page suggests. It is None for a model that only Python has.
+    """
+    model, metrics, rows = content.model, content.metrics, content.rows
     style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     fixed = {
         "version": __version__,
@@ -72,26 +94,30 @@ def make_page(
         ),
         "settings": sections.format_settings(model),
     }
-    template, room = Template(_asset("page.html")), int(most_bytes * ARRAY_SHARE)
+    regions = name_regions(model, rows.words if rows and rows.words else describe_in_words(model))
+    is_embedding = rows and rows.text and len(model.columns) > words.MOST_COLUMNS
+    most_columns = EMBEDDING_COLUMNS if is_embedding else MOST_COLUMNS
+    limit = min(MOST_BYTES, most_bytes or MOST_BYTES)
+    template, room = Template(_asset("page.html")), int(limit * ARRAY_SHARE)
     while True:
-        excerpt = ModelExcerpt.within(model, room)
-        content = pack_excerpt(excerpt) | {"source": source}
-        data = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-        # With no < in it, no text can end the script element or open a comment.
-        data, omissions = (
-            data.replace("<", r"\u003c"),
-            sections.format_omissions(excerpt.omissions()),
-        )
-        whole = template.substitute(fixed, data=data, omissions=omissions).encode()
-        if len(whole) <= most_bytes or not room:
-            return whole
-        room = int(room * 0.9 * most_bytes / len(whole))  # long names or labels took the rest
+        excerpt = ModelExcerpt.within(model, room, most_columns)
+        root = excerpt.levels[0]
+        data = pack_excerpt(excerpt) | {"regions": pack_regions(regions, root)}
+        data |= {"source": source, "ownRows": content.own_rows}
+        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+        fixed["data"] = text.replace("<", r"\u003c")  # so that no text can end the script element
+        fixed["omissions"] = sections.format_omissions(model, excerpt.omissions())
+        size = len(template.substitute(fixed, rows="").encode())
+        if size <= limit or not room:
+            break
+        room = int(room * 0.9 * limit / size)  # long names or labels took the rest
+    left = max(0, (most_bytes or MOST_BYTES_WITH_ROWS) - size)
+    return template.substitute(fixed, rows=pack_rows(root, rows, left) if rows else "").encode()
 
 
-def write_report(path: Path, model: Model, metrics: MetricLines, source: Path) -> None:
+def write_report(path: Path, content: PageContent, source: Path) -> None:
     """Write the page. `source` is the run folder or model file, for the commands it suggests."""
-    relative = os.path.relpath(source.resolve(), path.parent.resolve()) + (
-        "/" if source.is_dir() else ""
-    )
+    relative = os.path.relpath(source.resolve(), path.parent.resolve())
+    url = quote(os.fsencode(f"{relative}/" if source.is_dir() else relative))
     with replacing(path) as partial:
-        partial.write_bytes(make_page(model, metrics, quote(os.fsencode(relative))))
+        partial.write_bytes(make_page(content, url))

@@ -1,20 +1,28 @@
 """An excerpt of a model as JSON values, in the form that assets/model.js reads."""
 
+import gzip
+import json
 from base64 import b64encode
 from typing import Any
 
 import numpy as np
 
+from hisosom_cli.io.arrow import from_vector
 from hisosom_cli.isosom.adjacency import corners
 from hisosom_cli.model import Model
-from hisosom_cli.views.colours import RAMPS, TAIL, category_colour
+from hisosom_cli.views.clusters import cluster_names
+from hisosom_cli.views.colours import RAMPS, REGION_COLOURS, TAIL, category_colour
 from hisosom_cli.views.columns import categories, column_values
 from hisosom_cli.views.grid import MapGrid, is_ribbon
 from hisosom_cli.views.images import STEPS, ImageScale, as_bytes
+from hisosom_cli.views.regions import Regions
 from hisosom_cli.views.report.excerpt import ModelExcerpt
+from hisosom_cli.views.rows import PlacedRows
 from hisosom_cli.views.text import shorten
 
 LONGEST_NAME = 80  # letters; no legend or menu has room for more
+MOST_COLOURS = 40  # for a kept column's values; more could not be told apart
+GZIP_LEVEL = 2  # on texts, higher levels take three times as long to save a tenth
 Content = dict[str, Any]
 
 
@@ -70,7 +78,10 @@ def _pack_pixels(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Conten
         "palette": _pack(scale.colour(np.append(np.linspace(low, high, STEPS), np.nan)[:, None])),
         "scale": scale._asdict(),
         "name": shorten(form.quantity, LONGEST_NAME),
-        "isField": form.axes is not None,
+        "range": (low, high),
+        "geo": model.schema.geo if form.axes else None,
+        "shrink": form.shrink,
+        "places": [(model.schema.pixels or range(len(model.columns)))[c] for c in excerpt.columns],
         "hasMask": bool(np.isnan(images[0]).any()),
     }
     low, high = float(x.min()), float(x.max())
@@ -98,6 +109,10 @@ def _pack_nodes(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Content
         "error": tree.nodes.mqe[ids],
         "distance": np.concatenate([grid.neighbour_distances for grid in levels]),
     }
+    if model.clusters is not None:
+        nodes["cluster"] = model.describe(ids).cluster + 1
+        borders = [np.packbits(g.cluster_borders(), axis=1, bitorder="little") for g in levels]
+        nodes["borders"] = np.concatenate(borders)  # bit i says that the cluster ends at side i
     above, sizes = np.unique(parents + 1, return_counts=True)
     maps = {
         "parent": above,
@@ -112,13 +127,47 @@ def _pack_nodes(excerpt: ModelExcerpt, model: Model, ids: np.ndarray) -> Content
     }
 
 
-def _pack_clusters(root: MapGrid) -> Content | None:
-    """Store the root's clusters. Bit i of `borders` says that a cell's cluster ends at side i."""
-    if root.clusters is None:
-        return None
-    code, kinds = _pack_categories(root.clusters, [*map(str, range(root.clusters.max() + 1))])
-    borders = np.packbits(root.cluster_borders(), axis=1, bitorder="little")
-    return {"kinds": kinds, "code": _pack(code), "borders": _pack(borders)}
+def pack_regions(regions: Regions, root: MapGrid) -> Content:
+    """Store the named regions, and the coarsest region of each of the page's root cells."""
+    return {
+        "names": regions.names,
+        "topNames": regions.top_names,
+        "colours": REGION_COLOURS,
+        "arrays": {
+            "place": _pack(root.move(regions.place, regions.place)),
+            "width": _pack(regions.width / root.stride),
+            "node": _pack(regions.node + 1),
+            "top": _pack(regions.top),
+            "rootTop": _pack(regions.root_top[root.ids]),
+        },
+    }
+
+
+def pack_rows(root: MapGrid, rows: PlacedRows, room: int) -> str:
+    """Store as many of the rows as fit in `room` bytes, as gzipped JSON in base64.
+
+    They are put back in the order of their source, and the ids of nodes and clusters are one up.
+    """
+    count, levels = len(rows.sample), range(1, root.model.tree.depth + 1)
+    while True:
+        order = np.argsort(rows.numbers("row")[:count])
+        some = rows._replace(sample=rows.sample.take(from_vector(order)))
+        x, y = some.places(root).T
+        content = {
+            "arrays": {"row": _pack(some.numbers("row")), "x": _pack(x), "y": _pack(y)},
+            "cluster": _pack(some.numbers("cluster") + 1),
+            "nodes": [_pack(some.numbers(f"node_{level}") + 1) for level in levels],
+            "distances": [_pack(some.numbers(f"distance_{level}")) for level in (0, *levels)],
+            "cells": list(some.cells().items()),
+            "nodeRows": _pack(rows.node_rows),
+            "clusterRows": _pack(rows.cluster_rows),
+            "text": rows.text,
+            "label": rows.label,
+        }
+        packed = gzip.compress(json.dumps(content).encode(), GZIP_LEVEL, mtime=0)
+        if len(text := b64encode(packed).decode()) <= room or not count:
+            return text
+        count = int(0.98 * count * room / len(text))
 
 
 def pack_excerpt(excerpt: ModelExcerpt) -> Content:
@@ -129,7 +178,11 @@ def pack_excerpt(excerpt: ModelExcerpt) -> Content:
         "corners": [corners(level.hexagonal).tolist() for level in model.levels],
         "ramps": RAMPS,
         "tail": TAIL,
-        "clusters": _pack_clusters(excerpt.levels[0]),
+        "clusters": [
+            {"name": shorten(name, LONGEST_NAME), "colour": category_colour(code)}
+            for code, name in enumerate(cluster_names(model))
+        ],
+        "colours": [category_colour(code) for code in range(MOST_COLOURS)],
         "names": [shorten(model.columns[at], LONGEST_NAME) for at in excerpt.columns],
         **_pack_nodes(excerpt, model, ids),
         **(_pack_pixels if excerpt.thumbnail else _pack_numbers)(excerpt, model, ids),

@@ -10,6 +10,7 @@ from hisosom_cli.views.metrics import METRICS, ROW_NAMES, MetricLines, metrics_i
 from hisosom_cli.views.text import format_count, format_percent, shorten
 
 MOST_CLUSTERS = 200  # nobody reads a longer table
+MOST_NAMED = 30  # or a longer list of columns
 _ENTRY = "<div><dt>{}</dt><dd>{}</dd></div>"
 
 
@@ -32,6 +33,8 @@ def format_tiles(model: Model, metrics: MetricLines) -> str:
         for key in ("snr_db", "accuracy")
         if last.get(key) is not None
     ]
+    if "commonest" in last:
+        entries.append(("Commonest label", f"{last['commonest']:.1%}"))
     return _repeat(_ENTRY, entries)
 
 
@@ -83,12 +86,19 @@ def format_clusters(model: Model) -> str:
     return "".join(rows)
 
 
-def format_omissions(omissions: Iterable[tuple[str, str]]) -> str:
+def format_omissions(model: Model, omissions: Iterable[tuple[str, str]]) -> str:
     """List what is left out. The script completes each command, as it knows where the page lies."""
+    schema = model.schema
+    items = _repeat('<li>{} To draw one: <code data-plot="{}"></code></li>', omissions)
+    used = {*schema.names, schema.label, schema.id, schema.weight}
+    unused = [name for name in schema.file_names if name not in used and not schema.pixels]
+    names = [
+        f"{shorten(n, 60)} ({schema.left_out.get(n, 'not chosen')})" for n in unused[:MOST_NAMED]
+    ]
+    more = f" and {len(unused) - len(names):,} more" if unused[MOST_NAMED:] else ""
     return (
-        _repeat('<li>{} To draw one: <code data-plot="{}"></code></li>', omissions)
-        or "<li>Nothing is left out: this page holds every node and every column.</li>"
-    )
+        items or "<li>This page holds every node, and every column that was trained on.</li>"
+    ) + (f"<li>Not trained on: {escape(', '.join(names))}{more}.</li>" if unused else "")
 
 
 def format_settings(model: Model) -> str:

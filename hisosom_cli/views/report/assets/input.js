@@ -9,7 +9,9 @@ const WHEEL_DOUBLING = 300; // pixels of scrolling that double the zoom; a touch
 
 const pressed = new Map(); // where each pointer that is down was last seen
 let dragged = 0; // how far they have moved since the first went down
-let pointerType = "mouse"; // of the last press; not every browser tells this with a click
+let lasso = null; // the outline that is being drawn, in the layout's units
+
+const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
 function pointOf(event) {
   const { left, top } = frame.getBoundingClientRect();
@@ -17,45 +19,66 @@ function pointOf(event) {
 }
 
 function onPress(event) {
-  pointerType = event.pointerType;
   if (!pressed.size) dragged = 0;
   if (!state.tree || event.button) return;
+  lasso = rows && !pressed.size && (event.shiftKey || state.drawing) ? [view.toLayout(pointOf(event))] : null;
   pressed.set(event.pointerId, pointOf(event));
   frame.setPointerCapture(event.pointerId);
 }
 
-// One pointer pans. Of two, the one that moves also zooms about the other.
+// One pointer pans, or draws an area. Of two, the one that moves also zooms about the other.
 function onDrag(event) {
   const [from, to] = [pressed.get(event.pointerId), pointOf(event)];
   const other = [...pressed].find(([id]) => id !== event.pointerId)?.[1];
-  const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
   pressed.set(event.pointerId, to);
   dragged += apart(from, to);
   if (dragged <= DRAG) return;
+  if (lasso) {
+    if (apart(view.toScreen(...lasso.at(-1)), to) > DRAG) lasso.push(view.toLayout(to));
+    return point({});
+  }
   if (other) view.zoom(apart(to, other) / (apart(from, other) || 1), [0, 1].map((axis) => (from[axis] + other[axis]) / 2));
   view.pan((to[0] - from[0]) / pressed.size, (to[1] - from[1]) / pressed.size);
   cameraMoved();
 }
 
-// The panel keeps the node last pointed at, so that the pointer can go there and use it.
-function onPoint(event) {
-  if (pressed.has(event.pointerId)) return onDrag(event);
-  if (event.pointerType === "touch") return;
-  const cell = view.cellAt(pointOf(event));
-  frame.classList.toggle("opens", cell !== null && Boolean(childMap(cell)));
-  if (cell !== null && cell !== state.chosen && !state.held) choose(cell);
+// A stroke that encloses nothing is taken as the diagonal of a box.
+function onRelease(event) {
+  pressed.delete(event.pointerId);
+  const outline = lasso;
+  lasso = null;
+  if (!(outline?.length > 1)) return;
+  const [[x0, y0], [x1, y1]] = [outline[0], outline.at(-1)];
+  const length = outline.reduce((sum, place, at) => sum + apart(place, outline[Math.max(0, at - 1)]), 0);
+  light(rowsInside(length < 1.2 * apart([x0, y0], [x1, y1]) ? boxOf([x0, y0], [x1, y1]) : outline));
 }
 
-// A finger cannot hover, so its first tap only chooses.
+const boxOf = ([x0, y0], [x1, y1]) => [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+
+function target(event) {
+  const at = pointOf(event);
+  const row = view.dotted ? rowAt(view, at) : null;
+  const cell = row === null ? view.cellAt(at) : rows.cells[view.depth - 1][row];
+  return { at, row: row ?? undefined, cell: cell === null || cell < 0 ? undefined : cell };
+}
+
+// Pointing shows a tip and changes nothing else, so the panel stays while the pointer goes to it.
+function onPoint(event) {
+  if (pressed.has(event.pointerId)) onDrag(event);
+  else if (event.pointerType !== "touch") point(target(event));
+}
+
+// A click or a tap chooses a node, and another on the chosen node opens its map.
 function onClick(event) {
-  const cell = view.cellAt(pointOf(event));
-  if (cell === null || dragged > DRAG) return;
-  const acts = !event.shiftKey && (pointerType !== "touch" || cell === state.tapped);
-  const target = childMap(cell) ?? mapOf[cell]; // in the whole tree, a leaf leads to its own map
-  if (acts && target !== view.map) return open(target, childMap(cell) ? undefined : cell);
-  choose(cell, event.shiftKey);
-  state.tapped = cell;
-  reveal();
+  if (dragged > DRAG) return;
+  const found = target(event);
+  const { cell, row } = found;
+  if (cell === undefined) return;
+  const inner = childMap(cell) ?? mapOf[cell]; // in the whole tree, a leaf leads to its own map
+  if (cell === state.clicked && inner !== view.map) return open(inner, childMap(cell) ? undefined : cell);
+  choose(cell, row);
+  state.clicked = cell;
+  point(found);
 }
 
 // Once the whole tree is in view, the wheel scrolls the page again.
@@ -69,7 +92,7 @@ function onWheel(event) {
 function moveChoice(direction) {
   const cell = view.holds(state.chosen) ? (view.beside(state.chosen, direction) ?? state.chosen) : busiest(view.map);
   choose(cell);
-  byId("spoken").textContent = byId("node").innerText.split("\n").slice(0, 12).join(" ");
+  say(byId("node").innerText.split("\n").slice(0, 12).join(" "));
   if (!state.tree) return;
   view.keepOnScreen(cell);
   cameraMoved();
@@ -85,24 +108,37 @@ function onMapKey(event) {
   else if (state.tree && key in ZOOM_KEYS) zoomBy(ZOOM_KEYS[key]);
   else if (key === "Enter" || key === " ") open(view.holds(state.chosen) && childMap(state.chosen));
   else if (key === "Backspace") open(view.map.above);
+  else if (key === "a" && rows && state.tree) light(rowsInside(boxOf(view.toLayout([0, 0]), view.toLayout([view.width, view.height]))));
   else return;
   event.preventDefault();
 }
 
+// In a box or a menu, keys belong to that. Elsewhere Esc drops the lit rows, and then goes up.
+function onPageKey(event) {
+  if (event.defaultPrevented || event.target.matches("input, select")) return;
+  if (event.key === "Escape") return state.lit ? light(null) : open(view.map.above);
+  if (event.key !== "/" || !rows) return;
+  event.preventDefault();
+  byId("search").select();
+}
+
+// Keys and buttons zoom towards the chosen node, if it is in view.
 function zoomBy(factor) {
-  view.zoom(factor);
+  const follows = factor > 1 && mapOf[state.chosen] && view.isOnScreen(state.chosen, 0);
+  const [x, y] = follows ? view.place(state.chosen) : [view.width / 2, view.height / 2];
+  view.pan((view.width / 2 - x) / 2, (view.height / 2 - y) / 2);
+  view.zoom(factor, follows ? view.place(state.chosen) : undefined);
   cameraMoved();
 }
 
 function listen() {
   frame.onpointerdown = onPress;
   frame.onpointermove = onPoint;
-  frame.onpointerup = frame.onpointercancel = (event) => pressed.delete(event.pointerId);
+  frame.onpointerup = frame.onpointercancel = onRelease;
+  frame.onpointerleave = (event) => event.pointerType === "touch" || point({});
   frame.onclick = onClick;
   frame.onkeydown = onMapKey;
   frame.addEventListener("wheel", onWheel, { passive: false });
-  document.onkeydown = (event) => {
-    if (event.key === "Escape" && !event.defaultPrevented) open(view.map.above);
-  };
-  for (const button of byId("zoom").children) button.onclick = () => zoomBy(ZOOM_KEYS[button.dataset.key]);
+  document.onkeydown = onPageKey;
+  for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => zoomBy(ZOOM_KEYS[button.dataset.key]);
 }

@@ -6,15 +6,17 @@ const SMALL_CELL = 10; // smaller cells have no seams or marks, which would wash
 const TINY_CELL = 4; // and these are painted as squares, which is quicker
 const CAPTIONED_IMAGE = 70;
 const SMALLEST_LETTERS = 8;
+const UNLIT = 0.15;
 const HEX_PITCH = Math.sqrt(3) / 2;
 
-const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
+const themed = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
 const isHexagonal = (cell) => mapOf[cell].corners.length === 6;
 const imageHeight = () => (image.aspect * image.size[0]) / image.size[1]; // of one that is 1 wide
 
 class MapView {
   constructor(map, frame, pictured) {
     this.map = map;
+    this.theme = Object.fromEntries(["ink", "quiet", "empty", "faint", "card", "accent"].map((name) => [name, themed(`--${name}`)]));
     [this.width, this.height] = [frame.clientWidth, frame.clientHeight];
     // Rows of cells are drawn as far apart as their images are high.
     const pitch = isHexagonal(map.cells[0]) ? HEX_PITCH : 1;
@@ -49,11 +51,16 @@ class MapView {
     return colouring(this.map.cells, mode);
   }
 
+  toScreen(x, y) {
+    return [this.width / 2 + (x - this.middle[0]) * this.scale, this.height / 2 + (y - this.middle[1]) * this.scale * this.stretch];
+  }
+
+  toLayout([x, y]) {
+    return [this.middle[0] + (x - this.width / 2) / this.scale, this.middle[1] + (y - this.height / 2) / this.scale / this.stretch];
+  }
+
   place(cell) {
-    return [
-      this.width / 2 + (this.places[2 * cell] - this.middle[0]) * this.scale,
-      this.height / 2 + (this.places[2 * cell + 1] - this.middle[1]) * this.scale * this.stretch,
-    ];
+    return this.toScreen(this.places[2 * cell], this.places[2 * cell + 1]);
   }
 
   // The one of least `cost(dx, dy, cell)`, measured in cells from the point; null if none is finite.
@@ -86,12 +93,13 @@ class MapView {
 
   cleared(canvas) {
     const density = window.devicePixelRatio;
-    [canvas.width, canvas.height] = [this.width * density, this.height * density];
+    const [width, height] = [Math.round(this.width * density), Math.round(this.height * density)];
+    if (canvas.width !== width || canvas.height !== height) [canvas.width, canvas.height] = [width, height];
     const pen = canvas.getContext("2d");
+    pen.reset();
     pen.scale(density, density);
     [pen.textAlign, pen.textBaseline, pen.lineJoin, pen.lineCap] = ["center", "middle", "round", "round"];
     this.letters = undefined;
-    this.theme = { ink: themed("--ink"), empty: themed("--empty"), card: themed("--card") };
     return pen;
   }
 
@@ -102,13 +110,15 @@ class MapView {
     pen.closePath();
   }
 
-  paint(canvas, colours) {
-    const pen = this.cleared(canvas);
-    for (const cell of this.cells) this.paintCell(pen, cell, colours);
-    if (this.map === root && !this.pictured) this.outlineClusters(pen);
+  paint(canvases, colours, lit) {
+    const [pen] = canvases.map((canvas) => this.cleared(canvas));
+    for (const cell of this.cells) this.paintCell(pen, cell, colours, lit);
+    if (!this.pictured) this.outlineClusters(pen, this.cells);
   }
 
-  paintCell(pen, cell, { fill, caption, pictured }) {
+  // Where some rows are `lit`, the cells without any of them are faint.
+  paintCell(pen, cell, { fill, caption, pictured }, lit) {
+    pen.globalAlpha = lit && !lit.cells[cell] ? UNLIT : 1;
     if (pictured) return this.paintImage(pen, cell);
     const [colour, [x, y], size] = [fill(cell), this.place(cell), this.sizeOf(cell)];
     pen.fillStyle = colour ?? this.theme.empty;
@@ -130,9 +140,8 @@ class MapView {
   }
 
   // A dot for a child map, and a ring for one that the page leaves out.
-  markChildren(pen, cell, [x, y]) {
+  markChildren(pen, cell, [x, y], radius = Math.min(3, Math.max(1, this.sizeOf(cell) / 28))) {
     if (!nodes.children[cell]) return;
-    const radius = Math.min(3, Math.max(1, this.sizeOf(cell) / 28));
     pen.beginPath();
     pen.arc(x, y, childMap(cell) ? radius : radius + 0.8, 0, 2 * Math.PI);
     [pen.strokeStyle, pen.lineWidth] = [pen.fillStyle, radius / 2];
@@ -157,7 +166,7 @@ class MapView {
     const [map, [height, width], box] = [mapOf[cell], image.size, this.imageBox(cell)];
     const [across, i] = [Math.ceil(Math.sqrt(map.cells.length)), cell - map.cells[0]];
     if (clusters) {
-      [pen.strokeStyle, pen.lineWidth] = [clusters.kinds[clusterOf(cell)].colour, Math.min(8, box[2] / 9)];
+      [pen.strokeStyle, pen.lineWidth] = [clusters[clusterOf(cell)].colour, Math.min(8, box[2] / 9)];
       pen.strokeRect(...box);
     }
     map.images ??= imageSheet(map.cells, across);
@@ -170,18 +179,27 @@ class MapView {
       const caption = `${nodes.id[cell]} · ${percent(share || 0)}`;
       this.write(pen, caption, [x, box[1] - (clusters ? 11 : 9)], size < 110 ? 10 : 12, size);
     }
-    pen.fillStyle = "#f5a623";
-    if (size > SMALL_CELL) this.markChildren(pen, cell, [x, box[1] + box[3] - Math.min(7, size / 12)]);
+    if (size <= SMALL_CELL || !nodes.children[cell]) return;
+    // The mark has a disc of its own, since it must show on any image.
+    const radius = Math.min(6.5, Math.max(3, size / 9));
+    const corner = [box[0] + box[2] - 0.8 * radius, box[1] + box[3] - 0.8 * radius];
+    pen.beginPath();
+    pen.arc(...corner, radius, 0, 2 * Math.PI);
+    pen.fillStyle = this.theme.card;
+    pen.fill();
+    pen.fillStyle = this.theme.accent;
+    this.markChildren(pen, cell, corner, 0.62 * radius);
   }
 
-  outlineClusters(pen) {
-    if (!clusters) return;
-    const [{ corners }, size] = [root, this.scale];
+  outlineClusters(pen, cells) {
+    if (!clusters || !cells.length) return;
+    const [{ corners }, size] = [mapOf[cells[0]], this.sizeOf(cells[0])];
+    pen.globalAlpha = 1;
     pen.beginPath();
-    for (const cell of root.cells) {
+    for (const cell of cells) {
       const [x, y] = this.place(cell);
       corners.forEach(([dx, dy], side) => {
-        if (!(clusters.borders[cell] & (1 << side))) return;
+        if (!(nodes.borders[cell] & (1 << side))) return;
         const [nextX, nextY] = corners[(side + 1) % corners.length];
         pen.moveTo(x + dx * size, y + dy * size);
         pen.lineTo(x + nextX * size, y + nextY * size);
@@ -191,14 +209,41 @@ class MapView {
     pen.stroke();
   }
 
-  mark(canvas, cell) {
-    const pen = this.cleared(canvas);
-    if (!this.holds(cell)) return;
-    if (this.pictured && this.sizeOf(cell) > SMALL_CELL) pen.rect(...this.imageBox(cell));
-    else this.trace(pen, cell, Math.max(8, this.sizeOf(cell)));
-    for (const [colour, width] of [[this.theme.card, 9], [themed("--accent"), 4]]) {
-      [pen.strokeStyle, pen.lineWidth] = [colour, width];
+  // Stroke the current path so that it shows on any colour.
+  stress(pen, colour, width) {
+    for (const stroke of [[this.theme.card, width + 2.5], [colour, width]]) {
+      [pen.strokeStyle, pen.lineWidth] = stroke;
       pen.stroke();
     }
+  }
+
+  // The ring lies outside an image, so that it hides none of it.
+  ring(pen, cell, colour, width) {
+    if (!this.holds(cell)) return;
+    pen.beginPath();
+    if (this.pictured && this.sizeOf(cell) > SMALL_CELL) {
+      const [[left, top, wide, high], gap] = [this.imageBox(cell), width / 2 + 1.5];
+      pen.rect(left - gap, top - gap, wide + 2 * gap, high + 2 * gap);
+    } else {
+      this.trace(pen, cell, Math.max(8, this.sizeOf(cell)));
+    }
+    this.stress(pen, colour, width);
+  }
+
+  // Mark the chosen cell and the one pointed at, the `marked` rows, and the `outline` of an area.
+  mark(canvas, { chosen, pointed, marked, outline }) {
+    const pen = this.cleared(canvas);
+    this.ring(pen, pointed, this.theme.quiet, 1.5);
+    this.ring(pen, chosen, this.theme.accent, 3);
+    for (const index of this.dotted ? marked : []) {
+      pen.beginPath();
+      pen.arc(...this.toScreen(rows.x[index], rows.y[index]), 7, 0, 2 * Math.PI);
+      this.stress(pen, this.theme.ink, 2);
+    }
+    if (!outline || !this.whole) return;
+    pen.beginPath();
+    for (const place of outline) pen.lineTo(...this.toScreen(...place));
+    pen.closePath();
+    this.stress(pen, this.theme.accent, 1.5);
   }
 }

@@ -18,11 +18,8 @@ const { image, labels } = data;
 const columns = { ...data.columns, names: data.names };
 const nodes = allUnpacked(data.nodes);
 const stored = unpacked(data.values);
-const clusters = data.clusters && {
-  kinds: data.clusters.kinds,
-  code: unpacked(data.clusters.code),
-  borders: unpacked(data.clusters.borders),
-};
+const clusters = data.clusters.length ? [null, ...data.clusters] : null;
+const regions = { ...data.regions, ...allUnpacked(data.regions.arrays) }; // the ids in `node` are one up
 
 // The cell of a node, or undefined if the page does not hold it. The ids ascend.
 function cellOf(id) {
@@ -60,11 +57,21 @@ for (const [index, size] of mapFacts.size.entries()) {
 const root = maps.get(-1);
 
 const childMap = (cell) => maps.get(nodes.id[cell]);
-const isWithin = (map, outer) => map === outer || Boolean(map.above && isWithin(map.above, outer));
 const busiest = (map) => map.cells.reduce((a, b) => (nodes.mass[b] > nodes.mass[a] ? b : a));
-const clusterOf = (cell) => (mapOf[cell] === root ? clusters.code[cell] : clusterOf(mapOf[cell].parentCell));
+const clusterOf = (cell) => nodes.cluster[cell];
+const rootCellOf = (cell) => (mapOf[cell] === root ? cell : rootCellOf(mapOf[cell].parentCell));
+const regionOf = (cell) => regions.rootTop[rootCellOf(cell)];
 const storedAt = (cell, column) => stored[cell * columns.names.length + column];
 const valueAt = (cell, column) => columns.base[column] + columns.unit[column] * storedAt(cell, column);
+
+const nodeNames = new Map(regions.names.map((words, region) => [regions.node[region] - 1, words]));
+const regionName = (top) => regions.topNames[top].join(", ") || `Region ${top + 1}`;
+
+// A node's own name, or else that of the region around it.
+function nameOf(cell) {
+  const words = nodeNames.get(nodes.id[cell]) ?? (mapOf[cell] === root && regions.topNames[regionOf(cell)]);
+  return words ? words.join(", ") : nameOf(mapOf[cell].parentCell);
+}
 
 function extent(cells, measure) {
   let [low, high] = [Infinity, -Infinity];
@@ -74,6 +81,28 @@ function extent(cells, measure) {
     if (value > high) high = value;
   }
   return [low, high];
+}
+
+// Where a pixel of a field lies. `down` and `across` count from its top left corner.
+function geoText(down, across) {
+  const [lat, lon] = [image.geo.lat, image.geo.lon];
+  return placeText(lat[(lat[0] < lat.at(-1) ? lat.length - 1 - (down % lat.length) : down % lat.length)], lon[runsWest ? lon.length - 1 - across : across]);
+}
+
+function placeText(lat, lon) {
+  const east = ((((lon + 180) % 360) + 360) % 360) - 180;
+  const degrees = (value) => Number(Math.abs(value).toFixed(2));
+  return `${degrees(lat)}°${lat < 0 ? "S" : "N"} ${degrees(east)}°${east < 0 ? "W" : "E"}`;
+}
+
+const runsWest = image?.geo && (((image.geo.lon[1] - image.geo.lon[0]) % 360) + 360) % 360 > 180;
+
+// A field's columns are named by their places, and by their layer if it has several.
+if (image?.geo) {
+  const { lat, lon } = image.geo;
+  const area = lat.length * lon.length;
+  const layer = (at) => (image.places.at(-1) >= area ? `, layer ${Math.floor(at / area) + 1}` : "");
+  columns.names = image.places.map((at) => placeText(lat[Math.floor((at % area) / lon.length)], lon[at % lon.length]) + layer(at));
 }
 
 const pixels = image?.pixels ? unpacked(image.pixels) : stored;

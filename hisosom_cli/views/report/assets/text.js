@@ -9,6 +9,21 @@ function element(tag, className, ...children) {
   return made;
 }
 
+// On one line, and no longer than `most` letters.
+function cut(text, most) {
+  const letters = [...text.slice(0, 2 * most + 1).replace(/\s+/g, " ")];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("").trimEnd()}…` : letters.join("");
+}
+
+const entry = (name, ...value) => element("div", "", element("dt", "", name), element("dd", "", ...value));
+const note = (...parts) => element("p", "quiet note", ...parts);
+
+function button(className, action, ...children) {
+  const made = element("button", className, ...children);
+  [made.type, made.onclick] = ["button", action];
+  return made;
+}
+
 const whole = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
@@ -36,9 +51,11 @@ function valueText(value, column) {
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 // Opened as a file, the page knows the model's full path. Otherwise it is from the page's folder.
-function plotCommand(options) {
+// A page from Python has no file to name, and gives the `python` call if there is one.
+function commandOf(command, options, python) {
+  if (!data.source) return python ?? `hisosom ${command} --model MODEL.h5 ${options}`;
   const url = location.protocol === "file:" ? new URL(data.source, location.href).pathname : data.source;
   const bytes = Uint8Array.from(url.match(/%[\da-f]{2}|./gi), (part) => parseInt(part.slice(1), 16) || part.charCodeAt(0));
   const path = shellWord(new TextDecoder().decode(bytes));
-  return url.endsWith("/") ? `hisosom -r ${path} plot ${options}` : `hisosom plot --model ${path} ${options}`;
+  return url.endsWith("/") ? `hisosom -r ${path} ${command} ${options}` : `hisosom ${command} --model ${path} ${options}`;
 }

@@ -2,19 +2,16 @@
 
 const OPEN_CELL = 3; // a level is shown once its typical cell is this many pixels wide
 const OPEN_IMAGE = 16; // or this many, to show images
+const OPEN_UNDER_POINTS = 34; // or this many, where cells only lie behind the rows
 const BEHIND = 0.22; // the opacity of a cell behind its children
+const UNDER_POINTS = 0.07; // and behind rows
 const FOCUSED = 0.6; // a map is the open one once its parent spans this share of the frame
 
-// For each level: its typical cell width, and the cells of the model cut at that level.
+// For each level, the width of its typical cell.
 const levels = [];
 for (const map of maps.values()) (levels[map.level - 1] ??= { widths: [] }).widths.push(map.width);
 for (const level of levels) level.width = level.widths.sort((a, b) => a - b)[level.widths.length >> 1];
 const narrowest = Math.min(...levels.map(({ widths }) => widths[0]));
-
-function cellsAtLevel(depth) {
-  const isLast = (cell) => mapOf[cell].level === depth || (mapOf[cell].level < depth && !childMap(cell));
-  return (levels[depth - 1].cells ??= [...mapOf.keys()].filter(isLast));
-}
 
 class TreeView extends MapView {
   constructor(map, frame, pictured) {
@@ -22,7 +19,8 @@ class TreeView extends MapView {
     this.fit(layout, root.cells, 1, Math.min(this.width, this.height));
     this.whole = { scale: this.scale, middle: this.middle };
     this.bounds = [0, 1].map((axis) => extent(root.cells, (cell) => layout[2 * cell + axis]));
-    this.colourings = new Map();
+    this.dotted = Boolean(rows) && !pictured; // whether rows are drawn, as points
+    this.shown = []; // those that stand out in the last painting
     Object.assign(this, this.cameraOn(map));
   }
 
@@ -34,7 +32,7 @@ class TreeView extends MapView {
 
   // The deepest level that is shown. The open map always is.
   get depth() {
-    const least = this.pictured ? OPEN_IMAGE : OPEN_CELL;
+    const least = this.pictured ? OPEN_IMAGE : this.dotted ? OPEN_UNDER_POINTS : OPEN_CELL;
     const hidden = levels.findIndex(({ width }, index) => index > 0 && width * this.scale < least);
     return Math.max(this.map.level, hidden < 0 ? levels.length : hidden);
   }
@@ -58,24 +56,33 @@ class TreeView extends MapView {
     return found;
   }
 
+  // `margin` is in pixels.
+  isInFrame([x, y], margin = 0) {
+    return x > -margin && x < this.width + margin && y > -margin && y < this.height + margin;
+  }
+
   // `margin` is in the cell's own widths.
   isOnScreen(cell, margin) {
-    const [[x, y], reach] = [this.place(cell), margin * this.sizeOf(cell)];
-    return x > -reach && x < this.width + reach && y > -reach && y < this.height + reach;
+    return this.isInFrame(this.place(cell), margin * this.sizeOf(cell));
   }
 
   holds(cell) {
-    return mapOf[cell].level >= this.map.level;
+    return mapOf[cell]?.level >= this.map.level;
   }
 
   sizeOf(cell) {
     return mapOf[cell].width * this.scale;
   }
 
+  // Scales span the cells in view. A node whose map is left out is far larger than the nodes
+  // around it, so its own statistics do not belong on their scale.
   colouring(mode) {
-    const [depth, key] = [this.depth, `${this.depth} ${mode}`];
-    if (!this.colourings.has(key)) this.colourings.set(key, colouring(cellsAtLevel(depth), mode));
-    return this.colourings.get(key);
+    const [depth, cells] = [this.depth, this.cells];
+    const lacksMap = (cell) => STATISTICS.includes(mode) && mapOf[cell].level < depth && nodes.children[cell] && !childMap(cell);
+    const colours = colouring(cells.filter((cell) => !lacksMap(cell)), mode);
+    if (!cells.some(lacksMap)) return { ...colours, depth };
+    const none = [colours.none, "its map is left out"].filter(Boolean).join(", or ");
+    return { ...colours, depth, none, fill: (cell) => (lacksMap(cell) ? null : colours.fill(cell)) };
   }
 
   cellAt(point, map = root, depth = this.depth) {
@@ -92,11 +99,12 @@ class TreeView extends MapView {
     return super.beside(from, direction, peers.concat(cells));
   }
 
-  // The map that the camera has come to.
-  focused(map = root) {
+  // The map that the camera has come to: that of the `chosen` cell if it is in view, or the middle one.
+  focused(chosen, map = root) {
     if (map.width * this.scale < FOCUSED * Math.min(this.width, this.height)) return map;
-    const cell = super.cellAt([this.width / 2, this.height / 2], map.cells);
-    return cell !== null && childMap(cell) ? this.focused(childMap(cell)) : map;
+    const follows = mapOf[chosen] && this.isOnScreen(chosen, 0);
+    const cell = super.cellAt(follows ? this.place(chosen) : [this.width / 2, this.height / 2], map.cells);
+    return cell !== null && childMap(cell) ? this.focused(chosen, childMap(cell)) : map;
   }
 
   pan(dx, dy) {
@@ -119,16 +127,21 @@ class TreeView extends MapView {
     if (!this.isOnScreen(cell, -0.5)) this.pan(this.width / 2 - x, this.height / 2 - y);
   }
 
-  paint(canvas, colours) {
-    const [pen, { behind, front }] = [this.cleared(canvas), this.visible()];
-    for (const cell of behind) {
-      const colour = colours.fill(cell);
-      [pen.fillStyle, pen.globalAlpha] = colour ? [colour, BEHIND] : [this.theme.ink, BEHIND / 3];
-      this.trace(pen, cell, 0.98 * this.sizeOf(cell));
+  paint(canvases, colours, lit) {
+    const [[pen, below, above, top], { behind, front }] = [canvases.map((canvas) => this.cleared(canvas)), this.visible()];
+    for (const cell of this.dotted ? behind.concat(front) : behind) {
+      const [colour, opacity] = [!lit && colours.fill(cell), this.dotted ? UNDER_POINTS : BEHIND];
+      [pen.fillStyle, pen.globalAlpha] = colour ? [colour, opacity] : [this.theme.ink, opacity / 3];
+      this.trace(pen, cell, this.sizeOf(cell) - Math.min(4, this.sizeOf(cell) / 30));
       pen.fill();
     }
     pen.globalAlpha = 1;
-    for (const cell of front) this.paintCell(pen, cell, colours);
-    this.outlineClusters(pen);
+    if (this.dotted) this.shown = paintPoints(below, above, this, colours, lit?.indices);
+    else for (const cell of front) this.paintCell(pen, cell, { ...colours, caption: colours.counts && colours.caption }, lit);
+    if (!this.dotted) this.outlineClusters(pen, this.depth === 1 ? front : []);
+    if (this.pictured) return;
+    const lettering = new Lettering(top, this);
+    if (!colours.counts) writeNames(lettering, this.dotted && colours.ofRegions);
+    if (this.dotted) writeRowTexts(lettering, this.shown);
   }
 }

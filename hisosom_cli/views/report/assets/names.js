@@ -1,0 +1,70 @@
+// The regions' names, written over the whole tree. Sizes are in CSS pixels.
+
+const SMALLEST_NAMED = 64; // a region is named once it is this wide
+const FULLY_NAMED = 120; // and gets all its words from here on
+const FADING = [0.7, 1]; // its name fades while it grows through these shares of the frame
+const NAME_GAP = 7; // between any two texts
+const FONT = "system-ui, sans-serif";
+
+// The boxes of the texts that have been written. A text that would touch one is left out.
+class Lettering {
+  constructor(pen, view) {
+    Object.assign(this, { pen, view, boxes: [], widths: (Lettering.widths ??= new Map()) });
+  }
+
+  // Measured once at one size, since setting a font is slow.
+  width(text, weight, size) {
+    const key = weight + text;
+    if (!this.widths.has(key)) {
+      this.pen.font = `${weight} 16px ${FONT}`;
+      this.widths.set(key, this.pen.measureText(text).width / 16);
+    }
+    return this.widths.get(key) * size;
+  }
+
+  // Each line is a text, a weight and a size. They are centred on the point, but stay in the frame.
+  write(lines, [x, y], colour, opacity = 1) {
+    const { pen, view } = this;
+    const width = Math.max(...lines.map((line) => this.width(...line)));
+    const height = lines.reduce((sum, [, , size]) => sum + 1.2 * size, 0);
+    const left = Math.max(2, Math.min(view.width - width - 2, x - width / 2));
+    let top = Math.max(2, Math.min(view.height - height - 2, y - height / 2));
+    const box = [left - NAME_GAP, top - NAME_GAP / 2, left + width + NAME_GAP, top + height + NAME_GAP / 2];
+    if (this.boxes.some(([l, t, r, b]) => l < box[2] && r > box[0] && t < box[3] && b > box[1])) return false;
+    this.boxes.push(box);
+    for (const [text, weight, size] of lines) {
+      pen.font = `${weight} ${size}px ${FONT}`;
+      [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [view.theme.card, 2.5 + size / 6, 0.88 * opacity];
+      pen.strokeText(text, left + width / 2, top + 0.6 * size);
+      [pen.fillStyle, pen.globalAlpha] = [colour, opacity];
+      pen.fillText(text, left + width / 2, top + 0.6 * size);
+      top += 1.2 * size;
+    }
+    return true;
+  }
+}
+
+const widestFirst = [...regions.names.keys()].sort((a, b) => regions.width[b] - regions.width[a]);
+
+// Large regions go first, so a finer name appears only where the coarser ones leave room.
+// `counts` says whether a region has anything to show, and `tinted` gives names their regions' hues.
+function writeNames(lettering, tinted, counts = () => true) {
+  const { view } = lettering;
+  const side = Math.sqrt(view.width * view.height);
+  const smallest = Math.min(SMALLEST_NAMED, view.whole.scale * regions.width[widestFirst[0]] / 2);
+  for (const region of widestFirst) {
+    const width = regions.width[region] * view.scale;
+    if (width < smallest) break;
+    const point = view.toScreen(regions.place[2 * region], regions.place[2 * region + 1]);
+    const isNear = view.scale > 1.5 * view.whole.scale;
+    const opacity = isNear ? Math.min(1, (FADING[1] - width / side) / (FADING[1] - FADING[0])) : 1;
+    if (opacity < 0.35 || !view.isInFrame(point) || !counts(region)) continue;
+    const size = Math.round(Math.min(21, side / 26, Math.max(11.5, 1.22 * Math.sqrt(width))));
+    const [first, ...rest] = regions.names[region];
+    const head = [first, width < FULLY_NAMED ? 500 : 700, size];
+    const more = [rest.join(" · "), 400, Math.max(11, Math.round(0.72 * size))];
+    const colour = tinted ? mixed(regions.colours[regions.top[region]], view.theme.ink, 0.62) : view.theme.ink;
+    const whole = rest.length && width >= FULLY_NAMED && lettering.write([head, more], point, colour, opacity);
+    if (!whole) lettering.write([head], point, colour, opacity);
+  }
+}
