@@ -26,6 +26,7 @@ FINER = 4  # each layer has so many times the regions of the last: one for each 
 LARGE_MAP = 40  # nodes; a larger child map is named in parts before its nodes are
 MOST_REGIONS = 30_000  # in one layer; more would have too few rows each to be worth their bytes
 LEAST_LIFT = 1.25  # a word must be this much commoner in a region than around it
+STEM = 4  # words that share so many first letters, as music and musical do, say the same
 NAME_WORDS, LEAST_SCORE = 3, 0.2  # a name stays short, and has no word far weaker than its first
 
 
@@ -69,6 +70,21 @@ def _layers(model: Model, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, bool]
         yield own, True
 
 
+def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
+    """Make a name of the first candidates. Of texts' words, join phrases and skip near repeats."""
+    name: list[str] = []
+    for word in candidates:
+        for at, known in enumerate(name):
+            if (known, word) in words.phrases or (word, known) in words.phrases:
+                name[at] = f"{known} {word}" if (known, word) in words.phrases else f"{word} {known}"
+                break
+            if not words.least_share and known[:STEM].lower() == word[:STEM].lower():
+                break
+        else:
+            name.append(word)
+    return [shorten(word, 30) for word in name[:NAME_WORDS]]
+
+
 def _choose_names(
     words: NodeWords,
     shares: sparse.csr_array,
@@ -90,12 +106,12 @@ def _choose_names(
     first = np.searchsorted(region[order], region[order])
     plain = score[order] / words.weights[word[order]]
     order = order[
-        (np.arange(len(order)) - first < NAME_WORDS) & (plain > LEAST_SCORE * plain[first])
+        (np.arange(len(order)) - first < 2 * NAME_WORDS) & (plain > LEAST_SCORE * plain[first])
     ]
     names: list[list[str]] = [[] for _ in rows]
     for at, code in zip(region[order].tolist(), word[order].tolist(), strict=True):
-        names[at].append(shorten(words.words[code], 30))
-    return names
+        names[at].append(words.words[code])
+    return [_tidy(name, words) for name in names]
 
 
 def name_regions(model: Model, words: NodeWords) -> Regions:

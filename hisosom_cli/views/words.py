@@ -15,6 +15,7 @@ BYTES_AT_ONCE = 8 << 20  # of text; in larger parts, fewer words are looked up m
 MOST_WORDS, MOST_COUNTS = 500_000, 8_000_000  # these keep the counts within about 200 MB
 MOST_COLUMNS = 100  # wider rows are images or embeddings, whose single columns mean nothing
 MOST_NODES = 100_000  # deeper levels would take long to describe, and be too small to be seen
+PHRASE_SHARE = 0.3  # two words are a phrase if so many of the rarer one's uses are in it
 LABEL_WEIGHT = 10.0  # enough to put a label before any column in a name
 _PUNCTUATION = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»¿¡…–—‘’“”„、。，！？：；「」（）"  # noqa: RUF001
 # A word begins with a letter and has three characters or more. Chinese, which has no spaces,
@@ -24,7 +25,7 @@ _WORD, _PAIR = r"^(\pL[\pL\pM\pN'’&+-]{2,29}|\p{Han}{2})$", r"(\p{Han}{2})"  #
 # those that are common everywhere.
 _FILLER = frozenset(
     """about after all also and any are been before being between both but can could did does during
-    each especially for from had has have having her him his how into its just may more most not
+    each especially for from had has have having her him his how into its just like made may more most not
     often one only other our out over said she should some someone something such than that the
     their them then there these they this those through too two under used usually various very was
     were what when where which while who whose why will with without would you your""".split()  # noqa: SIM905
@@ -40,6 +41,7 @@ class NodeWords(NamedTuple):
     words: list[str]
     weights: np.ndarray  # (words,): a factor on each word's score
     least_share: float  # a word in a name is true of at least this share of the region's rows
+    phrases: frozenset[tuple[str, str]] = frozenset()  # such as United and States, in that order
 
 
 class WordCounter:
@@ -49,6 +51,7 @@ class WordCounter:
         self._leaves = model.tree.at_level(model.tree.depth)
         self._counts = sparse.csr_array((len(self._leaves), MOST_WORDS + 1), dtype=np.float32)
         self._codes: dict[str, int] = {}
+        self._pairs = np.empty((0, 2), int)  # words that stand side by side in the first texts
         self._waiting: list[tuple[Any, np.ndarray]] = []
 
     def add(self, texts: Any, leaves: np.ndarray) -> None:
@@ -74,8 +77,11 @@ class WordCounter:
             else known.get(word, MOST_WORDS)
             for word in words.filter(is_word).to_pylist()
         ]
-        found = np.ones(len(tokens), bool), codes[as_vector(tokens.indices)]
-        holds = sparse.csr_array((*found, as_vector(lists.offsets)), (len(texts), MOST_WORDS + 1))
+        codes = codes[as_vector(tokens.indices)]
+        if not len(self._pairs):
+            self._pairs = np.column_stack([codes[:-1], codes[1:]])
+        found = np.ones(len(codes), bool), codes, as_vector(lists.offsets)
+        holds = sparse.csr_array(found, (len(texts), MOST_WORDS + 1), copy=True)
         holds.sum_duplicates()  # a text counts once, however often it has the word
         self._counts += members_of(np.concatenate(leaves), len(self._leaves)) @ holds
         if self._counts.nnz > MOST_COUNTS:  # forget the rarer half, as lossy counting does
@@ -90,13 +96,20 @@ class WordCounter:
         totals = self._counts.sum(axis=0)[: len(spellings)]
         stems: dict[str, tuple[int, str]] = {}
         merged = np.full(MOST_WORDS + 1, -1)
-        for at in np.argsort(-totals, kind="stable").tolist():
+        for at in np.argsort(-totals, kind="stable")[: np.count_nonzero(totals > 1)].tolist():
             if (word := spellings[at].lower()) not in _FILLER:
                 stem = word.removesuffix("s").rstrip("'’")  # noqa: RUF001
                 merged[at] = stems.setdefault(stem, (len(stems), spellings[at]))[0]
         counts = self._counts @ members_of(merged, len(stems)).T
         words = [word for _, word in stems.values()]
-        return NodeWords(self._leaves, rows[self._leaves], counts, words, np.ones(len(words)), 0.0)
+        first, second = merged[self._pairs].T + 1  # from 1, so that 0 is no word
+        uses, size = np.bincount(first, minlength=len(words) + 1), (len(words) + 1,) * 2
+        pairs = sparse.csr_array((np.sign(first * second), (first, second)), size).tocoo()
+        strong = pairs.data > np.maximum(2, PHRASE_SHARE * np.minimum(uses[pairs.row], uses[pairs.col]))
+        both = zip(pairs.row[strong], pairs.col[strong], strict=True)
+        phrases = frozenset((words[one - 1], words[other - 1]) for one, other in both)
+        weights = np.ones(len(words))
+        return NodeWords(self._leaves, rows[self._leaves], counts, words, weights, 0.0, phrases)
 
 
 def members_of(group: np.ndarray, count: int) -> sparse.csr_array:

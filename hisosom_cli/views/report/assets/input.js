@@ -11,8 +11,6 @@ const pressed = new Map(); // where each pointer that is down was last seen
 let dragged = 0; // how far they have moved since the first went down
 let lasso = null; // the outline that is being drawn, in the layout's units
 
-const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
-
 function pointOf(event) {
   const { left, top } = frame.getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];

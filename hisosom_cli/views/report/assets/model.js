@@ -73,6 +73,8 @@ function nameOf(cell) {
   return words ? words.join(", ") : nameOf(mapOf[cell].parentCell);
 }
 
+const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+
 function extent(cells, measure) {
   let [low, high] = [Infinity, -Infinity];
   for (const cell of cells) {

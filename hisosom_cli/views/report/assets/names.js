@@ -2,7 +2,7 @@
 
 const SMALLEST_NAMED = 64; // a region is named once it is this wide
 const FULLY_NAMED = 120; // and gets all its words from here on
-const FADING = [0.7, 1]; // its name fades while it grows through these shares of the frame
+const LARGEST_NAMED = 0.75; // of the frame; a larger region's name gives way to finer ones
 const NAME_GAP = 7; // between any two texts
 const FONT = "system-ui, sans-serif";
 
@@ -23,7 +23,7 @@ class Lettering {
   }
 
   // Each line is a text, a weight and a size. They are centred on the point, but stay in the frame.
-  write(lines, [x, y], colour, opacity = 1) {
+  write(lines, [x, y], colour) {
     const { pen, view } = this;
     const width = Math.max(...lines.map((line) => this.width(...line)));
     const height = lines.reduce((sum, [, , size]) => sum + 1.2 * size, 0);
@@ -34,9 +34,9 @@ class Lettering {
     this.boxes.push(box);
     for (const [text, weight, size] of lines) {
       pen.font = `${weight} ${size}px ${FONT}`;
-      [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [view.theme.card, 2.5 + size / 6, 0.88 * opacity];
+      [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [view.theme.card, 2.5 + size / 6, 0.85];
       pen.strokeText(text, left + width / 2, top + 0.6 * size);
-      [pen.fillStyle, pen.globalAlpha] = [colour, opacity];
+      [pen.fillStyle, pen.globalAlpha] = [colour, 1];
       pen.fillText(text, left + width / 2, top + 0.6 * size);
       top += 1.2 * size;
     }
@@ -47,24 +47,27 @@ class Lettering {
 const widestFirst = [...regions.names.keys()].sort((a, b) => regions.width[b] - regions.width[a]);
 
 // Large regions go first, so a finer name appears only where the coarser ones leave room.
-// `counts` says whether a region has anything to show, and `tinted` gives names their regions' hues.
-function writeNames(lettering, tinted, counts = () => true) {
-  const { view } = lettering;
+// It drops the words of those around it. `tinted` gives names their regions' hues.
+function writeNames(lettering, tinted) {
+  const [{ view }, written] = [lettering, []];
   const side = Math.sqrt(view.width * view.height);
-  const smallest = Math.min(SMALLEST_NAMED, view.whole.scale * regions.width[widestFirst[0]] / 2);
+  const smallest = Math.min(SMALLEST_NAMED, (view.whole.scale * regions.width[widestFirst[0]]) / 2);
+  const largest = view.scale > 1.5 * view.whole.scale ? LARGEST_NAMED * side : Infinity;
   for (const region of widestFirst) {
     const width = regions.width[region] * view.scale;
     if (width < smallest) break;
     const point = view.toScreen(regions.place[2 * region], regions.place[2 * region + 1]);
-    const isNear = view.scale > 1.5 * view.whole.scale;
-    const opacity = isNear ? Math.min(1, (FADING[1] - width / side) / (FADING[1] - FADING[0])) : 1;
-    if (opacity < 0.35 || !view.isInFrame(point) || !counts(region)) continue;
+    if (width > largest || !view.isInFrame(point)) continue;
+    const around = written.filter((other) => other.width > 1.3 * width && apart(other.point, point) < other.width / 2);
+    const [first, ...rest] = regions.names[region].filter((word) => !around.some((other) => other.first === word));
+    if (!first) continue;
     const size = Math.round(Math.min(21, side / 26, Math.max(11.5, 1.22 * Math.sqrt(width))));
-    const [first, ...rest] = regions.names[region];
     const head = [first, width < FULLY_NAMED ? 500 : 700, size];
     const more = [rest.join(" · "), 400, Math.max(11, Math.round(0.72 * size))];
-    const colour = tinted ? mixed(regions.colours[regions.top[region]], view.theme.ink, 0.62) : view.theme.ink;
-    const whole = rest.length && width >= FULLY_NAMED && lettering.write([head, more], point, colour, opacity);
-    if (!whole) lettering.write([head], point, colour, opacity);
+    const colour = tinted ? mixed(regions.colours[regions.top[region]], view.theme.ink, 0.68) : view.theme.ink;
+    // Close up, a node's name moves off its points.
+    const at = [point[0], point[1] - (view.dotted && regions.node[region] && view.shown.length < 4 * MOST_WORDED ? 0.33 * width : 0)];
+    const isWhole = rest.length && width >= FULLY_NAMED && lettering.write([head, more], at, colour);
+    if (isWhole || lettering.write([head], at, colour)) written.push({ first, point, width });
   }
 }

@@ -27,8 +27,8 @@ function rowsInView(view, indices) {
   return found;
 }
 
-// The radius at which so many points cover about a third of the frame.
-const radiusOf = (view, count) => Math.min(4.5, Math.max(0.6, 0.27 * Math.sqrt((view.width * view.height) / count)));
+// The radius at which so many points cover about a seventh of the frame.
+const radiusOf = (view, count) => Math.min(4.5, Math.max(0.6, 0.22 * Math.sqrt((view.width * view.height) / count)));
 
 function paintRound(pen, view, indices, radius, colourOf) {
   const paths = new Map();

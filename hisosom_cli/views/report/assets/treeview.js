@@ -4,7 +4,8 @@ const OPEN_CELL = 3; // a level is shown once its typical cell is this many pixe
 const OPEN_IMAGE = 16; // or this many, to show images
 const OPEN_UNDER_POINTS = 34; // or this many, where cells only lie behind the rows
 const BEHIND = 0.22; // the opacity of a cell behind its children
-const UNDER_POINTS = 0.07; // and behind rows
+const UNDER_POINTS = [0.08, 0.3]; // and behind rows, close up and from afar
+const CLOSE_CELL = 130; // pixels across a root cell, about where the one look turns into the other
 const FOCUSED = 0.6; // a map is the open one once its parent spans this share of the frame
 
 // For each level, the width of its typical cell.
@@ -12,6 +13,21 @@ const levels = [];
 for (const map of maps.values()) (levels[map.level - 1] ??= { widths: [] }).widths.push(map.width);
 for (const level of levels) level.width = level.widths.sort((a, b) => a - b)[level.widths.length >> 1];
 const narrowest = Math.min(...levels.map(({ widths }) => widths[0]));
+
+// The sides that root cells of two different regions share.
+function regionBorders() {
+  const [seen, borders] = [new Map(), []];
+  for (const cell of root.cells) {
+    const ends = root.corners.map(([dx, dy]) => [layout[2 * cell] + dx, layout[2 * cell + 1] + dy]);
+    ends.forEach((to, side) => {
+      const from = ends.at(side - 1);
+      const key = String([0, 1].map((axis) => Math.round(7.3 * (from[axis] + to[axis]))));
+      if (seen.has(key) && seen.get(key) !== regionOf(cell)) borders.push([from, to]);
+      seen.set(key, regionOf(cell));
+    });
+  }
+  return borders;
+}
 
 class TreeView extends MapView {
   constructor(map, frame, pictured) {
@@ -127,15 +143,32 @@ class TreeView extends MapView {
     if (!this.isOnScreen(cell, -0.5)) this.pan(this.width / 2 - x, this.height / 2 - y);
   }
 
+  // A gap between the coarsest regions, as between the countries of a map.
+  outlineRegions(pen) {
+    TreeView.borders ??= regionBorders();
+    pen.beginPath();
+    for (const [from, to] of TreeView.borders) {
+      pen.moveTo(...this.toScreen(...from));
+      pen.lineTo(...this.toScreen(...to));
+    }
+    [pen.strokeStyle, pen.lineWidth, pen.globalAlpha] = [this.theme.card, Math.min(8, this.scale / 10), 1];
+    pen.stroke();
+  }
+
   paint(canvases, colours, lit) {
     const [[pen, below, above, top], { behind, front }] = [canvases.map((canvas) => this.cleared(canvas)), this.visible()];
+    // From afar the cells' colours carry the picture and the points are its grain. Close up it is the reverse.
+    const far = Math.min(1, Math.max(0, 1.5 - (root.width * this.scale) / CLOSE_CELL));
+    const ofRoot = this.dotted ? UNDER_POINTS[0] + far * (UNDER_POINTS[1] - UNDER_POINTS[0]) : BEHIND;
     for (const cell of this.dotted ? behind.concat(front) : behind) {
-      const [colour, opacity] = [!lit && colours.fill(cell), this.dotted ? UNDER_POINTS : BEHIND];
-      [pen.fillStyle, pen.globalAlpha] = colour ? [colour, opacity] : [this.theme.ink, opacity / 3];
-      this.trace(pen, cell, this.sizeOf(cell) - Math.min(4, this.sizeOf(cell) / 30));
+      const [colour, opacity] = [!lit && colours.fill(cell), this.dotted && mapOf[cell].above ? UNDER_POINTS[0] : ofRoot];
+      [pen.fillStyle, pen.globalAlpha] = colour ? [colour, opacity] : [this.theme.ink, Math.min(opacity, BEHIND) / 4];
+      this.trace(pen, cell, this.sizeOf(cell) - Math.min(4, this.sizeOf(cell) / 30) * (this.dotted ? 1 - far : 1));
       pen.fill();
     }
+    if (this.dotted) this.outlineRegions(pen);
     pen.globalAlpha = 1;
+    above.canvas.style.opacity = lit ? 1 : 1 - far * (colours.ofRegions ? 0.62 : 0.3);
     if (this.dotted) this.shown = paintPoints(below, above, this, colours, lit?.indices);
     else for (const cell of front) this.paintCell(pen, cell, { ...colours, caption: colours.counts && colours.caption }, lit);
     if (!this.dotted) this.outlineClusters(pen, this.depth === 1 ? front : []);
