@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
     from hisosom_cli.views.metrics import MetricLines
-    from hisosom_cli.views.rows import PlacedRows
 
 KINDS = (
     *("overview", "umatrix", "hits", "labels", "components", "images"),
@@ -65,6 +65,20 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
     return ()
 
 
+def _open_rows(
+    session: "Session", model: "Model", given: dict[str, Any], needed: bool
+) -> "TableInput | None":
+    """Return the rows that -i names, or else the training files if rows are `needed`."""
+    from hisosom_cli.io.inputs import training_source
+
+    table = options.take_input(session, given, "rows", shared=False)
+    if needed and not table.source.paths:
+        source = training_source(model)
+        source = replace(source, paths=tuple(session.data_files() or source.paths))
+        table = session.table_input(source, table.id_column, "rows", shared=False)
+    return table if table.source.paths else None
+
+
 def _import_matplotlib() -> None:
     """Import it so that it needs no display and no writable home.
 
@@ -86,7 +100,7 @@ def _import_matplotlib() -> None:
     type=click.Choice(KINDS, case_sensitive=False),
     metavar="KIND",
     help=f"One of {', '.join(KINDS)}. [default: overview; components with --columns, "
-    "images with --anomalies]",
+    "images with --anomalies, layout with rows]",
 )
 @options.model_option
 @click.option("--node", type=click.IntRange(0), metavar="ID", help="Draw this node's child map.")
@@ -96,6 +110,8 @@ def _import_matplotlib() -> None:
     metavar="GROUP_OR_COLUMNS",
     help="The planes, the mesh's axes, the heat map's columns, or the layout's colour.",
 )
+@text_option
+@options.input_options("Draw these rows as points in the layout.", required=False)
 @click.option("--anomalies", is_flag=True, help="Draw images or fields less the rows' mean.")
 @click.option(
     "--angle",
@@ -109,24 +125,17 @@ def _import_matplotlib() -> None:
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, layout, clusters and more."""
     _import_matplotlib()
-    from hisosom_cli.analysis.asking import chosen_columns
     from hisosom_cli.views.plots.figure import write_plot
-    from hisosom_cli.views.plots.request import PlotRequest, grid_below
-    from hisosom_cli.views.plots.style import drawing
-    from hisosom_cli.views.text import shorten, users_texts
+    from hisosom_cli.views.plots.request import PlotRequest
+    from hisosom_cli.views.text import shorten
 
-    loaded, folder = session.model(model, output), _run_of(session, model)
-    request = PlotRequest(
-        grid_below(loaded, given["node"]),
-        _metrics(folder, loaded),
-        lambda: _training_rows(folder, loaded),
-        chosen_columns(loaded.data, given["columns"], "--columns"),
-        given["angle"],
-        given["anomalies"],
-    )
-    implied = "images" if request.anomalies else "components" if request.columns else "overview"
-    with drawing(users_texts(loaded)) as missing:
-        write_plot(output, request, given["kind"] or implied, given["dpi"])
+    loaded, folder, dpi = session.model(model, output), _run_of(session, model), given.pop("dpi")
+    rows = _open_rows(session, loaded, given, bool(given["text"]))
+    given |= {
+        "metrics": _metrics(folder, loaded),
+        "training_rows": partial(_training_rows, folder, loaded),
+    }
+    missing = write_plot(output, PlotRequest.of(loaded, rows=rows, **given), dpi)
     if missing and output.suffix.lower() != ".svg":
         log.warning(
             "no font that matplotlib knows has %s, so %s shows boxes there. Write an .svg, or "
@@ -159,21 +168,6 @@ def report_after_run(session: "Session", model: "Model") -> None:
         click.echo(f"\n{click.format_filename(path)}")
 
 
-def _place_rows(
-    session: "Session", model: "Model", table: "TableInput", keep: list[str], text: str | None
-) -> "PlacedRows | None":
-    """Place the rows that -i names, or the training files' if only columns are named."""
-    from hisosom_cli.io.inputs import training_source
-    from hisosom_cli.views.rows import place_rows
-
-    if not table.source.paths and (keep or text):
-        source = training_source(model)
-        table = replace(
-            table, source=replace(source, paths=tuple(session.data_files() or source.paths))
-        )
-    return place_rows(model, table, keep, text) if table.source.paths else None
-
-
 @command("report")
 @options.output_option("An .html file. [default: report.html in the run folder]")
 @options.model_option
@@ -189,6 +183,7 @@ def report(session: "Session", output: Path | None, model: Path | None, **given:
     """Write one HTML page in which to explore the map, offline."""
     from hisosom_cli.io.outputs import check_ending
     from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+    from hisosom_cli.views.rows import place_rows
 
     check_ending(output, (".html", ".htm"))
     if output is None:
@@ -197,9 +192,10 @@ def report(session: "Session", output: Path | None, model: Path | None, **given:
         output = session.folder.report
         if is_foreign(output):
             raise InputError(_in_the_way(output))
-    loaded, table = session.model(model, output), options.take_input(session, given, "rows", False)
-    rows = _place_rows(session, loaded, table, list(given["keep"]), given["text"])
-    content = PageContent(loaded, _metrics(_run_of(session, model), loaded), rows)
+    loaded, own = session.model(model, output), not given["paths"]
+    table = _open_rows(session, loaded, given, bool(given["keep"] or given["text"]))
+    rows = place_rows(loaded, table, list(given["keep"]), given["text"])
+    content = PageContent(loaded, _metrics(_run_of(session, model), loaded), rows, own)
     write_report(output, content, model or session.folder.path)
     click.echo(click.format_filename(output))
 

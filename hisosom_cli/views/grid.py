@@ -83,7 +83,9 @@ class MapGrid:
         """
         layout, first = self.model.layout, self.ids[0]
         unit = layout.width[first] * self.stride
-        return wrap_ribbon((anchors - layout.place[first]) / unit, self.z) + (places - anchors) / unit
+        return (
+            wrap_ribbon((anchors - layout.place[first]) / unit, self.z) + (places - anchors) / unit
+        )
 
     @property
     def parent(self) -> int:

@@ -18,7 +18,7 @@ from hisosom_cli.model import Model
 from hisosom_cli.views.colours import REGION_COLOURS
 from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.text import shorten
-from hisosom_cli.views.words import NodeWords, members_of
+from hisosom_cli.views.words import NodeWords, describe_in_words, members_of
 
 MOST_GROUPED = 2000  # root nodes; Ward's method takes time and memory in their square
 COMPACTNESS = 0.6  # the weight of a node's place beside its vector; with less, regions scatter
@@ -76,7 +76,9 @@ def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
     for word in candidates:
         for at, known in enumerate(name):
             if (known, word) in words.phrases or (word, known) in words.phrases:
-                name[at] = f"{known} {word}" if (known, word) in words.phrases else f"{word} {known}"
+                name[at] = (
+                    f"{known} {word}" if (known, word) in words.phrases else f"{word} {known}"
+                )
                 break
             if not words.least_share and known[:STEM].lower() == word[:STEM].lower():
                 break
@@ -114,8 +116,12 @@ def _choose_names(
     return [_tidy(name, words) for name in names]
 
 
-def name_regions(model: Model, words: NodeWords) -> Regions:
-    """Divide the layout into regions at every scale, and name them."""
+def name_regions(model: Model, words: NodeWords | None) -> Regions:
+    """Divide the layout into regions at every scale, and name them.
+
+    Without the `words` of any texts, the names come from the nodes' labels and values.
+    """
+    words = words or describe_in_words(model)
     place, width = model.layout.place[words.nodes], model.layout.width[words.nodes]
     weight, parts, all_names = words.rows + 1e-9, [], []
     outer, outer_names = np.zeros(len(weight), int), [[""]]
@@ -141,4 +147,5 @@ def name_regions(model: Model, words: NodeWords) -> Regions:
         outer, outer_shares = group, shares
     root_top = np.empty(model.tree.starts[1], int)
     root_top[model.tree.paths(words.nodes)[:, 0]] = top
-    return Regions(all_names, *map(np.concatenate, zip(*parts, strict=True)), root_top, top_names)
+    centre, size, node, top = map(np.concatenate, zip(*parts, strict=True))
+    return Regions(all_names, centre, size, node, top, root_top, top_names)

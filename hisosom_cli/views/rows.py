@@ -116,11 +116,17 @@ class _Sampler:
         return self.parts[0]
 
 
-def place_rows(model: Model, rows: TableInput, keep: list[str], text: str | None) -> PlacedRows:
+def place_rows(
+    model: Model, rows: TableInput | None, keep: list[str], text: str | None
+) -> PlacedRows | None:
     """Route every row, count the words of the column `text`, and sample the columns in `keep`.
 
     The id and the label are always kept. Of a wide table, `all` leaves out the trained columns.
     """
+    if rows is None:
+        if keep or text:
+            raise InputError("Columns of rows are named, but no rows. Give rows=.", "rows=")
+        return None
     wanted = [*filter(None, [text]), *(name for name in keep if name != "all")]
     source = rows.open(model, None, "all" if "all" in keep else wanted or None)
     schema, kept = source.plan.schema, list(source.plan.kept)

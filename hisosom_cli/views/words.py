@@ -25,10 +25,11 @@ _WORD, _PAIR = r"^(\pL[\pL\pM\pN'’&+-]{2,29}|\p{Han}{2})$", r"(\p{Han}{2})"  #
 # those that are common everywhere.
 _FILLER = frozenset(
     """about after all also and any are been before being between both but can could did does during
-    each especially for from had has have having her him his how into its just like made may more most not
-    often one only other our out over said she should some someone something such than that the
-    their them then there these they this those through too two under used usually various very was
-    were what when where which while who whose why will with without would you your""".split()  # noqa: SIM905
+    each especially for from had has have having her him his how into its just like made may more
+    most not often one only other our out over said she should some someone something such than that
+    the their them then there these they this those through too two under used usually various very
+    was were what when where which while who whose why will with without would you
+    your""".split()  # noqa: SIM905
 )
 
 
@@ -77,9 +78,10 @@ class WordCounter:
             else known.get(word, MOST_WORDS)
             for word in words.filter(is_word).to_pylist()
         ]
-        codes = codes[as_vector(tokens.indices)]
+        codes = codes[indices := as_vector(tokens.indices)]
         if not len(self._pairs):
-            self._pairs = np.column_stack([codes[:-1], codes[1:]])
+            bare = as_vector(compute.equal(words, tokens.dictionary))  # punctuation ends a phrase
+            self._pairs = np.column_stack([codes[:-1], codes[1:]])[bare[indices[:-1]]]
         found = np.ones(len(codes), bool), codes, as_vector(lists.offsets)
         holds = sparse.csr_array(found, (len(texts), MOST_WORDS + 1), copy=True)
         holds.sum_duplicates()  # a text counts once, however often it has the word
@@ -105,7 +107,9 @@ class WordCounter:
         first, second = merged[self._pairs].T + 1  # from 1, so that 0 is no word
         uses, size = np.bincount(first, minlength=len(words) + 1), (len(words) + 1,) * 2
         pairs = sparse.csr_array((np.sign(first * second), (first, second)), size).tocoo()
-        strong = pairs.data > np.maximum(2, PHRASE_SHARE * np.minimum(uses[pairs.row], uses[pairs.col]))
+        strong = pairs.data > np.maximum(
+            2, PHRASE_SHARE * np.minimum(uses[pairs.row], uses[pairs.col])
+        )
         both = zip(pairs.row[strong], pairs.col[strong], strict=True)
         phrases = frozenset((words[one - 1], words[other - 1]) for one, other in both)
         weights = np.ones(len(words))

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hisosom_cli.cli.main import run_command_line
 from hisosom_cli.columns.schema import Schema
@@ -108,4 +110,54 @@ def made_to_order(run, lattices, x=3, *, labels=(), hexagonal=True, clusters=Non
         data=replace(model.data, schema=schema, labels=list(labels)),
         levels=[replace(model.levels[0], hexagonal=hexagonal, embedded=False)] * len(lattices),
         origin=replace(model.origin, digest="none", data_digest="none"),
+    )
+
+
+TOPICS = [
+    ("violin", "sonata", "orchestra"),
+    ("glacier", "fjord", "tundra"),
+    ("pepper", "soup", "onion"),
+]
+HOSTILE = [
+    "</script><img src=x onerror=alert(1)> violin",
+    '=HYPERLINK("http://example.invalid","violin")',
+    "@violin, with a comma\nand a second line",
+    "'+violin\u202e <!-- $rows ${data} 猫 Crème",
+    "-1",
+    "",
+]
+
+
+def topic_table(count=900):
+    """Three groups of vectors. Each has its own words, and its own again on each side of y = 0."""
+    rng = np.random.default_rng(0)
+    topic = rng.permutation(count) % 3
+    x = 8 * np.eye(3, 4)[topic] + rng.normal(size=(count, 4)) * (0.3, 0.3, 0.3, 2)
+    texts = [
+        f"The {TOPICS[at][0]} of {TOPICS[at][1 + (y > 0)]}s, and thing{rng.integers(40)}."
+        for at, y in zip(topic, x[:, 3], strict=True)
+    ]
+    texts[: len(HOSTILE)] = HOSTILE
+    numbers = dict(zip("abcy", x.T, strict=True))
+    days = np.datetime64("2020-01-01") + np.arange(count)
+    others = {"title": texts, "shelf": np.array(["x", "=y", "z"])[topic], "day": days}
+    return pa.table(
+        {"id": [f"r{row:04}" for row in range(count)]}
+        | numbers
+        | others
+        | {"price": 10 * topic + rng.random(count)}
+    )
+
+
+@cache
+def topic_run(base):
+    pq.write_table(topic_table(), path := base / "topics.parquet")
+    sizes = "train.nodes=24", "refine.nodes=[4]", "cluster.k=3"
+    return train(
+        base / "topics",
+        f"data.path={path}",
+        "data.columns=[a,b,c,y]",
+        "data.label=null",
+        "data.scale=none",
+        *sizes,
     )

@@ -18,9 +18,8 @@ from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, category_colour, channels, scale_range
 from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.images import ImageFormat, ImageScale
-from hisosom_cli.views.metrics import routed_metrics
-from hisosom_cli.views.plots.request import PlotRequest, grid_below
-from hisosom_cli.views.plots.style import drawing
+from hisosom_cli.views.plots.figure import make_figure, write_plot
+from hisosom_cli.views.plots.request import PlotRequest
 from hisosom_cli.views.text import format_compact
 from support.calls import PROJECT, as_process
 from support.drawn import (
@@ -42,12 +41,7 @@ def run(tmp_path_factory):
 
 
 def figure(model, kind, node=None, **options):
-    with drawing():
-        from hisosom_cli.views.plots.figure import make_figure
-
-        return make_figure(
-            PlotRequest(grid_below(model, node), routed_metrics(model), tuple, **options), kind
-        )
+    return make_figure(PlotRequest.of(model, kind, node=node, **options))
 
 
 def fills(cells):
@@ -197,7 +191,7 @@ def test_the_principal_plane_keeps_a_flat_map_s_distances(run):
 def test_a_child_map_is_drawn_over_its_own_rows(run):
     model = read_model(run / "model.h5")
     node, rows = int(model.tree.nodes.parent[-1]), RunFolder(run).model_rows(model)[0]
-    x, _ = PlotRequest(grid_below(model, node), None, rows.blocks).sample
+    x, _ = PlotRequest.of(model, node=node, training_rows=rows.blocks).sample
     assert len(x) == model.tree.nodes.hits[node]
     assert set(np.linalg.norm(x[:, None] - model.tree.level(1).x, axis=2).argmin(1)) == {node}
 
@@ -311,10 +305,10 @@ def test_a_model_file_is_enough_and_unevaluated_figures_are_marked(cli, run, tmp
         (["--kind", "images"], "data.image_shape"),
         (["--node", 10**30], "ids end at"),
         (["--node", 40], "has no child map"),
-        (["--kind", "hits", "--columns", "0"], "--kind components"),
+        (["--kind", "hits", "--columns", "0"], "kind components"),
         (["--kind", "mesh", "--columns", "0-3"], "3 at most"),
         (["--kind", "clusters"], "the command `cluster`"),
-        (["--kind", "hits", "--anomalies"], "--kind images"),
+        (["--kind", "hits", "--anomalies"], "kind images"),
         (["--columns", "высот"], "Did you mean"),
     ],
 )
@@ -324,19 +318,15 @@ def test_refusals_name_a_remedy_and_write_nothing(cli, run, tmp_path, options, r
 
 
 def test_letters_that_no_font_has_get_one_warning(cli, run, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.views.text.users_texts", lambda model: [])
+    monkeypatch.setattr("hisosom_cli.views.plots.figure.users_texts", lambda model: [])
     log = cli("-q", "-r", run, "plot", "--kind", "labels", "-o", "a.png").err
     assert log.startswith("warning: no font that matplotlib knows has 猫,")
     assert log.count("\n") == 1
 
 
 def test_letters_that_the_usual_font_lacks_come_from_another(run, tmp_path):
-    with drawing([name := "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"]) as missing:
-        from hisosom_cli.views.plots.figure import write_plot
-
-        model = made_to_order(run, [grid(1, 2)], labels=[name])
-        write_plot(tmp_path / "a.png", PlotRequest(MapGrid.of(model), None, tuple), "labels", 30)
-    assert not missing
+    model = made_to_order(run, [grid(1, 2)], labels=["\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"])
+    assert not write_plot(tmp_path / "a.png", PlotRequest.of(model, "labels"), 30)
 
 
 def test_no_display_no_home_and_a_hostile_style(run, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 
 from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.metrics import routed_metrics
-from hisosom_cli.views.report.page import make_page
+from hisosom_cli.views.report.page import PageContent, make_page
 from support.calls import PROJECT
 from support.drawn import awkward_run, grid, made_to_order
 
@@ -24,7 +24,7 @@ def run(tmp_path_factory, tmp_path):
 
 def parts(model):
     """The page's size, its data and its omissions."""
-    whole = make_page(model, routed_metrics(model))
+    whole = make_page(PageContent(model, routed_metrics(model)))
     data = json.loads(re.search(rb'application/json">(.*?)</script>', whole)[1])
     return len(whole), data, " ".join(re.findall("<li>(.*?)</li>", whole.decode()))
 
@@ -85,7 +85,7 @@ def test_a_small_model_is_whole_and_its_maps_are_measured_apart(run, hexagonal):
     lattices = [grid(*shape, hexagonal) for shape in ((2, 2), (3, 2), (2, 3))]
     model = made_to_order(run, lattices, hexagonal=hexagonal)
     _, data, omissions = parts(model)
-    assert omissions.startswith("Nothing is left out")
+    assert omissions.startswith("This page holds every node")
     assert unpacked(data["nodes"]["id"]).tolist() == list(range(4 + 24 + 144))
     singly = np.concatenate(
         [MapGrid.of(model, parent).neighbour_distances for parent in range(-1, 28)]

@@ -10,13 +10,27 @@ import numpy as np
 import pytest
 
 from hisosom_cli.io.artifact import creating
+from hisosom_cli.io.inputs import TableInput, training_source
 from hisosom_cli.io.model_file import add_model, read_model
-from hisosom_cli.views.colours import MASKED, RAMPS, category_colour
+from hisosom_cli.streams.workers import Threads
+from hisosom_cli.views.colours import MASKED, RAMPS, category_colour, channels
 from hisosom_cli.views.metrics import routed_metrics
+from hisosom_cli.views.notebook import make_report
 from hisosom_cli.views.report import page as report
-from support.drawn import COLUMNS, KINDS, LABELS, awkward_run, field, grid, made_to_order, mixed_run
+from hisosom_cli.views.rows import place_rows
+from support.browsers import launch_chromium
+from support.drawn import (
+    COLUMNS,
+    KINDS,
+    LABELS,
+    awkward_run,
+    field,
+    grid,
+    made_to_order,
+    mixed_run,
+    topic_run,
+)
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 DESKTOP = {"viewport": {"width": 1280, "height": 900}}
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
 PIXEL = """(canvas, [x, y]) => '#' + [...canvas.getContext('2d').getImageData(x, y, 1, 1).data]
@@ -25,16 +39,8 @@ PIXEL = """(canvas, [x, y]) => '#' + [...canvas.getContext('2d').getImageData(x,
 
 @pytest.fixture(scope="module")
 def browser():
-    missing = pytest.fail if os.environ.get("HISOSOM_REQUIRE_BROWSER") else pytest.skip
-    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    if not (path := next(filter(None, found), None)):
-        missing("there is no chromium on PATH")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        missing("playwright is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+    with launch_chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -48,11 +54,13 @@ def visit(browser, tmp_path):
     pages, requests, trouble, path = [], [], [], tmp_path / "it's 100% é" / "report.html"
     path.parent.mkdir()
 
-    def opened(what, address="", device=DESKTOP, **options):
+    def opened(what, address="#view=map", device=DESKTOP, rows=None, **options):
         if isinstance(what, os.PathLike):
             shutil.copy(what, path)
         else:
-            path.write_bytes(report.make_page(what, routed_metrics(what), **options))
+            path.write_bytes(
+                report.make_page(report.PageContent(what, routed_metrics(what), rows), **options)
+            )
         pages.append(page := browser.new_page(**{"reduced_motion": "reduce"} | device))
         page.set_default_timeout(20_000)
         page.on("request", lambda request: requests.append(request.url))
@@ -60,6 +68,7 @@ def visit(browser, tmp_path):
         page.on("console", lambda said: said.type == "error" and trouble.append(said.text))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.goto(path.as_uri() + address)
+        page.locator("#node h2").wait_for()
         return page
 
     opened.folder = path.parent
@@ -95,7 +104,7 @@ def listed(page, name):
 
 
 def trail(page):
-    return page.locator("#trail a").all_text_contents()
+    return page.locator("#trail a").evaluate_all("(all) => all.map((a) => a.firstChild.data)")
 
 
 def button(page, name):
@@ -111,7 +120,11 @@ def settled(page, address):
 
 
 def chosen(page):
-    return int(page.locator("#node h2").text_content().removeprefix("Node "))
+    return int(page.locator("#node").get_attribute("data-node"))
+
+
+def pointed(page):
+    return int(re.search(r"Node (\d+)", page.locator("#tip").inner_text())[1])
 
 
 def test_open_hover_recolour_descend_and_return(visit, run):
@@ -119,13 +132,17 @@ def test_open_hover_recolour_descend_and_return(visit, run):
     root, frame = model.tree.level(1), page.locator("#frame")
     assert page.locator("#metrics tbody tr").count() == 4
     assert "data.scale" in page.locator("#settings").inner_text()
-    assert "Nothing is left out" in page.locator("#omissions").inner_text()
+    assert "holds every node" in page.locator("#omissions").inner_text()
     for term in "Gaps", "Grey cells", "scaled space", "A bar runs", "Mean quantisation error":
         assert page.get_by_text(term).first.is_visible()
 
     node = int(model.tree.nodes.parent[-1])
     frame.hover(position=spot(page, model, node))
+    assert pointed(page) == node
+    frame.click(position=spot(page, model, node))
     assert chosen(page) == node
+    assert f"whose node_1 is {node}," in page.locator("#node").inner_text()
+    assert page.locator("#node code").inner_text().endswith("export --rows -o rows.csv")
     assert listed(page, "facts")["Training rows"] == str(root.hits[node])
     values, x = listed(page, "values"), model.describe(np.arange(len(root.x))).x
     assert list(values) == COLUMNS
@@ -140,7 +157,7 @@ def test_open_hover_recolour_descend_and_return(visit, run):
     page.get_by_role("button", name="Distance").click()
     assert "neighbours" in page.locator("#legend").inner_text()
 
-    frame.click(position=spot(page, model, node))
+    frame.click(position=spot(page, model, node))  # the second click
     assert trail(page) == ["Root map", f"Node {node}"]
     child = model.tree.children(node)[-1]
     frame.click(position=spot(page, model, child))
@@ -158,7 +175,7 @@ def test_users_text_stays_text(visit, run):
     assert page.locator("#column option").all_text_contents()[1:] == COLUMNS
     page.locator("#column").select_option(label=COLUMNS[0])
     assert COLUMNS[0] in page.locator("#legend").inner_text()
-    assert page.locator("script").count() == 2
+    assert page.locator("script").count() == 3
     assert page.locator("img, b").count() == 0
 
 
@@ -170,7 +187,7 @@ def test_the_keyboard_is_enough(visit, run):
             page.keyboard.press(key)
         return chosen(page)
 
-    press(*["Tab"] * 10)  # two views, the box and its button, four colourings, the trail, the map
+    press(*["Tab"] * 11)  # two views, the box and its button, five colourings, the trail, the map
     assert focus(page) == "frame"
     assert press(*["ArrowUp"] * 2, *["ArrowLeft"] * 4) == 0
     assert [press(key) for key in ("ArrowRight", "ArrowDown", "ArrowDown")] == [1, 5, 9]
@@ -191,12 +208,12 @@ def test_the_keyboard_is_enough(visit, run):
 
 
 @pytest.mark.parametrize("shape", [[2, 5], [3, 2, 5]], ids=["grey", "planes first"])
-def test_hovering_shows_the_image(visit, run, shape):
+def test_the_panel_shows_the_image(visit, run, shape):
     x = np.zeros((4, np.prod(shape)))
     x[:, 0] = x[2, 9] = 1
     model = made_to_order(run, [grid(2, 2)], x, image_shape=shape)
     page = visit(model)
-    page.locator("#frame").hover(position=spot(page, model, 2))
+    page.locator("#frame").click(position=spot(page, model, 2))
     lit, picture = "#ffffff" if len(shape) == 2 else "#ff0000", page.locator("#node canvas")
     seen = [picture.evaluate(PIXEL, [x, y]) for y in range(2) for x in range(5)]
     assert seen == [lit, *["#000000"] * 8, lit]
@@ -208,24 +225,23 @@ def test_fields_are_drawn_as_in_the_plot(visit, run):
     seen = [picture.evaluate(PIXEL, [x, y]) for y in range(2) for x in range(3)]
     assert (seen[0], seen[5]) == (red, MASKED)
     assert set(seen[1:5]) <= {white, "#f6f6f7", "#f7f6f5"}
-    assert page.locator("#legend .scale").inner_text().split() == ["-1.98", "1.98"]
-    assert "sst (K), north at the top" in page.locator("#legend").inner_text()
+    assert page.locator("#legend .scale").inner_text().split() == ["-1.98", "≥", "1.98"]
+    extent = "sst (K), from 20°N 5°W at the top left to 10°N 5°E"
+    assert extent in page.locator("#legend").inner_text()
+    assert page.locator("#column option").all_text_contents()[1:3] == ["10°N 5°W", "10°N 0°E"]
+    picture.hover(position={"x": 3, "y": 3})
+    assert page.locator(".reading").inner_text() == "20°N 5°W: 2 K"
 
 
-def test_the_panel_keeps_the_node_last_pointed_at(visit, run):
+def test_the_panel_stays_while_the_pointer_goes_to_its_button(visit, run):
     model = made_to_order(run, [grid(3, 4), grid(2, 2)])
     page = visit(model)
-    frame = page.locator("#frame")
-    frame.click(position=spot(page, model, 2), modifiers=["Shift"])
-    frame.hover(position=spot(page, model, 5))
-    assert chosen(page) == 2
-    page.keyboard.press("ArrowLeft")
-    for node in 3, 7:
-        frame.hover(position=spot(page, model, node))
-        frame.hover(position={"x": 2, "y": 2})
-        button(page, "Open its map").click()
-        assert trail(page) == ["Root map", f"Node {node}"]
-        button(page, "Back").click()
+    page.locator("#frame").click(position=spot(page, model, 4))
+    page.locator("#frame").hover(position=spot(page, model, 7))
+    button(page, "Open its map").click()
+    assert trail(page) == ["Root map", "Node 4"]
+    page.get_by_label("Find a node").press("Escape")
+    assert trail(page) == ["Root map", "Node 4"]
 
 
 def test_one_odd_node_does_not_take_the_scale_and_counts_are_short(visit, run):
@@ -233,9 +249,11 @@ def test_one_odd_node_does_not_take_the_scale_and_counts_are_short(visit, run):
     nodes = model.tree.nodes
     nodes.mass[:] = nodes.hits[:] = 18_400, 1200, 999, 1
     nodes.mqe[:] = 1, 2, 3, 500
-    page = visit(model, "#colour=error", DESKTOP | {"color_scheme": "dark"})
+    page = visit(model, "#view=map&colour=error", DESKTOP | {"color_scheme": "dark"})
     assert page.locator("#legend .scale").inner_text().split() == ["1", "≥", "3"]
     assert fill(page, model, 2) == fill(page, model, 3) == RAMPS["distance"][-1]
+    button(page, "Highest: node 3, 500").click()
+    assert chosen(page) == 3
     page.locator("#column").select_option(label="c0")
     assert fill(page, model, 2) == RAMPS["value"][-1]
     page.evaluate(
@@ -249,7 +267,7 @@ def test_addresses_and_the_box_find_any_node_and_commands_run(visit, run, cli, t
     model = made_to_order(run, [grid(4, 5), grid(10, 10)])
     busiest, quietest = np.argsort(model.tree.level(1).hits)[[-1, 0]]
     leaf, omitted = (model.tree.children(node)[7] for node in (busiest, quietest))
-    page = visit(model, f"#node={leaf}", most_bytes=130_000)
+    page = visit(model, f"#node={leaf}", most_bytes=190_000)
     assert (chosen(page), trail(page)) == (leaf, ["Root map", f"Node {busiest}"])
     for node, said in (omitted, "is at level 2, but is left out"), (2020, "from 0 to 2019"):
         page.evaluate(f"location.hash = 'node={node}'")
@@ -263,7 +281,7 @@ def test_addresses_and_the_box_find_any_node_and_commands_run(visit, run, cli, t
     with creating(visit.folder / "model.h5") as writer:
         add_model(writer, model)
     shutil.copy(run / "hisosom-run.yaml", visit.folder)
-    for command in page.locator("code").all_inner_texts():
+    for command in page.locator("code", has_text=" plot ").all_inner_texts():
         cli(*shlex.split(command)[1:])
     assert (tmp_path / f"node-{quietest}.png").exists()
 
@@ -273,23 +291,23 @@ def test_history_follows_the_tree_and_a_reload_keeps_the_view(visit, run):
     page = visit(model)
     length = page.evaluate("history.length")
     for _ in range(3):
-        page.locator("#frame").click(position=spot(page, model, 1))
-        settled(page, "node=1")
+        page.locator("#frame").dblclick(position=spot(page, model, 1))
+        settled(page, "node=1&view=map")
         button(page, "Back").click()
-        settled(page, "root")
+        settled(page, "view=map")
     assert page.evaluate("history.length") == length + 1
     for node in 1, 9:
-        page.locator("#frame").click(position=spot(page, model, node))
+        page.locator("#frame").dblclick(position=spot(page, model, node))
     page.locator("#column").select_option(label="c2")
     page.reload()
     assert trail(page) == ["Root map", "Node 1", "Node 9"]
     assert page.locator("#column").input_value() == "2"
     page.go_back()
-    settled(page, "node=1&column=c2")
+    settled(page, "node=1&view=map&column=c2")
     assert trail(page) == ["Root map", "Node 1"]
     page.go_forward()
     page.get_by_role("link", name="Root map").click()
-    settled(page, "column=c2")
+    settled(page, "view=map&column=c2")
     page.go_back()
     assert page.url == "about:blank"
 
@@ -328,7 +346,7 @@ def test_the_whole_tree_zooms_and_pans_with_the_mouse(visit, deep):
         deep.tree.children(node)[8],
     )
     frame.hover(position=at)
-    assert (level(page), chosen(page)) == (2, node)
+    assert (level(page), pointed(page)) == (2, node)
     colour = page.locator("#map").evaluate(PIXEL, [at["x"], at["y"] - 4])
     assert colour == category_colour(deep.tree.nodes.label[node])
 
@@ -336,21 +354,21 @@ def test_the_whole_tree_zooms_and_pans_with_the_mouse(visit, deep):
     page.locator("#legend").get_by_text("Level 3").wait_for()
     there = {axis: at[axis] + 4 * (tree_spot(page, deep, leaf)[axis] - at[axis]) for axis in "xy"}
     frame.hover(position=there)
-    assert chosen(page) == leaf
+    assert pointed(page) == leaf
     box = frame.bounding_box()
     page.mouse.down()
     page.mouse.move(box["x"] + there["x"] + 50, box["y"] + there["y"] + 30)
     page.mouse.up()
     frame.hover(position=there)
-    assert chosen(page) != leaf
-    frame.click(position={"x": there["x"] + 50, "y": there["y"] + 30})
+    assert pointed(page) != leaf
+    frame.dblclick(position={"x": there["x"] + 50, "y": there["y"] + 30})
     assert (chosen(page), trail(page)) == (leaf, ["Root map", "Node 5", f"Node {node}"])
-    settled(page, f"node={leaf}&view=tree")
+    settled(page, f"node={leaf}")
     page.reload()
     frame.hover(position=tree_spot(page, deep, leaf + 1, node))
-    assert chosen(page) == leaf + 1
+    assert pointed(page) == leaf + 1
     button(page, "Fit it all in").click()
-    settled(page, "view=tree")
+    settled(page, "root")
     assert trail(page) == ["Root map"]
 
 
@@ -375,15 +393,13 @@ def test_on_a_phone_a_tap_s_result_is_in_view_and_fingers_zoom(visit, deep):
     assert "Tap" in shown
     assert "click" not in shown
 
-    def in_view(part):
-        box = part.bounding_box()
-        return 0 <= box["y"] <= PHONE["viewport"]["height"] - box["height"]
-
+    frame.scroll_into_view_if_needed()
+    before = frame.bounding_box()
     frame.tap(position=spot(page, deep, 1))
-    assert (chosen(page), trail(page)) == (1, ["Root map"])
-    assert in_view(button(page, "Open its map"))
+    assert (chosen(page), pointed(page), trail(page)) == (1, 1, ["Root map"])
+    assert frame.bounding_box() == before
     button(page, "Open its map").tap()
-    assert in_view(frame)
+    assert frame.bounding_box()["y"] >= 0
     for _ in range(2):
         frame.tap(position=spot(page, deep, 40))
     assert trail(page) == ["Root map", "Node 1", "Node 40"]
@@ -405,8 +421,11 @@ def test_clusters_and_categories(visit, tmp_path_factory):
     page, model = visit(run / "report.html"), read_model(run / "model.h5")
     kinds = model.nodes(1).x[:, 2].astype(int)
     for node in kinds.argmin(), kinds.argmax():
-        cluster, kind = model.clusters[node], model.data.categories["kind"][kinds[node]]
-        page.locator("#frame").hover(position=spot(page, model, node))
+        cluster, kind = (
+            model.describe([node]).cluster[0],
+            model.data.categories["kind"][kinds[node]],
+        )
+        page.locator("#frame").click(position=spot(page, model, node))
         assert fill(page, model, node) == category_colour(cluster)
         assert listed(page, "facts")["Cluster"] == str(cluster)
         assert listed(page, "values")["kind"] == kind
@@ -415,6 +434,135 @@ def test_clusters_and_categories(visit, tmp_path_factory):
     page.locator("#column").select_option(label="kind")
     assert page.locator("#legend bdi").all_text_contents() == KINDS
     assert page.locator("i").count() == 0
+
+
+def test_back_undoes_a_zoom_and_plus_follows_the_chosen_node(visit, deep):
+    page, corner = visit(deep, ""), 12 + 11 * 25 + 24
+    frame = page.locator("#frame")
+    frame.click(position=tree_spot(page, deep, corner))
+    for _ in range(4):
+        button(page, "Zoom in").click()
+    settled(page, "node=11")
+    assert trail(page) == ["Root map", "Node 11"]
+    page.go_back()
+    settled(page, "root")
+    assert trail(page) == ["Root map"]
+
+
+def test_scales_span_the_view_and_leave_out_nodes_whose_maps_are_missing(visit, run):
+    model = made_to_order(run, [grid(4, 5), grid(10, 10)], 1)
+    nodes, busiest = model.tree.nodes, int(model.tree.level(1).hits.argmax())
+    nodes.mqe[:] = np.where(nodes.parent < 0, 50, 1 + np.arange(len(nodes.x)) % 2)
+    nodes.x[20:, 0] += 100 * nodes.parent[20:]
+    page = visit(model, "#view=tree&colour=error", most_bytes=190_000)
+    assert page.locator("#legend .scale").inner_text().split() == ["1", "2"]
+    assert "its map is left out" in page.locator("#legend").inner_text()
+    page = visit(model, f"#view=tree&node={busiest}&column=c0")
+    for _ in range(3):
+        page.locator("#frame").press("+")
+    page.locator("#legend .scale").get_by_text(f"{100 * busiest}.").wait_for()
+
+
+def test_a_print_keeps_the_map_s_shape_and_its_legend(visit, run):
+    page = visit(run / "report.html", "#view=map&colour=hits")
+    page.emulate_media(media="print")
+    style = "(part, name) => getComputedStyle(part)[name]"
+    assert page.locator("#map").evaluate(style, "objectFit") == "contain"
+    assert page.locator("#legend .ramp").evaluate(style, "printColorAdjust") == "exact"
+
+
+@pytest.fixture
+def topics(tmp_path_factory):
+    model = read_model(topic_run(tmp_path_factory.getbasetemp()) / "model.h5")
+    source = TableInput(training_source(model), None, Threads(1), print)
+    return model, source, place_rows(model, source, ["shelf,price,day"], "title")
+
+
+WATCH_TEXTS = """written = [];
+    const { fillText, reset } = CanvasRenderingContext2D.prototype;
+    CanvasRenderingContext2D.prototype.reset = function () {
+      if (this.canvas.id === 'names') written = [];
+      reset.call(this);
+    };
+    CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+      const size = this.measureText(text);
+      written.push([text, x - size.width / 2, x + size.width / 2,
+                    y - size.actualBoundingBoxAscent, y + size.actualBoundingBoxDescent]);
+      fillText.call(this, text, x, y);
+    }; 0"""
+NEXT_FRAME = "new Promise(requestAnimationFrame).then(() => written)"
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_names_never_overlap_and_finer_ones_appear(visit, topics, device):
+    model, _, rows = topics
+    page, seen = visit(model, "", device, rows), []
+    page.evaluate(WATCH_TEXTS)
+    page.locator("#frame").press("ArrowRight")
+    for key in "0+++++":
+        page.locator("#frame").press(key)
+        texts, *sides = zip(*page.evaluate(NEXT_FRAME), strict=True)
+        left, right, top, bottom = map(np.array, sides)
+        touch = (left[:, None] < right) & (top[:, None] < bottom)
+        assert (touch & touch.T).sum() == len(texts)
+        seen.append(" ".join(texts))
+    assert all(word in seen[0] for word in ("violin", "glacier", "pepper"))
+    assert "and thing" not in seen[0]
+    assert "and thing" in seen[-1]  # close up, the rows' own texts
+
+
+def test_points_have_their_text_and_any_kept_column_colours_them(visit, topics):
+    model, _, rows = topics
+    page, price = visit(model, "", rows=rows), np.array(rows.cells()["price"], float)
+    box, z = page.locator("#frame").bounding_box(), model.tree.level(1).z
+    frame = np.array([box["width"], box["height"]])
+    places = np.column_stack([rows.numbers("x"), rows.numbers("y")])
+    scale = min(frame / (np.ptp(z, axis=0) + np.array([1.2, 1.3])))
+    places = frame / 2 + (places - (z.min(0) + z.max(0)) / 2) * scale
+    gaps = np.sort(np.linalg.norm(places[:, None] - places, axis=2), axis=1)[:, 1]
+    page.locator("#column").select_option(label="price")
+    for among, ramp in (price < 1, 0), (price > 20, -1):
+        x, y = places[lonely := np.argmax(gaps * among)].tolist()
+        page.locator("#frame").hover(position={"x": x, "y": y})
+        assert page.locator("#tip bdi").first.text_content() == rows.cells()["title"][lonely]
+        seen, expected = page.locator("#points").evaluate(PIXEL, [x, y]), RAMPS["value"][ramp]
+        assert np.abs(np.subtract(channels(seen), channels(expected))).max() < 25
+    page.locator("#column").select_option(label="day")
+    assert "2020-01-" in page.locator("#legend .scale").inner_text()
+    page.locator("#column").select_option(label="shelf")
+    page.locator("#legend").get_by_role("button", name="=y").click()
+    assert page.locator("#node .count strong").inner_text() == "300 rows"
+
+
+def test_a_list_begins_with_the_most_typical_row(visit, topics):
+    model, _, rows = topics
+    page, own = visit(model, "#node=3", rows=rows), rows.numbers("node_1") == 3
+    order = rows.numbers("row")[own][np.argsort(rows.numbers("distance_1")[own])]
+    remarks = page.locator("#node .rows summary .quiet").all_text_contents()
+    assert remarks == [f"row {row}" for row in order[:30]]
+
+
+def test_a_sample_says_so_and_counts_all_rows(visit, topics):
+    model, _, rows = topics
+    page = visit(model, "", rows=rows._replace(sample=rows.sample.slice(0, 200)))
+    said = page.locator("#node").inner_text()
+    assert all(part in said for part in ("900 rows", "fair sample of 200", "export --rows"))
+    page.locator("[data-cluster='0']").click()
+    assert page.locator("#node .count strong").inner_text() == f"{rows.cluster_rows[0]} rows"
+    assert "whose cluster is 0" in page.locator("#node").inner_text()
+
+
+def test_the_page_works_in_a_notebook_s_frame(browser, topics):
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.set_content(make_report(topics[0], None, topics[1], text="title")._repr_html_())
+    inside = page.frame_locator("iframe")
+    inside.get_by_label("Search the rows").fill("fjord")
+    inside.get_by_text("“fjord”").first.wait_for()
+    with page.expect_download() as saved:
+        inside.get_by_role("button", name="Download CSV").click()
+    assert saved.value.suggested_filename == "fjord.csv"
+    assert not trouble
 
 
 def test_one_node_can_be_coloured_every_way(visit, run):

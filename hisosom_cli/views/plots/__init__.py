@@ -1,1 +1,1 @@
-"""The figures of `plot`, which matplotlib draws. Make them inside `style.drawing()`."""
+"""The figures of `plot`, which matplotlib draws."""

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.transforms import IdentityTransform
 
 from hisosom_cli.isosom.adjacency import corners
 from hisosom_cli.model import Model
+from hisosom_cli.views.clusters import cluster_names
 from hisosom_cli.views.colours import RAMPS, category_colour, scale_range
 from hisosom_cli.views.columns import categories
 from hisosom_cli.views.grid import MapGrid
@@ -57,9 +57,10 @@ def by_column(model: Model, ids: np.ndarray, column: int, values: np.ndarray) ->
     return by_category(values.astype(int), names, mass) if names else by_value(values, mass)
 
 
-def by_cluster(model: Model, clusters: np.ndarray, ids: np.ndarray) -> Colouring:
-    names = [f"Cluster {cluster}" for cluster in range(clusters.max() + 1)]
-    return by_category(clusters[model.tree.paths(ids)[:, 0]], names, model.tree.nodes.mass[ids])
+def by_cluster(model: Model, ids: np.ndarray) -> Colouring:
+    return by_category(
+        model.describe(ids).cluster, cluster_names(model), model.tree.nodes.mass[ids]
+    )
 
 
 def extent(grid: MapGrid) -> np.ndarray:
@@ -75,7 +76,7 @@ class MapAxes:
         self.inches = min(LARGEST_CELL, *(body / extent(grid)))  # from one cell to the next
         middle = (grid.places.min(axis=0) + grid.places.max(axis=0)) / 2
         reach = body / self.inches / 2
-        self.axes: Axes = panel.canvas()
+        self.axes: Any = panel.canvas()
         self.axes.set_xlim(middle[0] - reach[0], middle[0] + reach[0])
         self.axes.set_ylim(middle[1] + reach[1], middle[1] - reach[1])
         cell, side = np.nonzero(grid.cluster_borders())

@@ -27,14 +27,14 @@ NAME_WIDTH, NAME_ANGLE = 1.6, 50  # inches and degrees; slanted, long names fit 
 ROW_NAMES_WIDTH = 0.95  # inches, for a cluster's number, share and colour
 
 
-def draw_cluster_map(clusters: np.ndarray, request: PlotRequest, panel: Panel) -> None:
-    panel.head("Clusters", "Each node of the root map, by its cluster")
-    grid = request.grid
-    drawn, fills = MapAxes(panel, grid), by_cluster(request.model, clusters, grid.ids).fills
+def draw_cluster_map(request: PlotRequest, panel: Panel) -> None:
+    panel.head("Clusters", "Each node of the root map, by the cluster of most of its rows")
+    grid, clusters = request.grid, request.model.describe(request.grid.ids).cluster
+    drawn, fills = MapAxes(panel, grid), by_cluster(request.model, grid.ids).fills
     drawn.draw_cells(grid.places, fills)
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
-    for cluster in np.unique(clusters[grid.ids]):
-        places = grid.places[clusters[grid.ids] == cluster]
+    for cluster in np.unique(clusters):
+        places = grid.places[clusters == cluster]
         x, y = places[np.square(places - np.median(places, axis=0)).sum(axis=1).argmin()]
         drawn.axes.text(x, y, str(cluster), weight="bold", ha="center", va="center", bbox=box)
 

@@ -1,8 +1,9 @@
 """The panels of each kind of plot, their arrangement in a figure, and the file."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from io import BytesIO
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +18,11 @@ from hisosom_cli.views.columns import categories, column_values, varied_columns
 from hisosom_cli.views.grid import MapGrid, is_ribbon
 from hisosom_cli.views.images import ImageFormat
 from hisosom_cli.views.metrics import metrics_in
-from hisosom_cli.views.plots import cells, charts, clusters, lattice, mesh, mosaic
+from hisosom_cli.views.plots import cells, charts, clusters, lattice, mesh, mosaic, points
 from hisosom_cli.views.plots.panel import FOOT, HEAD, Panel, text_width
 from hisosom_cli.views.plots.request import PlotRequest
-from hisosom_cli.views.plots.style import QUIET
-from hisosom_cli.views.text import data_name, format_count, shorten
+from hisosom_cli.views.plots.style import QUIET, drawing
+from hisosom_cli.views.text import data_name, format_count, shorten, users_texts
 
 USUAL_PLANES = 24  # as many fill one page
 # A figure with over 100 planes or columns could not be read.
@@ -85,7 +86,7 @@ def _clusters(request: PlotRequest) -> Arrangement:
     elif len(columns) < max(len(table.names), len(model.columns)):
         note = f"the {len(columns)} columns that set the clusters apart most"
     painters: list[Painter] = [
-        partial(clusters.draw_cluster_map, model.clusters),
+        clusters.draw_cluster_map,
         partial(clusters.draw_heat_map, table, columns),
     ]
     height = float(np.clip(1.2 + 0.28 * len(table.profiles.share), 4, 12))
@@ -121,7 +122,9 @@ _KINDS: dict[str, Callable[[PlotRequest], Arrangement]] = {
     "labels": partial(_one_map, lattice.draw_labels),
     "components": _components,
     "images": _images,
-    "layout": partial(_one_map, lattice.draw_layout),
+    "layout": lambda asked: _one_map(
+        points.draw_rows if asked.rows else lattice.draw_layout, asked
+    ),
     "clusters": _clusters,
     "mesh": lambda _: Arrangement([mesh.draw_mesh], [6.4], 5.2),
     "embedding": lambda _: _EMBEDDING,
@@ -131,7 +134,13 @@ _KINDS: dict[str, Callable[[PlotRequest], Arrangement]] = {
 
 def _check_request(request: PlotRequest, kind: str) -> None:
     """Refuse a kind that the model cannot have, or options that the kind does not take."""
-    model, count, most = request.model, len(request.columns), MOST_COLUMNS.get(kind, 0)
+    model, count, most = (
+        request.model,
+        len(request.columns or request.colour_by),
+        MOST_COLUMNS.get(kind, 0),
+    )
+    if kind not in _KINDS:
+        raise InputError(f"kind= is {kind!r}. Give one of {', '.join(_KINDS)}.", "kind=")
     if kind == "labels" and not model.data.labels:
         raise InputError("This model has no labels. Train with data.label set to their column.")
     if kind == "images" and not model.schema.image_shape:
@@ -141,18 +150,19 @@ def _check_request(request: PlotRequest, kind: str) -> None:
     if kind == "clusters" and model.clusters is None:
         raise InputError("This model has no clusters. Make them with the command `cluster`.")
     if kind == "embedding" and not model.levels[0].embedded:
-        raise InputError("This model is a SOM, and has no embedding. Use --kind mesh.")
+        raise InputError("This model is a SOM, and has no embedding. Use the kind mesh.")
     if kind in ("clusters", "embedding", "errors") and request.grid.parent >= 0:
-        raise InputError(f"--kind {kind} does not show a child map. Leave out --node.")
+        raise InputError(f"The kind {kind} does not show a child map. Leave out node=.", "node=")
     if request.anomalies and kind != "images":
-        raise InputError("--anomalies is for images and fields. Use --kind images.")
+        raise InputError("anomalies= is for the kind images. Leave it out.", "anomalies=")
     if count > most:
         raise InputError(
-            f"--kind {kind} shows {f'{most} at most' if most else 'none'} of the {count:,} that "
-            f"--columns names. Give fewer; --kind components shows {MOST_COLUMNS['components']}."
+            f"The kind {kind} shows {f'{most} at most' if most else 'none'} of the {count:,} that "
+            f"columns= names. Give fewer; the kind components shows {MOST_COLUMNS['components']}.",
+            "columns=",
         )
     if kind in ("mesh", "overview") and any(categories(model, c) for c in request.columns):
-        raise InputError("A mesh's axes must be columns of numbers. Use --kind components.")
+        raise InputError("A mesh's axes must be columns of numbers. Use the kind components.")
 
 
 def _describe_map(grid: MapGrid, kind: str) -> str:
@@ -168,27 +178,50 @@ def _describe_map(grid: MapGrid, kind: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-def make_figure(request: PlotRequest, kind: str) -> Figure:
-    """Draw one kind of plot."""
-    _check_request(request, kind)
-    painters, widths, height, note, head = _KINDS[kind](request)
+class StyledFigure(Figure):
+    """A figure that is drawn in our style whenever it is saved, and that a notebook can show."""
+
+    wording: Sequence[str] = ()  # the user's texts, for which fonts must be found
+    missing: set[str]  # after saving, the letters that no font had
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with drawing(self.wording) as self.missing:
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(stream := BytesIO(), format="png")
+        return stream.getvalue()
+
+
+def _draw_panels(request: PlotRequest, figure: Figure) -> None:
+    painters, widths, height, note, head = _KINDS[request.kind](request)
     lefts = list(accumulate((width + GUTTER for width in widths), initial=MARGIN))
     wide, step = lefts[-1] - GUTTER + MARGIN, head + height + FOOT
     high = BANNER + math.ceil(len(painters) / len(widths)) * step + 0.05
-    figure = Figure((wide, high))
-    subject = "" if kind == "errors" else _describe_map(request.grid, kind)
-    parts = shorten(data_name(request.model), 40), subject, note
-    banner = "  ·  ".join(filter(None, parts))
+    figure.set_size_inches(wide, high)
+    subject = "" if request.kind == "errors" else _describe_map(request.grid, request.kind)
+    banner = "  ·  ".join(filter(None, [shorten(data_name(request.model), 40), subject, note]))
     size = min(9.0, (wide - 2 * MARGIN) / text_width(banner, 1))
     figure.text(MARGIN / wide, 1 - 0.32 / high, banner, size=size, color=QUIET)
     for index, paint in enumerate(painters):
         row, column = divmod(index, len(widths))
         bottom = high - BANNER - (row + 1) * step + FOOT
         paint(request, Panel(figure, lefts[column], bottom, widths[column], height))
+
+
+def make_figure(request: PlotRequest) -> StyledFigure:
+    """Draw the plot that is asked for."""
+    _check_request(request, request.kind)
+    words = request.rows.words.words if request.rows and request.rows.words else []
+    with drawing(texts := [*users_texts(request.model), *words]):
+        _draw_panels(request, figure := StyledFigure())
+    figure.wording = texts
     return figure
 
 
-def write_plot(path: Path, request: PlotRequest, kind: str, dpi: int) -> None:
-    figure, form = make_figure(request, kind), path.name.lower().rpartition(".")[2]
+def write_plot(path: Path, request: PlotRequest, dpi: int) -> set[str]:
+    """Write the plot in the format that its ending names. Return the letters that no font had."""
+    figure, form = make_figure(request), path.name.lower().rpartition(".")[2]
     with replacing(path) as partial_path:
         figure.savefig(partial_path, format=form, dpi=dpi, metadata=_UNDATED.get(form))
+    return figure.missing

@@ -75,7 +75,7 @@ def _colour_layout(request: PlotRequest, ids: np.ndarray) -> tuple[str, Colourin
     if model.data.labels:
         return "majority label", cells.by_label(model, ids)
     if model.clusters is not None:
-        return "cluster", cells.by_cluster(model, model.clusters, ids)
+        return "cluster", cells.by_cluster(model, ids)
     x = model.tree.nodes.x
     centre, axes = principal_axes(x[request.grid.ids])
     values = (x @ axes[:, 0].astype(x.dtype))[ids] - centre @ axes[:, 0]

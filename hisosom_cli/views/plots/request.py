@@ -6,13 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from hisosom_cli.analysis.asking import Columns, chosen_columns
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.routing import route
+from hisosom_cli.io.inputs import TableInput
 from hisosom_cli.model import Model
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.views.grid import MapGrid
-from hisosom_cli.views.metrics import MetricLines
+from hisosom_cli.views.metrics import MetricLines, routed_metrics
+from hisosom_cli.views.rows import PlacedRows, place_rows
 
 MOST_POINTS = 5000  # more rows would hide the mesh over them
 
@@ -22,12 +25,14 @@ def grid_below(model: Model, node: int | None) -> MapGrid:
     tree = model.tree
     if node is None:
         return MapGrid.of(model)
-    if node >= len(tree.nodes.x):
-        raise InputError(f"--node is {node}, but the model's ids end at {len(tree.nodes.x) - 1}.")
+    if not 0 <= node < len(tree.nodes.x):
+        last = len(tree.nodes.x) - 1
+        raise InputError(f"node= is {node}, but the model's ids end at {last}.", "node=")
     if not tree.children(node):
         above = tree.nodes.parent[node]
-        remedy = f"give --node {above}" if above >= 0 else "leave out --node"
-        raise InputError(f"Node {node} has no child map. For the map that it is in, {remedy}.")
+        remedy = f"set node= to {above}" if above >= 0 else "leave out node="
+        message = f"Node {node} has no child map. For the map that it is in, {remedy}."
+        raise InputError(message, "node=")
     return MapGrid.of(model, node)
 
 
@@ -35,12 +40,50 @@ def grid_below(model: Model, node: int | None) -> MapGrid:
 class PlotRequest:
     """The map to draw, and the options of `plot`."""
 
+    kind: str
     grid: MapGrid
     metrics: MetricLines
     training_rows: Callable[[], Iterable[NumberedRows]]  # scaled; none where the run is not at hand
-    columns: Sequence[int] = ()
-    angle: tuple[float, float] | None = None  # elevation and azimuth of a 3-D view
-    anomalies: bool = False  # images are drawn less the rows' mean
+    columns: Sequence[int]
+    angle: tuple[float, float] | None  # the elevation and azimuth of a 3-D view
+    anomalies: bool  # whether images are drawn less the rows' mean
+    rows: PlacedRows | None  # to draw as points
+    colour_by: list[str]  # the column of those rows that was asked for
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        kind: str | None = None,
+        rows: TableInput | None = None,
+        *,
+        text: str | None = None,
+        columns: Columns = (),
+        node: int | None = None,
+        angle: tuple[float, float] | None = None,
+        anomalies: bool = False,
+        metrics: MetricLines | None = None,
+        training_rows: Callable[[], Iterable[NumberedRows]] = tuple,
+    ) -> "PlotRequest":
+        """Take the options as the user gave them. Without a `kind`, they imply one."""
+        implied = "images" if anomalies else "components" if columns else "overview"
+        kind, grid = kind or ("layout" if rows or text else implied), grid_below(model, node)
+        if (rows or text) and kind != "layout":
+            raise InputError(
+                f"Only the kind layout draws rows, and this is {kind}. Leave them out."
+            )
+        colour_by = [str(name) for name in np.atleast_1d(columns)] if rows else []
+        return cls(
+            kind,
+            grid,
+            metrics or routed_metrics(model),
+            training_rows,
+            [] if rows else chosen_columns(model.data, columns, "columns="),
+            angle,
+            anomalies,
+            place_rows(model, rows, colour_by, text),
+            colour_by,
+        )
 
     @property
     def model(self) -> Model:

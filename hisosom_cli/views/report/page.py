@@ -22,7 +22,6 @@ from hisosom_cli.views.report.excerpt import MOST_COLUMNS, ModelExcerpt
 from hisosom_cli.views.report.payload import pack_excerpt, pack_regions, pack_rows
 from hisosom_cli.views.rows import PlacedRows
 from hisosom_cli.views.text import data_name
-from hisosom_cli.views.words import describe_in_words
 
 MOST_BYTES = 9_000_000  # a page this large still goes by e-mail
 MOST_BYTES_WITH_ROWS = 25_000_000  # and one this large opens in a second or two
@@ -94,7 +93,7 @@ def make_page(content: PageContent, source: str | None = "./", most_bytes: int =
         ),
         "settings": sections.format_settings(model),
     }
-    regions = name_regions(model, rows.words if rows and rows.words else describe_in_words(model))
+    regions = name_regions(model, rows.words if rows else None)
     is_embedding = rows and rows.text and len(model.columns) > words.MOST_COLUMNS
     most_columns = EMBEDDING_COLUMNS if is_embedding else MOST_COLUMNS
     limit = min(MOST_BYTES, most_bytes or MOST_BYTES)

@@ -76,7 +76,8 @@ def format_clusters(model: Model) -> str:
         ]
         chips = _repeat('<span class="marker {0}" title="{0}"><bdi>{1}</bdi> {2}</span> ', entries)
         rows.append(
-            f'<tr><td><span class="swatch" data-cluster="{cluster}"></span>{cluster}</td>'
+            f'<tr><td><button class="link" data-cluster="{cluster}"><span class="swatch"></span>'
+            f"{cluster}</button></td>"
             f"<td>{profiles.rows[cluster]:,}</td>"
             f"<td>{escape(format_percent(profiles.share[cluster]))}</td>"
             f"<td>{chips or 'No column stands out'}</td></tr>"

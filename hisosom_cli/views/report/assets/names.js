@@ -68,6 +68,9 @@ function writeNames(lettering, tinted) {
     // Close up, a node's name moves off its points.
     const at = [point[0], point[1] - (view.dotted && regions.node[region] && view.shown.length < 4 * MOST_WORDED ? 0.33 * width : 0)];
     const isWhole = rest.length && width >= FULLY_NAMED && lettering.write([head, more], at, colour);
-    if (isWhole || lettering.write([head], at, colour)) written.push({ first, point, width });
+    const steps = regions.node[region] ? [0] : [0, -0.2, 0.2]; // a group of nodes has room to give way
+    if (isWhole || steps.some((step) => lettering.write([head], [at[0], at[1] + step * width], colour))) {
+      written.push({ first, point, width });
+    }
   }
 }

@@ -62,9 +62,10 @@ function light(choice) {
   Object.assign(state, { lit: choice, drawing: false });
   if (!choice?.query) byId("search").value = "";
   if (choice) {
-    choice.cells = new Uint8Array(mapOf.length);
-    for (const cells of rows?.cells ?? []) for (const index of choice.indices) choice.cells[cells[index]] = 1;
+    choice.cells = new Uint32Array(mapOf.length); // how many of them each cell has
+    for (const cells of rows?.cells ?? []) for (const index of choice.indices) choice.cells[cells[index]] += cells === rows.cells[mapOf[cells[index]]?.level - 1];
     if (!rows) choice.cells = nodes.cluster.map((code) => code === choice.filter[1] + 1);
+    choice.most = extent(root.cells, (cell) => choice.cells[cell])[1];
     say(`${choice.title}: ${rows ? counted(choice.total ?? choice.indices.length, "row") : "shown on the map"}`);
   }
   Object.assign(state, { chosen: choice || rows ? undefined : busiest(view.map), row: undefined, clicked: undefined });
@@ -143,6 +144,7 @@ function updateControls() {
   for (const button of modeButtons) button.setAttribute("aria-pressed", button.dataset.mode === state.mode);
   for (const button of viewButtons) button.setAttribute("aria-pressed", (button.dataset.view === "tree") === state.tree);
   byId("explorer").dataset.mode = byId("clusters").dataset.mode = state.mode;
+  byId("explorer").classList.toggle("lit", Boolean(state.lit));
   byId("area").setAttribute("aria-pressed", state.drawing);
   menu.value = state.mode;
   menu.classList.toggle("chosen", menu.selectedIndex > 0);

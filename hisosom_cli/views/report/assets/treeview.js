@@ -161,7 +161,9 @@ class TreeView extends MapView {
     const far = Math.min(1, Math.max(0, 1.5 - (root.width * this.scale) / CLOSE_CELL));
     const ofRoot = this.dotted ? UNDER_POINTS[0] + far * (UNDER_POINTS[1] - UNDER_POINTS[0]) : BEHIND;
     for (const cell of this.dotted ? behind.concat(front) : behind) {
-      const [colour, opacity] = [!lit && colours.fill(cell), this.dotted && mapOf[cell].above ? UNDER_POINTS[0] : ofRoot];
+      // Among lit rows, a cell glows with their number.
+      const glow = lit ? 1.8 * Math.sqrt(lit.cells[cell] / lit.most) : 1;
+      const [colour, opacity] = [glow > 0 && colours.fill(cell), (glow || 1) * (this.dotted && mapOf[cell].above ? UNDER_POINTS[0] : ofRoot)];
       [pen.fillStyle, pen.globalAlpha] = colour ? [colour, opacity] : [this.theme.ink, Math.min(opacity, BEHIND) / 4];
       this.trace(pen, cell, this.sizeOf(cell) - Math.min(4, this.sizeOf(cell) / 30) * (this.dotted ? 1 - far : 1));
       pen.fill();
@@ -175,6 +177,6 @@ class TreeView extends MapView {
     if (this.pictured) return;
     const lettering = new Lettering(top, this);
     if (!colours.counts) writeNames(lettering, this.dotted && colours.ofRegions);
-    if (this.dotted) writeRowTexts(lettering, this.shown);
+    if (this.dotted && (!far || !lit)) writeRowTexts(lettering, this.shown);
   }
 }
