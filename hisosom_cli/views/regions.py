@@ -22,6 +22,7 @@ from hisosom_cli.views.words import NodeWords, describe_in_words, members_of
 
 MOST_GROUPED = 2000  # root nodes; Ward's method takes time and memory in their square
 COMPACTNESS = 0.6  # the weight of a node's place beside its vector; with less, regions scatter
+FARTHEST = 1.5  # times the median; farther nodes are drawn in, or each would be a region
 FINER = 4  # each layer has so many times the regions of the last: one for each doubling of the zoom
 LARGE_MAP = 40  # nodes; a larger child map is named in parts before its nodes are
 MOST_REGIONS = 30_000  # in one layer; more would have too few rows each to be worth their bytes
@@ -46,6 +47,8 @@ def _group_root(model: Model) -> Iterator[np.ndarray]:
     """Yield ever finer groups of the root's nodes, which are both alike and close on the map."""
     root, ids = model.tree.level(1), MapGrid.of(model, most=MOST_GROUPED).ids
     x, z = (part[ids] - part[ids].mean(axis=0, dtype=float) for part in (root.x, root.z))
+    lengths = np.linalg.norm(x, axis=1, keepdims=True)
+    x /= np.maximum(1, lengths / (FARTHEST * np.median(lengths) or 1))
     x, z = x / (np.linalg.norm(x) or 1), COMPACTNESS * z / (np.linalg.norm(z) or 1)
     merges = linkage(np.hstack([x, z]), "ward") if len(ids) > 1 else None
     nearest, count = KDTree(root.z[ids]).query(root.z)[1], min(len(REGION_COLOURS), len(ids) ** 0.5)
@@ -84,7 +87,7 @@ def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
                 break
         else:
             name.append(word)
-    return [shorten(word, 30) for word in name[:NAME_WORDS]]
+    return [shorten(word, 45) for word in name[:NAME_WORDS]]
 
 
 def _choose_names(

@@ -80,7 +80,12 @@ class WordCounter:
         ]
         codes = codes[indices := as_vector(tokens.indices)]
         if not len(self._pairs):
-            bare = as_vector(compute.equal(words, tokens.dictionary))  # punctuation ends a phrase
+            # Punctuation after a word ends a phrase.
+            bare = as_vector(
+                compute.equal(
+                    compute.utf8_rtrim(tokens.dictionary, _PUNCTUATION), tokens.dictionary
+                )
+            )
             self._pairs = np.column_stack([codes[:-1], codes[1:]])[bare[indices[:-1]]]
         found = np.ones(len(codes), bool), codes, as_vector(lists.offsets)
         holds = sparse.csr_array(found, (len(texts), MOST_WORDS + 1), copy=True)
@@ -105,7 +110,7 @@ class WordCounter:
         counts = self._counts @ members_of(merged, len(stems)).T
         words = [word for _, word in stems.values()]
         first, second = merged[self._pairs].T + 1  # from 1, so that 0 is no word
-        uses, size = np.bincount(first, minlength=len(words) + 1), (len(words) + 1,) * 2
+        uses, size = np.bincount(second, minlength=len(words) + 1), (len(words) + 1,) * 2
         pairs = sparse.csr_array((np.sign(first * second), (first, second)), size).tocoo()
         strong = pairs.data > np.maximum(
             2, PHRASE_SHARE * np.minimum(uses[pairs.row], uses[pairs.col])

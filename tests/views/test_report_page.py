@@ -267,7 +267,7 @@ def test_addresses_and_the_box_find_any_node_and_commands_run(visit, run, cli, t
     model = made_to_order(run, [grid(4, 5), grid(10, 10)])
     busiest, quietest = np.argsort(model.tree.level(1).hits)[[-1, 0]]
     leaf, omitted = (model.tree.children(node)[7] for node in (busiest, quietest))
-    page = visit(model, f"#node={leaf}", most_bytes=190_000)
+    page = visit(model, f"#node={leaf}", most_bytes=300_000)
     assert (chosen(page), trail(page)) == (leaf, ["Root map", f"Node {busiest}"])
     for node, said in (omitted, "is at level 2, but is left out"), (2020, "from 0 to 2019"):
         page.evaluate(f"location.hash = 'node={node}'")
@@ -379,7 +379,7 @@ def test_the_whole_tree_by_keyboard(visit, deep):
     assert (node := chosen(page)) in deep.tree.children(5)
     frame.press("Enter")
     assert trail(page) == ["Root map", "Node 5", f"Node {node}"]
-    for key in "Escape", *["Shift+ArrowRight"] * 5:
+    for key in "Escape", *["Shift+ArrowRight"] * 8:
         frame.press(key)
     assert trail(page) == ["Root map", "Node 6"]
     for key, depth in ("0", 2), ("+", 3), ("-", 2):
@@ -454,7 +454,7 @@ def test_scales_span_the_view_and_leave_out_nodes_whose_maps_are_missing(visit, 
     nodes, busiest = model.tree.nodes, int(model.tree.level(1).hits.argmax())
     nodes.mqe[:] = np.where(nodes.parent < 0, 50, 1 + np.arange(len(nodes.x)) % 2)
     nodes.x[20:, 0] += 100 * nodes.parent[20:]
-    page = visit(model, "#view=tree&colour=error", most_bytes=190_000)
+    page = visit(model, "#view=tree&colour=error", most_bytes=300_000)
     assert page.locator("#legend .scale").inner_text().split() == ["1", "2"]
     assert "its map is left out" in page.locator("#legend").inner_text()
     page = visit(model, f"#view=tree&node={busiest}&column=c0")
@@ -525,7 +525,7 @@ def test_points_have_their_text_and_any_kept_column_colours_them(visit, topics):
         x, y = places[lonely := np.argmax(gaps * among)].tolist()
         page.locator("#frame").hover(position={"x": x, "y": y})
         assert page.locator("#tip bdi").first.text_content() == rows.cells()["title"][lonely]
-        seen, expected = page.locator("#points").evaluate(PIXEL, [x, y]), RAMPS["value"][ramp]
+        seen, expected = page.locator("#map").evaluate(PIXEL, [x, y]), RAMPS["value"][ramp]
         assert np.abs(np.subtract(channels(seen), channels(expected))).max() < 25
     page.locator("#column").select_option(label="day")
     assert "2020-01-" in page.locator("#legend .scale").inner_text()

@@ -169,7 +169,7 @@ def test_the_layout_draws_rows_under_names_that_do_not_touch(cli, model, run):
     expected = model.encode(frame).layout - model.layout.place[0]
     places = np.sort(np.array(axes.collections[-1].get_offsets()), axis=0)
     assert places == pytest.approx(np.sort(expected, axis=0), abs=1e-4)
-    boxes = [text.get_window_extent() for text in axes.texts[::2]]
+    boxes = [text.get_window_extent() for text in axes.texts]
     assert len(boxes) > 5
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     cli("-r", run, "plot", "-i", run.parent / "topics.parquet", "--columns", "shelf", "-o", "a.svg")

@@ -22,6 +22,12 @@ MOST_SHAPES = 5000  # more go into SVG and PDF as one image
 LARGEST_CELL = 1.1  # inches; a map of a few nodes should not fill the page
 SMALL_CELL = 0.12  # inches; below this, seams and captions would wash out the colours
 LARGEST_TEXT = 10.0  # points; captions stay smaller than titles
+TEXT_BOX = {
+    "boxstyle": "round,pad=0.15",
+    "fc": "white",
+    "lw": 0,
+    "alpha": 0.75,
+}  # shows on any cell
 FEW_CATEGORIES = 12  # so many are listed in their own order, and more with the commonest first
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import RAMPS, category_colour
-from hisosom_cli.views.plots.cells import MapAxes, by_cluster
+from hisosom_cli.views.plots.cells import TEXT_BOX, MapAxes, by_cluster
 from hisosom_cli.views.plots.panel import (
     POINTS,
     SMALL_TEXT,
@@ -32,11 +32,10 @@ def draw_cluster_map(request: PlotRequest, panel: Panel) -> None:
     grid, clusters = request.grid, request.model.describe(request.grid.ids).cluster
     drawn, fills = MapAxes(panel, grid), by_cluster(request.model, grid.ids).fills
     drawn.draw_cells(grid.places, fills)
-    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
     for cluster in np.unique(clusters):
         places = grid.places[clusters == cluster]
         x, y = places[np.square(places - np.median(places, axis=0)).sum(axis=1).argmin()]
-        drawn.axes.text(x, y, str(cluster), weight="bold", ha="center", va="center", bbox=box)
+        drawn.axes.text(x, y, str(cluster), weight="bold", ha="center", va="center", bbox=TEXT_BOX)
 
 
 def choose_columns(table: ClusterTable) -> list[int]:

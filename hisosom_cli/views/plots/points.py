@@ -4,13 +4,12 @@ from contextlib import suppress
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
-from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Bbox
 
 from hisosom_cli.views.clusters import cluster_names
 from hisosom_cli.views.colours import REGION_COLOURS
 from hisosom_cli.views.plots import cells
-from hisosom_cli.views.plots.cells import Colouring, MapAxes
+from hisosom_cli.views.plots.cells import TEXT_BOX, Colouring, MapAxes
 from hisosom_cli.views.plots.panel import POINTS, Panel, text_width
 from hisosom_cli.views.plots.request import PlotRequest
 from hisosom_cli.views.regions import Regions, name_regions
@@ -62,10 +61,7 @@ def _write_names(drawn: MapAxes, regions: Regions) -> None:
         if inside and inches[at] < NAMED_WIDTHS[1] and not box.count_overlaps(taken):
             taken.append(box)
             style = {"size": size, "weight": weight, "ha": "center", "va": "center", "zorder": 4}
-            halo = withStroke(linewidth=2.5, foreground="white")
-            # An outline turns letters into shapes, so a second copy keeps them text in an SVG.
-            for effects in [halo], []:
-                drawn.axes.text(*places[at], "\n".join(lines), path_effects=effects, **style)
+            drawn.axes.text(*places[at], "\n".join(lines), bbox=TEXT_BOX, **style)
 
 
 def draw_rows(request: PlotRequest, panel: Panel) -> None:
@@ -79,7 +75,10 @@ def draw_rows(request: PlotRequest, panel: Panel) -> None:
     size = format_count(total, "row") if own.sum() == total else f"{own.sum():,} of {total:,} rows"
     panel.head("Layout", f"{size}, coloured by {name}")
     drawn = MapAxes(panel, grid)
-    drawn.draw_cells(grid.places, "#f6f7fa")
+    tints = to_rgba_array(REGION_COLOURS, 0.2)[
+        regions.root_top[request.model.tree.paths(grid.ids)[:, 0]]
+    ]
+    drawn.draw_cells(grid.places, tints if name == "region" else "#f6f7fa")
     area = np.clip(40_000 / max(1, own.sum()), 0.5, 20)
     drawn.axes.scatter(
         *rows.places(grid)[own].T, area, fills[own], lw=0, alpha=0.7, rasterized=True

@@ -43,9 +43,10 @@ function onDrag(event) {
 // A stroke that encloses nothing is taken as the diagonal of a box.
 function onRelease(event) {
   pressed.delete(event.pointerId);
-  const outline = lasso;
+  const outline = lasso && [...lasso, view.toLayout(pointOf(event))];
   lasso = null;
-  if (!(outline?.length > 1)) return;
+  if (!outline || event.type === "pointercancel" || (outline.length < 3 && apart(...outline) * view.scale <= DRAG)) return;
+  dragged = Infinity; // the click that follows is none
   const [[x0, y0], [x1, y1]] = [outline[0], outline.at(-1)];
   const length = outline.reduce((sum, place, at) => sum + apart(place, outline[Math.max(0, at - 1)]), 0);
   light(rowsInside(length < 1.2 * apart([x0, y0], [x1, y1]) ? boxOf([x0, y0], [x1, y1]) : outline));

@@ -12,9 +12,13 @@ function marked(text, words = []) {
   return [text.slice(0, match.index), element("mark", "", match[0]), ...marked(rest, words)];
 }
 
+// Columns that hardly vary say little about a row.
+const varies = ({ cells }) => new Set(cells.slice(0, 200)).size > Math.min(FEW_NUMBERS, cells.length / 2);
+const listedColumns = rows?.kept.filter((column) => column !== rows.label).sort((a, b) => varies(b) - varies(a)).slice(0, LISTED_COLUMNS);
+
 function rowText(index) {
   if (rows.text) return cut(rows.text.cells[index] || "(no text)", LISTED_TEXT);
-  const some = rows.kept.slice(0, LISTED_COLUMNS).map(({ name, cells }) => `${name}: ${cut(cells[index] ?? "", 40)}`);
+  const some = listedColumns.map(({ name, cells }) => `${name}: ${cut(cells[index] ?? "", 40)}`);
   return some.join(" · ") || `Row ${rows.number[index]}`;
 }
 
@@ -44,12 +48,12 @@ function commandNote(opening, filter) {
   const command = byExport
     ? commandOf("export", "--rows -o rows.csv")
     : commandOf("query", "-i ROWS --beam 1 --details --keep all -o rows.csv", "model.query(rows, beam=1).to_pandas()");
-  return note(opening, filter ? ` These are the ones whose ${column} is ${id}, in the table from` : " To list all rows:", element("code", "", command));
+  return note(opening, filter ? ` You can list them: they are the lines whose ${column} is ${id}, in the table that this writes:` : " To list all rows:", element("code", "", command));
 }
 
 function rowList(choice) {
   const { indices, total, words, filter, order = "The most typical come first." } = choice;
-  if (!rows) return [commandNote("This page holds no rows; report --keep all would add them.", filter)];
+  if (!rows) return [commandNote("The page holds no rows, since it was made without --keep or --text.", filter)];
   const [list, more] = [element("ol", "rows"), button("", null, "Show more")];
   more.onclick = () => {
     const from = list.children.length;

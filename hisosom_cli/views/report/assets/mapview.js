@@ -111,7 +111,8 @@ class MapView {
   }
 
   paint(canvases, colours, lit) {
-    const [pen] = canvases.map((canvas) => this.cleared(canvas));
+    const [, , pen] = canvases.map((canvas) => this.cleared(canvas));
+    pen.canvas.style.opacity = 1;
     for (const cell of this.cells) this.paintCell(pen, cell, colours, lit);
     if (!this.pictured) this.outlineClusters(pen, this.cells);
   }

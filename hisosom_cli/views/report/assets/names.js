@@ -3,6 +3,8 @@
 const SMALLEST_NAMED = 64; // a region is named once it is this wide
 const FULLY_NAMED = 120; // and gets all its words from here on
 const LARGEST_NAMED = 0.75; // of the frame; a larger region's name gives way to finer ones
+const SMALLEST_NAME = 11.5; // the size of its letters
+const OVERHANG = 1.1; // a name may be this many times as wide as its region
 const NAME_GAP = 7; // between any two texts
 const FONT = "system-ui, sans-serif";
 
@@ -44,26 +46,33 @@ class Lettering {
   }
 }
 
-const widestFirst = [...regions.names.keys()].sort((a, b) => regions.width[b] - regions.width[a]);
+// The coarsest regions come first in the list, and go first however narrow they are.
+const namedTops = regions.topNames.filter((name) => name.length).length;
+const rankOf = (region) => regions.width[region] * (region < namedTops ? 1000 : 1);
+const widestFirst = [...regions.names.keys()].sort((a, b) => rankOf(b) - rankOf(a));
 
 // Large regions go first, so a finer name appears only where the coarser ones leave room.
 // It drops the words of those around it. `tinted` gives names their regions' hues.
 function writeNames(lettering, tinted) {
   const [{ view }, written] = [lettering, []];
   const side = Math.sqrt(view.width * view.height);
-  const smallest = Math.min(SMALLEST_NAMED, (view.whole.scale * regions.width[widestFirst[0]]) / 2);
   const largest = view.scale > 1.5 * view.whole.scale ? LARGEST_NAMED * side : Infinity;
   for (const region of widestFirst) {
     const width = regions.width[region] * view.scale;
-    if (width < smallest) break;
+    if (width < SMALLEST_NAMED && region >= namedTops) continue;
     const point = view.toScreen(regions.place[2 * region], regions.place[2 * region + 1]);
     if (width > largest || !view.isInFrame(point)) continue;
     const around = written.filter((other) => other.width > 1.3 * width && apart(other.point, point) < other.width / 2);
     const [first, ...rest] = regions.names[region].filter((word) => !around.some((other) => other.first === word));
     if (!first) continue;
-    const size = Math.round(Math.min(21, side / 26, Math.max(11.5, 1.22 * Math.sqrt(width))));
-    const head = [first, width < FULLY_NAMED ? 500 : 700, size];
-    const more = [rest.join(" · "), 400, Math.max(11, Math.round(0.72 * size))];
+    // A long name gets smaller letters, and if it is still far wider than its region, waits for the zoom.
+    const weight = width < FULLY_NAMED ? 500 : 700;
+    const fitting = (OVERHANG * width) / lettering.width(first, weight, 1);
+    const size = Math.max(SMALLEST_NAME, Math.round(Math.min(21, side / 26, fitting, 1.22 * Math.sqrt(width))));
+    if (fitting < 0.8 * SMALLEST_NAME && region >= namedTops) continue;
+    const small = Math.max(11, Math.round(0.72 * size));
+    while (lettering.width(rest.join(" · "), 400, small) > OVERHANG * width) rest.pop();
+    const [head, more] = [[first, weight, size], [rest.join(" · "), 400, small]];
     const colour = tinted ? mixed(regions.colours[regions.top[region]], view.theme.ink, 0.68) : view.theme.ink;
     // Close up, a node's name moves off its points.
     const at = [point[0], point[1] - (view.dotted && regions.node[region] && view.shown.length < 4 * MOST_WORDED ? 0.33 * width : 0)];

@@ -1,7 +1,7 @@
 // What is on the screen, and the ways in which that changes.
 
 const [frame, menu, panel] = [byId("frame"), byId("column"), byId("node")];
-const canvases = ["map", "unlit", "points", "names"].map(byId);
+const canvases = ["behind", "unlit", "map", "names"].map(byId);
 const modeButtons = [...document.querySelectorAll("[data-mode]")];
 const viewButtons = [...document.querySelectorAll("[data-view]")];
 const FLIGHT = 350; // milliseconds for the camera to reach a map
@@ -95,7 +95,7 @@ function recolour() {
     (state.tree ? root : view.map).ribbon && "This long map is wrapped into lines",
   ];
   const notes = remarks.filter(Boolean).map((text) => element("span", "quiet", text));
-  const listed = !(colours.ofRegions && view.dotted); // regions are named on the map and in the panel
+  const listed = !(colours.ofRegions && state.tree); // there, regions are named on the map
   if (!byId("legend").contains(document.activeElement) || colours.name !== byId("legend").dataset.name) {
     byId("legend").replaceChildren(...(listed ? legendOf(colours) : []), ...notes);
     byId("legend").dataset.name = colours.name;
@@ -144,7 +144,7 @@ function updateControls() {
   for (const button of modeButtons) button.setAttribute("aria-pressed", button.dataset.mode === state.mode);
   for (const button of viewButtons) button.setAttribute("aria-pressed", (button.dataset.view === "tree") === state.tree);
   byId("explorer").dataset.mode = byId("clusters").dataset.mode = state.mode;
-  byId("explorer").classList.toggle("lit", Boolean(state.lit));
+  byId("explorer").classList.toggle("lit", Boolean(state.lit && view.dotted));
   byId("area").setAttribute("aria-pressed", state.drawing);
   menu.value = state.mode;
   menu.classList.toggle("chosen", menu.selectedIndex > 0);
@@ -298,7 +298,7 @@ byId("search").oninput = () => {
 byId("search").onkeydown = ({ key }) => {
   if (key === "Escape") byId("search").value = "";
   if (key === "Escape" || key === "Enter") search();
-  if (key === "Enter") panel.focus(); // which on a phone also closes the keyboard
+  if (key === "Enter") panel.focus({ preventScroll: true }); // which on a phone also closes the keyboard
 };
 byId("area").onclick = () => {
   state.drawing = !state.drawing;

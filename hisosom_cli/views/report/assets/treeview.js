@@ -168,15 +168,14 @@ class TreeView extends MapView {
       this.trace(pen, cell, this.sizeOf(cell) - Math.min(4, this.sizeOf(cell) / 30) * (this.dotted ? 1 - far : 1));
       pen.fill();
     }
-    if (this.dotted) this.outlineRegions(pen);
-    pen.globalAlpha = 1;
-    above.canvas.style.opacity = lit ? 1 : 1 - far * (colours.ofRegions ? 0.62 : 0.3);
+    if (this.dotted || colours.ofRegions) this.outlineRegions(pen);
+    above.canvas.style.opacity = lit ? 1 : 1 - far * (colours.ofRegions ? 0.62 : this.dotted ? 0.3 : 0);
     if (this.dotted) this.shown = paintPoints(below, above, this, colours, lit?.indices);
-    else for (const cell of front) this.paintCell(pen, cell, { ...colours, caption: colours.counts && colours.caption }, lit);
-    if (!this.dotted) this.outlineClusters(pen, this.depth === 1 ? front : []);
+    else for (const cell of front) this.paintCell(above, cell, { ...colours, caption: colours.counts && colours.caption }, lit);
+    if (!this.dotted) this.outlineClusters(above, this.depth === 1 ? front : []);
     if (this.pictured) return;
     const lettering = new Lettering(top, this);
-    if (!colours.counts) writeNames(lettering, this.dotted && colours.ofRegions);
+    if (!colours.counts) writeNames(lettering, colours.ofRegions);
     if (this.dotted && (!far || !lit)) writeRowTexts(lettering, this.shown);
   }
 }
