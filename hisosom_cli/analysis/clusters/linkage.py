@@ -1,6 +1,6 @@
 """Agglomerative clustering of weighted points: the order in which they merge."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,10 @@ MOST_POINTS = 1500  # more are grouped first, since merging takes their number s
 # take the clusters. Powers from 0.5 to 0.75 did best on cytometry, pen, digit and wine data.
 SIZE_POWER = 0.6
 FAINT = 1e-6  # the link, in rows, that orders the merges between parts that no row links
+# A cluster's size in the graph is that of its links to others. So a tight knot of rows, such as the
+# texts that share a phrase, joins its neighbours early. This share of its inner links counts too,
+# so that a group with next to no links to any other stays apart.
+INNER_LINKS = 0.01
 
 
 class Points(NamedTuple):
@@ -46,14 +50,6 @@ def squared_distances(x: np.ndarray) -> np.ndarray:
     return np.maximum(0, norms[:, None] + norms - 2 * x @ x.T)
 
 
-class Linkage(Protocol):
-    def costs(self, a: int) -> np.ndarray:
-        """Of merging cluster `a` with each other one."""
-
-    def merge(self, a: int, b: int) -> None:
-        """Make `b` a part of `a`."""
-
-
 class Ward:
     """Merges near and small clusters first."""
 
@@ -78,7 +74,7 @@ class Graph:
     def __init__(self, squared: np.ndarray, links: np.ndarray) -> None:
         self.links = links + FAINT / (1 + squared / (np.median(squared) or 1.0)) ** 4
         np.fill_diagonal(self.links, FAINT)
-        self.volume = self.links.sum(axis=1)
+        self.volume = self.links.sum(axis=1) + INNER_LINKS * links.diagonal()
 
     def costs(self, a: int) -> np.ndarray:
         volume = self.volume
@@ -89,8 +85,11 @@ class Graph:
         self.volume[a] += self.volume[b]
 
 
-def merge_order(linkage: Linkage, count: int) -> np.ndarray:
-    """(count - 1, 2): at each step, the second of the cheapest pair joins the first."""
+def merge_order(linkage: Ward | Graph, count: int) -> np.ndarray:
+    """(count - 1, 2): at each step, the second of the cheapest pair joins the first.
+
+    `linkage.costs(a)` are those of merging `a` with each cluster; `merge(a, b)` puts `b` into `a`.
+    """
     cost = np.array([linkage.costs(a) for a in range(count)])
     np.fill_diagonal(cost, np.inf)
     partner, gone, every = cost.argmin(axis=1), np.zeros(count, bool), np.arange(count)
