@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,7 @@ from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
     from hisosom_cli.io.inputs import TableInput
-    from hisosom_cli.model import Model
+    from hisosom_cli.model import Input, Model
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
@@ -66,17 +65,36 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
 
 
 def _open_rows(
-    session: "Session", model: "Model", given: dict[str, Any], needed: bool
+    session: "Session",
+    folder: "RunFolder | None",
+    model: "Model",
+    given: dict[str, Any],
+    needed: bool,
 ) -> "TableInput | None":
     """Return the rows that -i names, or else the training files if rows are `needed`."""
-    from hisosom_cli.io.inputs import training_source
+    from hisosom_cli.io.inputs import FILE
+    from hisosom_cli.runs.commands.summary import choose_source
 
     table = options.take_input(session, given, "rows", shared=False)
-    if needed and not table.source.paths:
-        source = training_source(model)
-        source = replace(source, paths=tuple(session.data_files() or source.paths))
-        table = session.table_input(source, table.id_column, "rows", shared=False)
-    return table if table.source.paths else None
+    if table.source.paths or not needed:
+        return table if table.source.paths else None
+    if folder is None:
+        raise click.UsageError("A model file holds no rows to show. Give some with -i FILE.")
+    source = choose_source(model, folder, session.data_files(), FILE, (), ())
+    assert source
+    return session.table_input(source, table.id_column, "rows", shared=False)
+
+
+def _summary_rows(session: "Session", folder: "RunFolder | None", model: "Model") -> "Input | None":
+    """Return the run's own rows as `summary` reads them, if there are clusters to describe."""
+    from hisosom_cli.runs.commands.summary import choose_source
+    from hisosom_cli.runs.own_rows import OwnInput
+
+    if model.clusters is None or not (folder and folder.model_rows(model)):
+        return None
+    if source := choose_source(model, folder, session.data_files(), None, (), ()):
+        return session.table_input(source, None, "summary", shared=False)
+    return OwnInput(folder, session.pool.workers(None))
 
 
 def _import_matplotlib() -> None:
@@ -130,9 +148,10 @@ def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> 
     from hisosom_cli.views.text import shorten
 
     loaded, folder, dpi = session.model(model, output), _run_of(session, model), given.pop("dpi")
-    rows = _open_rows(session, loaded, given, bool(given["text"]))
+    rows = _open_rows(session, folder, loaded, given, bool(given["text"]))
     given |= {
         "metrics": _metrics(folder, loaded),
+        "summary_rows": partial(_summary_rows, session, folder, loaded),
         "training_rows": partial(_training_rows, folder, loaded),
     }
     missing = write_plot(output, PlotRequest.of(loaded, rows=rows, **given), dpi)
@@ -163,7 +182,12 @@ def report_after_run(session: "Session", model: "Model") -> None:
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
     else:
-        content = PageContent(model, _metrics(session.folder, model))
+        content = PageContent(
+            model,
+            _metrics(session.folder, model),
+            None,
+            _summary_rows(session, session.folder, model),
+        )
         write_report(path, content, session.folder.path)
         click.echo(f"\n{click.format_filename(path)}")
 
@@ -192,10 +216,12 @@ def report(session: "Session", output: Path | None, model: Path | None, **given:
         output = session.folder.report
         if is_foreign(output):
             raise InputError(_in_the_way(output))
-    loaded, own = session.model(model, output), not given["paths"]
-    table = _open_rows(session, loaded, given, bool(given["keep"] or given["text"]))
+    loaded, folder, own = session.model(model, output), _run_of(session, model), not given["paths"]
+    table = _open_rows(session, folder, loaded, given, bool(given["keep"] or given["text"]))
     rows = place_rows(loaded, table, list(given["keep"]), given["text"])
-    content = PageContent(loaded, _metrics(_run_of(session, model), loaded), rows, own)
+    content = PageContent(
+        loaded, _metrics(folder, loaded), rows, _summary_rows(session, folder, loaded), own
+    )
     write_report(output, content, model or session.folder.path)
     click.echo(click.format_filename(output))
 

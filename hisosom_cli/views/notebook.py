@@ -46,7 +46,7 @@ def make_report(
     by the words in the column `text`.
     """
     placed = place_rows(model, rows, [keep] if isinstance(keep, str) else keep or [], text)
-    page = make_page(PageContent(model, routed_metrics(model), placed, own_rows=False), None)
+    page = make_page(PageContent(model, routed_metrics(model), placed, rows, own_rows=False), None)
     if path:
         with replacing(Path(path)) as partial:
             partial.write_bytes(page)

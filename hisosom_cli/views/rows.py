@@ -19,8 +19,9 @@ from hisosom_cli.io.arrow import as_vector, from_column, from_vector, iso_times
 from hisosom_cli.io.inputs import TableInput
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.cells import nothing_known
+from hisosom_cli.views.clusters import cluster_centres
 from hisosom_cli.views.grid import MapGrid
-from hisosom_cli.views.words import MOST_COLUMNS, NodeWords, WordCounter, members_of
+from hisosom_cli.views.words import MOST_COLUMNS, NodeWords, WordCounter
 
 MOST_ROWS = 200_000  # a browser draws and searches so many without a pause
 MOST_BYTES = 48_000_000  # of their cells; packed, they then about fill a page
@@ -67,13 +68,7 @@ class _Sampler:
     def __init__(self, model: Model, names: list[str], text: str | None) -> None:
         self.model, self.names, self.text = model, names, text
         self.limit, self.parts = 1.0, list[Any]()  # no row with a higher priority can get in
-        leaves = model.tree.at_level(model.tree.depth)
-        cluster = (
-            np.zeros_like(leaves) if model.clusters is None else model.describe(leaves).cluster
-        )
-        members = members_of(cluster, cluster.max() + 1) * (model.tree.nodes.mass[leaves] + 1e-9)
-        centres = members @ model.tree.nodes.x[leaves] / members.sum(axis=1)[:, None]
-        self.centres = centres.astype(model.tree.nodes.x.dtype)
+        self.centres = cluster_centres(model)
 
     def place(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, Any, Any]:
         """Return the paths, clusters and texts of a batch's rows, and those that may be kept."""

@@ -1,18 +1,18 @@
 """`plot`: the geometry, worked by hand, then what the figures hold, then the command."""
 
 import os
+import re
 import shutil
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
+import hisosom_cli as hs
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.model_file import read_model
-from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import Log1p
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, category_colour, channels, scale_range
@@ -31,6 +31,7 @@ from support.drawn import (
     grid,
     made_to_order,
     mixed_run,
+    topic_run,
     train,
 )
 
@@ -154,23 +155,32 @@ def test_outlines_run_between_clusters_and_never_inside_one(run, hexagonal):
         assert is_drawn == (clusters[first] != clusters[second])
 
 
-def test_the_heat_map_has_each_cluster_s_means_and_contrast(run):
-    model = made_to_order(run, [grid(1, 3)], [[0, 5], [4, 5], [10, 5]], clusters=[0, 0, 1])
-    model.tree.nodes.mass[:] = 1, 3, 4
-    axes = figure(model, "clusters").axes[1]
-    assert words(axes) == ["3", "5", "10", "5"]
-    assert [name.get_text() for name in axes.get_yticklabels()] == ["0 · 50.0%", "1 · 50.0%"]
-    colours = axes.collections[0].get_array()
-    assert np.sign(np.round(colours[..., 0] - colours[..., 2], 1)).tolist() == [[-1, 0], [1, 0]]
+def test_the_heat_map_has_the_numbers_of_summary_and_says_whose_they_are(cli, tmp_path_factory):
+    run = topic_run(tmp_path_factory.getbasetemp())
+    cli("-r", run, "summary", "-o", "a.csv", "plot", "--kind", "clusters", "-o", "a.svg")
+    expected, said = pd.read_csv("a.csv"), texts("a.svg")
+    assert any("share of all 900 rows" in text for text in said)
+    cells = [float(text) for text in said if re.fullmatch(r"-?[\d.]+", text)][3:15]
+    assert cells == pytest.approx(expected[list("abcy")].to_numpy().ravel(), abs=0.0051)
+    shutil.copy(run / "model.h5", "alone.h5")
+    cli("plot", "--model", "alone.h5", "--kind", "clusters", "-o", "a.svg")
+    assert any("share of the model's sample of" in text for text in texts("a.svg"))
 
 
-def test_contrasts_are_taken_after_the_transform_and_means_in_the_users_units(run):
-    model = made_to_order(run, [grid(1, 4)], [[0], [2], [4], [12]], clusters=[0, 0, 1, 1])
-    model.tree.nodes.mass[:] = 1
-    model = replace(model, transforms=Transforms((Log1p(np.arange(1)), *model.transforms.steps)))
-    profiles = ClusterTable.of(model, model.clusters, []).profiles
-    assert profiles.contrast[1, 0] == pytest.approx(7 / np.std([0, 2, 4, 12]))
-    assert profiles.mean[0, 0] == pytest.approx(np.expm1(2) / 2)
+def test_contrasts_are_taken_after_the_transform_and_nothing_idle_is_shown():
+    rng, group = np.random.default_rng(0), np.arange(600) % 2
+    logs = 6 * group + rng.normal(size=600)
+    frame = pd.DataFrame({"amount": np.expm1(logs + 5), "b": group + rng.normal(size=600) / 9})
+    frame = frame.assign(
+        same=1.0, owner=np.array(["no", "yes"])[group], label=rng.choice(list("pqr"), 600)
+    )
+    settings = {"data.transform": "log1p", "data.categorical": ["owner"], "cluster.k": 2}
+    model = hs.fit(frame, settings, jobs=1)
+    table = ClusterTable.of(model, model.frontend.as_input(frame, 1))
+    assert [name for name in table.names if "label" not in name] == ["amount", "b", "owner=yes"]
+    assert sorted(table.mean[:, 0]) == pytest.approx(frame.groupby(group)["amount"].mean().tolist())
+    assert np.abs(table.contrast[:, 0]) == pytest.approx(6 / logs.std(), abs=0.1)
+    assert np.sum(list(table.labels.values()), axis=0) == pytest.approx(1)
 
 
 def test_categories_are_drawn_as_such(cli, tmp_path_factory):
@@ -179,7 +189,7 @@ def test_categories_are_drawn_as_such(cli, tmp_path_factory):
     assert set(KINDS) <= set(texts("a.svg"))
     assert "First principal axis" in texts("b.svg")
     cli("-r", run, "plot", "--kind", "clusters", "-o", "a.svg")
-    assert {f"kind = {KINDS[0]}", "100%", "0%"} <= set(texts("a.svg"))
+    assert {f"kind={KINDS[1]}", "100%", "0%"} <= set(texts("a.svg"))
 
 
 def test_the_principal_plane_keeps_a_flat_map_s_distances(run):

@@ -429,8 +429,8 @@ def test_clusters_and_categories(visit, tmp_path_factory):
         assert fill(page, model, node) == category_colour(cluster)
         assert listed(page, "facts")["Cluster"] == str(cluster)
         assert listed(page, "values")["kind"] == kind
-        markers = page.locator("#clusters tbody tr").nth(cluster).locator(".higher")
-        assert f"kind = {kind} 100%" in markers.all_inner_texts()
+        markers = page.locator("#clusters tbody tr").nth(cluster).locator(".marker")
+        assert f"kind=oak {100 * (kind == 'oak')}%" in markers.all_inner_texts()
     page.locator("#column").select_option(label="kind")
     assert page.locator("#legend bdi").all_text_contents() == KINDS
     assert page.locator("i").count() == 0

@@ -78,8 +78,9 @@ def _components(request: PlotRequest) -> Arrangement:
 
 def _clusters(request: PlotRequest) -> Arrangement:
     model, note = request.model, ""
-    assert model.clusters is not None
-    table = ClusterTable.of(model, model.clusters, list(request.columns))
+    table = ClusterTable.of(model, request.summary_rows(), request.columns)
+    if not table.names:
+        raise InputError("The clusters differ in none of these columns. Choose others.")
     columns = clusters.choose_columns(table)
     if request.columns and len(table.names) <= MOST_COLUMNS["clusters"]:
         columns = list(range(len(table.names)))
@@ -89,7 +90,8 @@ def _clusters(request: PlotRequest) -> Arrangement:
         clusters.draw_cluster_map,
         partial(clusters.draw_heat_map, table, columns),
     ]
-    height = float(np.clip(1.2 + 0.28 * len(table.profiles.share), 4, 12))
+    height = float(np.clip(1.2 + 0.28 * len(table.share), 4, 12))
+    height += 0.04 * min(50, max(len(table.names[at]) for at in columns))  # for the columns' names
     return Arrangement(painters, [4.6, max(4.6, 1 + 0.42 * len(columns))], height, note)
 
 

@@ -1,8 +1,8 @@
 """What a plot is asked to show."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hisosom_cli.analysis.asking import Columns, chosen_columns
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.io.inputs import TableInput
-from hisosom_cli.model import Model
+from hisosom_cli.model import Input, Model
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.streams.rows import NumberedRows
 from hisosom_cli.views.grid import MapGrid
@@ -44,6 +44,7 @@ class PlotRequest:
     grid: MapGrid
     metrics: MetricLines
     training_rows: Callable[[], Iterable[NumberedRows]]  # scaled; none where the run is not at hand
+    summary_rows: Callable[[], Input | None]  # for the heat map; None where there are none
     columns: Sequence[int]
     angle: tuple[float, float] | None  # the elevation and azimuth of a 3-D view
     anomalies: bool  # whether images are drawn less the rows' mean
@@ -64,10 +65,13 @@ class PlotRequest:
         anomalies: bool = False,
         metrics: MetricLines | None = None,
         training_rows: Callable[[], Iterable[NumberedRows]] = tuple,
+        summary_rows: Callable[[], Input | None] = lambda: None,
     ) -> "PlotRequest":
         """Take the options as the user gave them. Without a `kind`, they imply one."""
         implied = "images" if anomalies else "components" if columns else "overview"
         kind, grid = kind or ("layout" if rows or text else implied), grid_below(model, node)
+        if rows and kind == "clusters":
+            summary_rows, rows = partial(replace, rows), None
         if (rows or text) and kind != "layout":
             raise InputError(
                 f"Only the kind layout draws rows, and this is {kind}. Leave them out."
@@ -78,6 +82,7 @@ class PlotRequest:
             grid,
             metrics or routed_metrics(model),
             training_rows,
+            summary_rows,
             [] if rows else chosen_columns(model.data, columns, "columns="),
             angle,
             anomalies,

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.model import Model
+from hisosom_cli.model import Input, Model
 from hisosom_cli.version import __version__
 from hisosom_cli.views import words
+from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.metrics import MetricLines
 from hisosom_cli.views.regions import name_regions
 from hisosom_cli.views.report import sections
@@ -41,6 +42,7 @@ class PageContent(NamedTuple):
     model: Model
     metrics: MetricLines
     rows: PlacedRows | None = None
+    summary_rows: Input | None = None  # for the table of clusters; else the model's sample serves
     own_rows: bool = True  # false if `rows` are not those that the model was trained on
 
 
@@ -70,6 +72,7 @@ def make_page(content: PageContent, source: str | None = "./", most_bytes: int =
     commands that the page suggests. It is None for a model that only Python has.
     """
     model, metrics, rows = content.model, content.metrics, content.rows
+    table = None if model.clusters is None else ClusterTable.of(model, content.summary_rows)
     style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     fixed = {
         "version": __version__,
@@ -80,7 +83,9 @@ def make_page(content: PageContent, source: str | None = "./", most_bytes: int =
         "title": escape(data_name(model)),
         "provenance": sections.format_provenance(model),
         "tiles": sections.format_tiles(model, metrics),
-        "clusters": sections.format_clusters(model),
+        "clusters": sections.format_clusters(model, table) if table else "",
+        "counted": table.about if table else "",
+        "labels": "Labels" if table and table.labels else "",
         "clusters_state": "hidden" if model.clusters is None else "",
         "metrics": sections.format_metrics(metrics),
         "method": (

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from hisosom_cli.model import Model
-from hisosom_cli.views.clusters import ClusterTable
+from hisosom_cli.views.clusters import ClusterTable, cluster_names
 from hisosom_cli.views.metrics import METRICS, ROW_NAMES, MetricLines, metrics_in
 from hisosom_cli.views.text import format_count, format_percent, shorten
 
 MOST_CLUSTERS = 200  # nobody reads a longer table
 MOST_NAMED = 30  # or a longer list of columns
+_CHIP = '<span class="marker {0}" title="{0}"><bdi>{1}</bdi> {2}</span> '
 _ENTRY = "<div><dt>{}</dt><dd>{}</dd></div>"
 
 
@@ -59,31 +60,32 @@ def format_metrics(metrics: MetricLines) -> str:
     )
 
 
-def format_clusters(model: Model) -> str:
-    """Write a table row for each cluster, with its size and the columns that set it apart."""
-    if model.clusters is None:
-        return ""
-    table, rows = ClusterTable.of(model, model.clusters, []), []
-    profiles = table.profiles
-    for cluster, markers in enumerate(profiles.markers[:MOST_CLUSTERS]):
-        entries = [
+def format_clusters(model: Model, table: ClusterTable) -> str:
+    """Write a table row for each cluster: its size, its labels and the columns that set it apart."""
+    rows = []
+    for cluster, name in enumerate(cluster_names(model)[:MOST_CLUSTERS]):
+        markers = [
             (
-                "higher" if profiles.contrast[cluster, at] > 0 else "lower",
-                shorten(table.names[at], 60),
+                "higher" if table.contrast[cluster, at] > 0 else "lower",
+                shorten(table.names[at], 80),
                 table.format_mean(cluster, at),
             )
-            for at in markers
+            for at in table.markers(cluster)
+            if not table.names[at].startswith(f"{model.schema.label}=")
         ]
-        chips = _repeat('<span class="marker {0}" title="{0}"><bdi>{1}</bdi> {2}</span> ', entries)
+        shares = sorted((-values[cluster], label) for label, values in table.labels.items())
+        labels = [
+            ("", shorten(label, 80), f"{-less:.0%}") for less, label in shares if -less >= 0.05
+        ]
         rows.append(
             f'<tr><td><button class="link" data-cluster="{cluster}"><span class="swatch"></span>'
-            f"{cluster}</button></td>"
-            f"<td>{profiles.rows[cluster]:,}</td>"
-            f"<td>{escape(format_percent(profiles.share[cluster]))}</td>"
-            f"<td>{chips or 'No column stands out'}</td></tr>"
+            f"<bdi>{escape(shorten(name, 40))}</bdi></button></td><td>{table.rows[cluster]:,}</td>"
+            f"<td>{escape(format_percent(table.share[cluster]))}</td>"
+            f"<td>{_repeat(_CHIP, labels[:3])}</td>"
+            f"<td>{_repeat(_CHIP, markers) or 'No column stands out'}</td></tr>"
         )
-    if (more := len(profiles.markers) - len(rows)) > 0:
-        rows.append(f'<tr><td colspan="4">and {format_count(more, "smaller cluster")}</td></tr>')
+    if (more := len(table.share) - len(rows)) > 0:
+        rows.append(f'<tr><td colspan="5">and {format_count(more, "smaller cluster")}</td></tr>')
     return "".join(rows)
 
 
