@@ -1,4 +1,7 @@
-"""Make the pictures in docs/images again. The report's needs playwright, and chromium on PATH."""
+"""Make the pictures in docs/images again. The report's needs playwright, and chromium on PATH.
+
+The argument is a Parquet file with the columns `text` and `vector`, for the report's picture.
+"""
 
 import shutil
 import subprocess
@@ -10,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 PROJECT = Path(__file__).resolve().parents[1]
-MOST_BYTES = 200_000
+MOST_BYTES = 400_000
 DIGITS = ["-c", str(PROJECT / "configs" / "digits.yaml"), "-r", "digits"]
 CLUSTERED = [*DIGITS[:2], "-r", "clustered", "-s", "cluster.k=10"]
 ROLL = ["-r", "roll", "-s", "data.generate.name=roll_c", "-s", "train.nodes=300"]
@@ -25,12 +28,14 @@ PLOTS = {
 
 
 def photograph(report: Path, picture: Path) -> None:
+    """Show the whole map, with the rows of one node in the panel."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1180, "height": 900})
+        page = browser.new_page(viewport={"width": 1380, "height": 860})
         page.goto(report.as_uri())
-        for name in "Label", "Whole tree":
-            page.get_by_role("button", name=name).click()
+        page.locator("#node h2").wait_for()
+        page.locator("#frame").click(position={"x": 640, "y": 520})
+        page.mouse.move(0, 0)
         page.screenshot(path=picture)
 
 
@@ -52,7 +57,20 @@ def main() -> None:
         for stem, arguments in PLOTS.items():
             call = [sys.executable, "-m", "hisosom_cli", "-q", *arguments, "-o", f"{stem}.png"]
             subprocess.run(call, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        photograph(folder / "digits" / "report.html", folder / "report.png")
+        table = ["-d", str(Path(sys.argv[1]).resolve()), "-r", "texts"]
+        call = [
+            sys.executable,
+            "-m",
+            "hisosom_cli",
+            "-q",
+            *table,
+            "run",
+            "report",
+            "--text",
+            "text",
+        ]
+        subprocess.run(call, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        photograph(folder / "texts" / "report.html", folder / "report.png")
         for picture in sorted(folder.glob("*.png")):
             publish(picture)
 

@@ -19,9 +19,9 @@ LEAST_CONTRAST = 0.5  # in standard deviations; a smaller difference sets nothin
 
 
 def cluster_names(model: Model) -> list[str]:
-    """Name each cluster as the user did, or else by its number."""
+    """Name each cluster number as the user did, or else by itself."""
     count = 0 if model.clusters is None else model.clusters.max() + 1
-    return getattr(model, "cluster_names", None) or [str(cluster) for cluster in range(count)]
+    return model.cluster_names or [str(cluster) for cluster in range(count)]
 
 
 def cluster_centres(model: Model) -> np.ndarray:
@@ -46,13 +46,15 @@ class ReferenceInput(Input):
         return merge_all(map(answer, in_blocks(np.arange(len(sample.x)), len(model.columns))))
 
 
-def _means_and_spreads(model: Model, columns: list[int]) -> dict[str, tuple[np.ndarray, float]]:
+def _means_and_spreads(
+    model: Model, clusters: np.ndarray, columns: list[int]
+) -> dict[str, tuple[np.ndarray, float]]:
     """Return the clusters' means and the rows' standard deviation in each of these columns.
 
     They are taken after a transform, since a long tail would hide the contrasts that the map found.
     """
     transforms = model.transforms
-    both = [cluster_centres(model), sample_of(model.tree, model.sample).x[:SPREAD_ROWS]]
+    both = [cluster_centres(model)[clusters], sample_of(model.tree, model.sample).x[:SPREAD_ROWS]]
     if {"log1p", "arcsinh"} & set(transforms.kinds) and not transforms.reduced:
         centres, rows = (x[:, np.searchsorted(transforms.sources, columns)] for x in both)
     else:
@@ -62,9 +64,10 @@ def _means_and_spreads(model: Model, columns: list[int]) -> dict[str, tuple[np.n
 
 
 class ClusterTable(NamedTuple):
-    """Each cluster's size and means. A category or the label has a column for each value's share."""
+    """Each cluster's size and means. A category or the label has a column for each value."""
 
     about: str  # which rows were counted
+    numbers: np.ndarray  # (clusters,); merged clusters leave gaps
     rows: np.ndarray  # (clusters,)
     share: np.ndarray  # (clusters,) of the rows' weight
     names: list[str]
@@ -82,23 +85,24 @@ class ClusterTable(NamedTuple):
         chosen = list(columns) or varied_columns(model, model.tree.at_level(1), MOST_PROFILED)
         named = [model.columns[at] for at in chosen] if len(chosen) < len(model.columns) else None
         found = model.summary(rows or ReferenceInput(), columns=named)
-        numbers, label = _means_and_spreads(model, chosen), f"{model.schema.label}="
-        kinds = {**model.data.categories, model.schema.label: model.data.labels}
+        scales, label = _means_and_spreads(model, found.group, chosen), f"{model.schema.label}="
+        kinds = {**model.data.categories, str(model.schema.label): model.data.labels}
         skipped = {f"{name}={min(values)}" for name, values in kinds.items() if len(values) == 2}
         names, share = [], found.share[:, None]
         for name, values in found.statistics.items():
             if name not in kinds and name not in skipped and np.nanmax(values) > np.nanmin(values):
                 names.append(name)
                 whole = np.nansum(found.share * values)
-                numbers.setdefault(name, (values, np.sqrt(abs(whole * (1 - whole)))))
+                scales.setdefault(name, (values, np.sqrt(abs(whole * (1 - whole)))))
         mean = np.reshape([found.statistics[name] for name in names], (-1, len(share))).T
-        centres = np.reshape([numbers[name][0] for name in names], (-1, len(share))).T
+        centres = np.reshape([scales[name][0] for name in names], (-1, len(share))).T
         with np.errstate(all="ignore"):
             contrast = (centres - np.nansum(share * centres, axis=0)) / (1 - share)
-            contrast /= [numbers[name][1] for name in names]
+            contrast /= [scales[name][1] for name in names]
         total = f"{found.rows.sum():,} rows"
         return cls(
             f"all {total}" if rows else f"the model's sample of {total}",
+            found.group,
             found.rows,
             found.share,
             names,

@@ -27,7 +27,7 @@ NAME_WIDTH, NAME_ANGLE = 3.2, 50  # inches and degrees; slanted, long names fit 
 
 
 def draw_cluster_map(request: PlotRequest, panel: Panel) -> None:
-    panel.head("Clusters", "Each node of the root map, by the cluster of most of its rows")
+    panel.head("Clusters", "Each node of the root map, by its main cluster")
     grid, clusters = request.grid, request.model.describe(request.grid.ids).cluster
     drawn, fills = MapAxes(panel, grid), by_cluster(request.model, grid.ids).fills
     drawn.draw_cells(grid.places, fills)
@@ -60,7 +60,10 @@ def choose_columns(table: ClusterTable) -> list[int]:
 def draw_heat_map(
     table: ClusterTable, columns: list[int], request: PlotRequest, panel: Panel
 ) -> None:
-    count, clusters = len(table.share), cluster_names(request.model)
+    count, clusters = (
+        len(table.share),
+        np.array(cluster_names(request.model), object)[table.numbers],
+    )
     names = [fit_text(table.names[column], NAME_WIDTH, SMALL_TEXT) for column in columns]
     below = 0.2 + np.sin(np.radians(NAME_ANGLE)) * max(text_width(n, SMALL_TEXT) for n in names)
     titles = [
@@ -82,7 +85,7 @@ def draw_heat_map(
     axes.tick_params(length=0, labelsize=SMALL_TEXT, labelcolor=INK)
     axes.tick_params(axis="y", pad=14)
     axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[-1, 0]])
-    swatches = [category_colour(cluster) for cluster in range(count)]
+    swatches = [category_colour(cluster) for cluster in table.numbers]
     left = np.full(count, -0.5 - 0.1 * len(names) / width)
     axes.scatter(left, range(count), 45, swatches, "s", linewidths=0, clip_on=False)
 

@@ -61,9 +61,9 @@ def format_metrics(metrics: MetricLines) -> str:
 
 
 def format_clusters(model: Model, table: ClusterTable) -> str:
-    """Write a table row for each cluster: its size, its labels and the columns that set it apart."""
-    rows = []
-    for cluster, name in enumerate(cluster_names(model)[:MOST_CLUSTERS]):
+    """Write a table row for each cluster: its size, its labels and what sets it apart."""
+    rows, names = [], cluster_names(model)
+    for cluster, number in enumerate(table.numbers[:MOST_CLUSTERS]):
         markers = [
             (
                 "higher" if table.contrast[cluster, at] > 0 else "lower",
@@ -78,8 +78,8 @@ def format_clusters(model: Model, table: ClusterTable) -> str:
             ("", shorten(label, 80), f"{-less:.0%}") for less, label in shares if -less >= 0.05
         ]
         rows.append(
-            f'<tr><td><button class="link" data-cluster="{cluster}"><span class="swatch"></span>'
-            f"<bdi>{escape(shorten(name, 40))}</bdi></button></td><td>{table.rows[cluster]:,}</td>"
+            f'<tr><td><button class="link" data-cluster="{number}"><span class="swatch"></span>'
+            f"<bdi>{escape(shorten(names[number], 40))}</bdi></button></td><td>{table.rows[cluster]:,}</td>"
             f"<td>{escape(format_percent(table.share[cluster]))}</td>"
             f"<td>{_repeat(_CHIP, labels[:3])}</td>"
             f"<td>{_repeat(_CHIP, markers) or 'No column stands out'}</td></tr>"
