@@ -77,7 +77,7 @@ class _Sampler:
         x, row = (batch.scaled if counts.all() else batch.scaled[counts]), batch.row[counts]
         x = x.astype(tree.nodes.x.dtype, copy=False)
         path, cluster = route(x, tree.nodes.x, tree.maps, tree.starts), model.assign_clusters(x)
-        given = {"id": block.id, model.schema.label: block.label} | (block.kept or {})
+        given = {"id": block.id, model.schema.label: block.label} | (block.own or {})
         cells = {name: _as_text(given[name]).filter(from_vector(counts)) for name in self.names}
         some = np.flatnonzero(row * GOLDEN % 1 < self.limit)
         x, across, down = x[some], *model.layout.of_rows(x[some]).T.astype(np.float32)
