@@ -124,7 +124,7 @@ def place_rows(
         return None
     wanted = [*filter(None, [text]), *(name for name in keep if name != "all")]
     source = rows.open(model, None, "all" if "all" in keep else wanted or None)
-    schema, kept = source.plan.schema, list(source.plan.kept)
+    schema, kept = source.plan.schema, list(source.plan.kept_names)
     if "all" in keep and len(model.columns) > MOST_COLUMNS:
         kept = [name for name in kept if name not in schema.names or name in wanted]
     text = text and next((name for name in kept if name in (text, f"obs/{text}")), "")

@@ -133,7 +133,7 @@ def test_a_cluster_s_rows_come_from_the_table(visit, folder):
 def test_dragged_areas_share_out_the_rows(visit, folder):
     tab, saved = visit(), []
     box = tab.box("#frame")
-    left, right, top, bottom = box["left"] + 2, box["right"] - 2, box["top"] + 2, box["bottom"] - 2
+    left, right, top, bottom = box["left"] + 4, box["right"] - 4, box["top"] + 4, box["bottom"] - 4
     middle = int((left + right) / 2)
     outline = [(middle, top), (right, top), (right, bottom), (middle, bottom)]
     for points in [(left, top), (middle, bottom)], outline:  # a box's diagonal, then a loop

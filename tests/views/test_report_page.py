@@ -23,6 +23,7 @@ from support.drawn import (
     COLUMNS,
     KINDS,
     LABELS,
+    TOPICS,
     awkward_run,
     field,
     grid,
@@ -454,7 +455,7 @@ def test_scales_span_the_view_and_leave_out_nodes_whose_maps_are_missing(visit, 
     nodes, busiest = model.tree.nodes, int(model.tree.level(1).hits.argmax())
     nodes.mqe[:] = np.where(nodes.parent < 0, 50, 1 + np.arange(len(nodes.x)) % 2)
     nodes.x[20:, 0] += 100 * nodes.parent[20:]
-    page = visit(model, "#view=tree&colour=error", most_bytes=300_000)
+    page = visit(model, "#view=tree&colour=error", most_bytes=200_000)
     assert page.locator("#legend .scale").inner_text().split() == ["1", "2"]
     assert "its map is left out" in page.locator("#legend").inner_text()
     page = visit(model, f"#view=tree&node={busiest}&column=c0")
@@ -506,7 +507,7 @@ def test_names_never_overlap_and_finer_ones_appear(visit, topics, device):
         touch = (left[:, None] < right) & (top[:, None] < bottom)
         assert (touch & touch.T).sum() == len(texts)
         seen.append(" ".join(texts))
-    assert all(word in seen[0] for word in ("violin", "glacier", "pepper"))
+    assert all(any(word in seen[0] for word in topic) for topic in TOPICS), seen[0]
     assert "and thing" not in seen[0]
     assert "and thing" in seen[-1]  # close up, the rows' own texts
 
