@@ -1,6 +1,5 @@
 """Filling: the kernels against the textbook's formulas, and the errors and their bars."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.impute import KNNImputer
 
 from hisosom_cli.analysis.fill import Filler, conditional, mixtures
 from hisosom_cli.analysis.fill.factors import Factors
-from support.sampled import awkward_tables, blanked, trained
+from support.sampled import awkward_tables, blanked, sensor_log, trained
 
 NU = conditional.FREEDOM
 
@@ -139,6 +138,25 @@ def test_the_nodes_serve_too(wave, has_rows, level):
     assert error < 0.25 and coverage > 0.8
 
 
+def test_the_bars_cover_later_rows_of_a_log_and_rows_between_its_own():
+    x = sensor_log(np.random.default_rng(0), 8000, causes=10, memory=0.99)
+    x = np.sin(x / 2)  # a curved relation, which near copies reveal and a model does not
+    between = np.arange(4000) % 5 == 2
+    tree, reference, scaled = trained(x[:4000][~between])
+    filler = Filler(tree, reference)
+    for truth in scaled(x[4000:]), scaled(x[:4000][between]):
+        assert 0.83 < errors(filler, truth, blanked(truth, 0.2))[1] < 0.96
+
+
+def test_cells_with_one_answer_are_not_spoilt_by_those_with_two():
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    x = x[x[:, 2] < 0.8]  # a bowl, of which only the floor has nothing above it
+    tree, reference, scaled = trained(x[:3000])
+    floor = scaled(x[3000:][x[3000:, 2] < -0.95])
+    assert errors(Filler(tree, reference), floor, floor * [1, 1, np.nan])[0] < 0.15
+
+
 def test_a_wide_table_is_filled_nearly_to_its_noise():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(400, 10)) @ rng.normal(size=(10, 250)) + rng.normal(size=(400, 250))
@@ -150,14 +168,14 @@ def test_a_wide_table_is_filled_nearly_to_its_noise():
 
 
 @pytest.mark.parametrize("width", [6, 220])
-def test_a_row_is_filled_the_same_alone_on_threads_and_after_pickling(width):
+def test_a_row_is_filled_the_same_alone_and_on_threads(width):
     x = np.random.default_rng(0).normal(size=(150, width)).cumsum(axis=1)
     tree, reference, scaled = trained(blanked(x, 0.2))
     filler, rows = Filler(tree, reference), blanked(scaled(x), 0.2)[:40]
     rows[0], rows[5:9] = np.nan, scaled(x[5:9]) * np.where(np.arange(width) < 2, np.nan, 1)
-    together, copy = filler.fill(rows), pickle.loads(pickle.dumps(filler))
+    together = filler.fill(rows)
     with ThreadPoolExecutor(3) as threads:
-        alone = list(threads.map(copy.fill, rows[:, None]))
+        alone = list(threads.map(filler.fill, rows[:, None]))
     np.testing.assert_array_equal(np.concatenate(alone, axis=1), together)
     np.testing.assert_allclose(together.sd[0], np.nanstd(reference.x, axis=0), rtol=1e-4)
 

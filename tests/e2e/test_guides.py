@@ -77,6 +77,18 @@ def follow(cli, page):
     return [cli(*command) for command in commands((PROJECT / "docs" / page).read_text())]
 
 
+def test_the_guide_to_predicting(cli):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["rooms", "area", "age"])
+    table.to_csv("new.csv", index=False)
+    table.assign(Churn=np.where(table.age > 0, "Yes", "No")).to_csv("customers.csv", index=False)
+    table.assign(price=table.rooms + table.area).to_csv("houses.csv", index=False)
+    follow(cli, "predicting.md")
+    assert np.mean((column("risk.csv", "proba_Yes") > 0.5) == (table.age > 0)) > 0.95
+    assert np.abs(column("prices.csv", "price") - table.rooms - table.area).mean() < 0.1
+    assert (column("prices.csv", "price_sd") > 0).all()
+
+
 def test_the_guides_to_maps_and_clusters(cli):
     for folder in "data", "configs":
         shutil.copytree(PROJECT / folder, folder)
@@ -119,6 +131,24 @@ def test_the_cytometry_recipe_gives_each_files_shares(cli):
         b_cells = shares[shares.CD19 > 2000].groupby("file").share.sum()
         assert len(shares) == 2 * k and b_cells.tolist() == pytest.approx([0.1, 0.6])
     assert len(column("cells.csv", "cluster")) == 1500
+
+
+def test_the_customers_recipe_gives_each_segments_churn(cli):
+    rng, new = np.random.default_rng(0), np.arange(2000) % 5 == 0
+    table = {"tenure": np.where(new, 3, 40) + rng.integers(0, 9, 2000)}
+    table |= {
+        "contract": np.where(new, "monthly", "yearly"),
+        "paper": rng.choice(["Yes", "No"], 2000),
+    }
+    table["Churn"] = np.where(rng.random(2000) < np.where(new, 0.6, 0.05), "Yes", "No")
+    pd.DataFrame(table).to_csv("customers.csv", index=False)
+    page = (PROJECT / "docs/recipes/customers.md").read_text()
+    Path("names.yaml").write_text(blocks(page, "yaml")[0])
+    follow(cli, "recipes/customers.md")
+    segments, scored = pd.read_csv("segments.csv"), pd.read_csv("scored.csv")
+    assert ((segments["Churn=Yes"] > 0.4) == (segments["contract=monthly"] > 0.5)).all()
+    assert scored.proba_Yes[new].mean() == pytest.approx(0.6, abs=0.07)
+    assert {"settled", "at risk"} < set(scored.cluster_name)
 
 
 def test_the_weather_recipe_finds_seasons_and_persistence(cli):
