@@ -66,15 +66,15 @@ class Layout:
         self.width[start:stop] = width = width.repeat(sizes)
         self.place[start:stop] = origin.repeat(sizes, axis=0) + width[:, None] * turned
 
-    def of_rows(self, rows: np.ndarray) -> np.ndarray:
+    def of_rows(self, rows: np.ndarray, leaf: np.ndarray | None = None) -> np.ndarray:
         """Return the places (n, 2) of scaled rows, or NaN for a row with no known cell.
 
         A row lies in the cell of the leaf that it is routed to, towards the neighbours that it
-        resembles.
+        resembles. A caller that has routed the rows already gives each one's `leaf`.
         """
         tree, x = self.tree, self.tree.nodes.x
         rows = rounded(rows, x.dtype)
-        leaf = route(rows, x, tree.maps, tree.starts).max(axis=0)
+        leaf = route(rows, x, tree.maps, tree.starts).max(axis=0) if leaf is None else leaf
         places = _in_cells(rows, leaf, x, self._all_neighbours, self.place, self.width)
         return np.where(nothing_known(rows)[:, None], np.nan, places)
 
