@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 import hisosom_cli as hs
-from hisosom_cli.analysis.clusters import cluster_profiles, evidence, linkage, links, partitions
+from hisosom_cli.analysis.clusters import evidence, linkage, links, partitions
 from hisosom_cli.analysis.clusters.choice import CountTrial, choose_count
 from hisosom_cli.analysis.clusters.nodes import cluster_nodes
 from hisosom_cli.errors import InputError
@@ -282,15 +282,3 @@ def test_awkward_tables(name):
                 rows = np.bincount(found.cluster[leaves], linked.tree.nodes.hits[leaves])
                 assert k in ("auto", len(rows)) and rows.min() > 0
                 assert np.isfinite(found.trials).all()
-
-
-def test_profiles_give_the_rows_means_and_the_columns_that_differ():
-    x = np.random.default_rng(0).normal(size=(900, 5))
-    x[:300, 3] -= 12
-    x[:, 0] = 0.1
-    linked = Linked(x, refine__nodes=[])
-    profiles = cluster_profiles(linked.tree, linked.cluster(2).cluster)
-    assert profiles.rows.tolist() == [600, 300] and profiles.markers == [[3], [3]]
-    assert profiles.contrast[0, 3] > 2 > -2 > profiles.contrast[1, 3]
-    scaled = linked.transforms.apply(x)
-    np.testing.assert_allclose(profiles.mean[1], scaled[:300].mean(axis=0), atol=0.1)

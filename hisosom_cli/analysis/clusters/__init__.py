@@ -3,7 +3,3 @@
 `links.link_leaves` makes the graph of the leaves, and `nodes.cluster_nodes` clusters it. They are
 not imported here, since profiles need no kernels.
 """
-
-from hisosom_cli.analysis.clusters.profiles import Profiles, cluster_profiles
-
-__all__ = ["Profiles", "cluster_profiles"]
