@@ -39,7 +39,7 @@ def choose_source(
             return replace(source, paths=paths)
     if not in_data:
         raise InputError(
-            f"This summary needs the training files, which {problem}. Give rows with -i."
+            f"This command needs the training files, which {problem}. Give rows with -i."
         )
     return None
 
