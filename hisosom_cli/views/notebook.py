@@ -19,12 +19,9 @@ class Report:
     """The report's page. A notebook shows it, and `html` is its text."""
 
     html: str = field(repr=False)
-    path: Path | None  # where it was saved
 
-    def _repr_html_(self) -> str | None:
-        """Frame the page so that it cannot reach the notebook. A saved one is not shown again."""
-        if self.path:
-            return None
+    def _repr_html_(self) -> str:
+        """Frame the page so that it cannot reach the notebook."""
         return (
             f'<iframe srcdoc="{escape(self.html)}" title="The hisosom report" '
             'sandbox="allow-scripts allow-downloads allow-forms" '
@@ -39,18 +36,19 @@ def make_report(
     *,
     text: str | None = None,
     keep: str | list[str] | None = None,
-) -> Report:
-    """Make the report, and write it to `path` if that is given.
+) -> Report | None:
+    """Write the report to `path`, or without one return it.
 
     With `rows`, the page holds them, with the columns in `keep` (or "all"). The regions are named
     by the words in the column `text`.
     """
     placed = place_rows(model, rows, [keep] if isinstance(keep, str) else keep or [], text)
     page = make_page(PageContent(model, routed_metrics(model), placed, rows, own_rows=False), None)
-    if path:
-        with replacing(Path(path)) as partial:
-            partial.write_bytes(page)
-    return Report(page.decode(), Path(path) if path else None)
+    if path is None:
+        return Report(page.decode())
+    with replacing(Path(path)) as partial:
+        partial.write_bytes(page)
+    return None
 
 
 def make_plot(

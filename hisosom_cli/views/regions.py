@@ -17,7 +17,6 @@ from scipy.spatial import KDTree
 from hisosom_cli.model import Model
 from hisosom_cli.views.colours import REGION_COLOURS
 from hisosom_cli.views.grid import MapGrid
-from hisosom_cli.views.text import shorten
 from hisosom_cli.views.words import NodeWords, describe_in_words, members_of
 
 MOST_GROUPED = 2000  # root nodes; Ward's method takes time and memory in their square
@@ -87,7 +86,7 @@ def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
                 break
         else:
             name.append(word)
-    return [shorten(word, 45) for word in name[:NAME_WORDS]]
+    return name[:NAME_WORDS]
 
 
 def _choose_names(

@@ -68,7 +68,7 @@ class _Sampler:
     def __init__(self, model: Model, names: list[str], text: str | None) -> None:
         self.model, self.names, self.text = model, names, text
         self.limit, self.parts = 1.0, list[Any]()  # no row with a higher priority can get in
-        self.centres = cluster_centres(model)
+        self.centres, self.added = cluster_centres(model), 0
 
     def place(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, Any, Any]:
         """Return the paths, clusters and texts of a batch's rows, and those that may be kept."""
@@ -80,14 +80,17 @@ class _Sampler:
         given = {"id": block.id, model.schema.label: block.label} | (block.own or {})
         cells = {name: _as_text(given[name]).filter(from_vector(counts)) for name in self.names}
         some = np.flatnonzero(row * GOLDEN % 1 < self.limit)
-        x, across, down = x[some], *model.layout.of_rows(x[some]).T.astype(np.float32)
+        x, own = x[some], path[:, some]
+        across, down = model.layout.of_rows(x, own.max(axis=0)).T.astype(np.float32)
         kept = [column.take(from_vector(some)) for column in cells.values()]
         columns = {"priority": row[some] * GOLDEN % 1, "row": row[some], "x": across, "y": down}
         columns |= {"cluster": cluster[some], "bytes": np.full(len(some), 4 * len(kept))}
         for column in kept:
             columns["bytes"] += np.diff(np.frombuffer(column.buffers()[1], "i4")[: len(some) + 1])
-        for level, ids in enumerate([cluster[some], *path[:, some]]):
-            gaps = np.nan_to_num(x - (tree.nodes.x if level else self.centres)[ids], copy=False)
+        unknown = np.flatnonzero(np.isnan(x))
+        for level, ids in enumerate([cluster[some], *own]):
+            gaps = (tree.nodes.x if level else self.centres)[ids] - x
+            gaps.flat[unknown] = 0
             columns[f"distance_{level}"] = np.einsum("ij,ij->i", gaps, gaps).astype(np.float32)
             columns |= {f"node_{level}": ids} if level else {}
         arrays = [*map(from_vector, columns.values()), *kept]
@@ -96,7 +99,8 @@ class _Sampler:
 
     def add(self, part: Any) -> None:
         self.parts.append(part)
-        if sum(part.nbytes for part in self.parts[1:]) > MOST_BYTES / 2:
+        self.added += part.nbytes
+        if self.added > MOST_BYTES / 6:  # soon, since a lower limit spares work on later rows
             self.thin()
 
     def thin(self) -> Any:
@@ -107,7 +111,7 @@ class _Sampler:
         fit = np.searchsorted(np.cumsum(as_vector(rows["bytes"])[order]), MOST_BYTES)
         if len(order) > (count := int(np.clip(fit, 1, MOST_ROWS))):
             self.limit = priority[order[count]]
-        self.parts = [rows.take(from_vector(order[:count]))]
+        self.parts, self.added = [rows.take(from_vector(order[:count]))], 0
         return self.parts[0]
 
 

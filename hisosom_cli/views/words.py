@@ -7,20 +7,22 @@ import pyarrow as pa
 from pyarrow import compute
 from scipy import sparse
 
-from hisosom_cli.io.arrow import as_vector
+from hisosom_cli.io.arrow import as_vector, from_vector
 from hisosom_cli.model import Model
 from hisosom_cli.views.columns import categories, column_values
+from hisosom_cli.views.text import shorten
 
 BYTES_AT_ONCE = 8 << 20  # of text; in larger parts, fewer words are looked up more than once
 MOST_WORDS, MOST_COUNTS = 500_000, 8_000_000  # these keep the counts within about 200 MB
 MOST_COLUMNS = 100  # wider rows are images or embeddings, whose single columns mean nothing
 MOST_NODES = 100_000  # deeper levels would take long to describe, and be too small to be seen
 PHRASE_SHARE = 0.3  # two words are a phrase if so many of the rarer one's uses are in it
+LONGEST_WORD = 45  # letters; a longer one is a code, or would not fit on the map
 LABEL_WEIGHT = 10.0  # enough to put a label before any column in a name
 _PUNCTUATION = "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~«»¿¡…–—‘’“”„、。，！？：；「」（）"  # noqa: RUF001
 # A word begins with a letter and has three characters or more. Chinese, which has no spaces,
 # is cut into pairs of characters.
-_WORD, _PAIR = r"^(\pL[\pL\pM\pN'’&+-]{2,29}|\p{Han}{2})$", r"(\p{Han}{2})"  # noqa: RUF001
+_WORD, _PAIR = r"^(\pL[\pL\pM\pN'’&+-]{2,}|\p{Han}{2})$", r"(\p{Han}{2})"  # noqa: RUF001
 # English words that set a style apart and not a topic. In any language, the score passes over
 # those that are common everywhere.
 _FILLER = frozenset(
@@ -53,30 +55,32 @@ class WordCounter:
         self._counts = sparse.csr_array((len(self._leaves), MOST_WORDS + 1), dtype=np.float32)
         self._codes: dict[str, int] = {}
         self._pairs = np.empty((0, 2), int)  # words that stand side by side in the first texts
-        self._waiting: list[tuple[Any, np.ndarray]] = []
+        self._waiting, self._bytes = list[tuple[Any, np.ndarray]](), 0
 
     def add(self, texts: Any, leaves: np.ndarray) -> None:
         """Take an Arrow array of texts, and the leaf of each."""
         self._waiting.append((texts, np.searchsorted(self._leaves, leaves)))
-        if sum(part.nbytes for part, _ in self._waiting) > BYTES_AT_ONCE:
+        self._bytes += texts.nbytes
+        if self._bytes > BYTES_AT_ONCE:
             self._count_waiting()
 
     def _count_waiting(self) -> None:
         """Split the texts at spaces, so that only the distinct tokens need a closer look."""
         parts, leaves = zip(*self._waiting, strict=True)
-        texts, self._waiting = pa.concat_arrays(parts), []
+        texts, self._waiting, self._bytes = pa.concat_arrays(parts), [], 0
         lists = compute.utf8_split_whitespace(
             compute.replace_substring_regex(texts, _PAIR, r" \1 ")
         )
         tokens = lists.flatten().dictionary_encode()
         words = compute.utf8_trim(tokens.dictionary, _PUNCTUATION)
-        is_word, known = compute.match_substring_regex(words, _WORD), self._codes
+        is_word, known = as_vector(compute.match_substring_regex(words, _WORD)), self._codes
+        is_word &= as_vector(compute.utf8_length(words)) <= LONGEST_WORD
         codes = np.full(len(words), MOST_WORDS)  # the last column takes all that is not counted
-        codes[as_vector(is_word)] = [
+        codes[is_word] = [
             known.setdefault(word, len(known))
             if len(known) < MOST_WORDS
             else known.get(word, MOST_WORDS)
-            for word in words.filter(is_word).to_pylist()
+            for word in words.filter(from_vector(is_word)).to_pylist()
         ]
         codes = codes[indices := as_vector(tokens.indices)]
         if not len(self._pairs):
@@ -151,4 +155,6 @@ def describe_in_words(model: Model) -> NodeWords:
             words += names
     counts = sparse.csr_array(sparse.hstack(parts) * rows[:, None])
     weights = np.where(np.arange(len(words)) < len(labels), LABEL_WEIGHT, 1.0)
-    return NodeWords(ids, rows, counts, words, weights, 0.5)
+    return NodeWords(
+        ids, rows, counts, [shorten(word, LONGEST_WORD) for word in words], weights, 0.5
+    )

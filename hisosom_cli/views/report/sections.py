@@ -79,7 +79,8 @@ def format_clusters(model: Model, table: ClusterTable) -> str:
         ]
         rows.append(
             f'<tr><td><button class="link" data-cluster="{number}"><span class="swatch"></span>'
-            f"<bdi>{escape(shorten(names[number], 40))}</bdi></button></td><td>{table.rows[cluster]:,}</td>"
+            f"<bdi>{escape(shorten(names[number], 40))}</bdi></button></td>"
+            f"<td>{table.rows[cluster]:,}</td>"
             f"<td>{escape(format_percent(table.share[cluster]))}</td>"
             f"<td>{_repeat(_CHIP, labels[:3])}</td>"
             f"<td>{_repeat(_CHIP, markers) or 'No column stands out'}</td></tr>"

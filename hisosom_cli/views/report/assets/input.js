@@ -121,12 +121,14 @@ function onPageKey(event) {
   byId("search").select();
 }
 
-// Keys and buttons zoom towards the chosen node, if it is in view.
+// Keys and buttons zoom towards the chosen node if it is in view, and else the one nearest the middle.
 function zoomBy(factor) {
-  const follows = factor > 1 && mapOf[state.chosen] && view.isOnScreen(state.chosen, 0);
-  const [x, y] = follows ? view.place(state.chosen) : [view.width / 2, view.height / 2];
-  view.pan((view.width / 2 - x) / 2, (view.height / 2 - y) / 2);
-  view.zoom(factor, follows ? view.place(state.chosen) : undefined);
+  const middle = [view.width / 2, view.height / 2];
+  const isChosen = mapOf[state.chosen] && view.isOnScreen(state.chosen, 0);
+  const cell = factor < 1 ? null : isChosen ? state.chosen : view.best(view.cells, middle, (dx, dy, at) => Math.hypot(dx, dy) * view.sizeOf(at));
+  const [x, y] = cell === null ? middle : view.place(cell);
+  view.pan((middle[0] - x) / 2, (middle[1] - y) / 2);
+  view.zoom(factor, cell === null ? middle : view.place(cell));
   cameraMoved();
 }
 
