@@ -218,7 +218,9 @@ def report(session: "Session", output: Path | None, model: Path | None, **given:
             raise InputError(_in_the_way(output))
     loaded, folder, own = session.model(model, output), _run_of(session, model), not given["paths"]
     table = _open_rows(session, folder, loaded, given, bool(given["keep"] or given["text"]))
-    rows = place_rows(loaded, table, list(given["keep"]), given["text"])
+    rows = place_rows(
+        loaded, table, list(given["keep"]), given["text"], loaded.data.rows.source if own else 1
+    )
     content = PageContent(
         loaded, _metrics(folder, loaded), rows, _summary_rows(session, folder, loaded), own
     )

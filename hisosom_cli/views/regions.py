@@ -101,9 +101,10 @@ def _choose_names(
     # One row is taken off each count, since a word that occurs once says nothing.
     share = found.data - 1 / rows[found.row]
     keep = (share * rows[found.row] > 0.5) & (found.data > words.least_share)
-    region, word, share = found.row[keep], found.col[keep], share[keep]
+    keep &= np.bincount(parent)[parent[found.row]] > 1  # all of a parent needs no other name
     if not keep.any():
         return [[] for _ in rows]
+    region, word, share = found.row[keep], found.col[keep], share[keep]
     lift = 2 * share / (everywhere[word] + outer_shares[parent[region], word])
     score = np.where(lift > LEAST_LIFT, share * np.log(lift), 0) * words.weights[word]
     order = np.flatnonzero(score)[np.lexsort((-score[score > 0], region[score > 0]))]
@@ -133,7 +134,7 @@ def name_regions(model: Model, words: NodeWords | None) -> Regions:
         if len(keys) > MOST_REGIONS or (layer and len(keys) == len(outer_names)):
             continue
         members, parent = members_of(group, len(keys)), outer[first]
-        rows, divided = members @ weight, np.bincount(parent) > 1
+        rows = members @ weight
         shares = sparse.csr_array((members @ words.counts) / rows[:, None])
         names = _choose_names(words, shares, rows, outer_shares, parent)
         if not layer:
@@ -142,7 +143,6 @@ def name_regions(model: Model, words: NodeWords | None) -> Regions:
         spread = 8 * np.square(place - centre[group]).sum(axis=1) + width**2
         size, node = np.sqrt(members @ (weight * spread) / rows), np.where(are_nodes, keys, -1)
         new = [at for at, name in enumerate(names) if name and name != outer_names[parent[at]]]
-        new = [at for at in new if not layer or divided[parent[at]]]
         parts.append((centre[new], size[new], node[new], top[first][new]))
         all_names += [names[at] for at in new]
         outer_names = [name or outer_names[at] for name, at in zip(names, parent, strict=True)]

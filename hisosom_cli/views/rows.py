@@ -65,9 +65,10 @@ def _as_text(column: Any) -> Any:
 class _Sampler:
     """Keeps the rows of lowest priority that fit. Which those are depends only on the rows."""
 
-    def __init__(self, model: Model, names: list[str], text: str | None) -> None:
+    def __init__(self, model: Model, names: list[str], text: str | None, count: int) -> None:
         self.model, self.names, self.text = model, names, text
-        self.limit, self.parts = 1.0, list[Any]()  # no row with a higher priority can get in
+        # No row with a higher priority can get in. The margin is for rows that do not count.
+        self.limit, self.parts = 1.1 * MOST_ROWS / count, list[Any]()
         self.centres, self.added = cluster_centres(model), 0
 
     def place(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, Any, Any]:
@@ -116,11 +117,12 @@ class _Sampler:
 
 
 def place_rows(
-    model: Model, rows: TableInput | None, keep: list[str], text: str | None
+    model: Model, rows: TableInput | None, keep: list[str], text: str | None, count: int = 1
 ) -> PlacedRows | None:
     """Route every row, count the words of the column `text`, and sample the columns in `keep`.
 
     The id and the label are always kept. Of a wide table, `all` leaves out the trained columns.
+    A caller that knows the `count` of the rows spares the work on those that cannot be sampled.
     """
     if rows is None:
         if keep or text:
@@ -137,7 +139,7 @@ def place_rows(
         raise InputError(problem, "text=")
     label = model.schema.label if schema.label else None
     names = [*dict.fromkeys(filter(None, [schema.id and "id", *kept, label]))]
-    sampler, words, notes = _Sampler(model, names, text), WordCounter(model), Notes()
+    sampler, words, notes = _Sampler(model, names, text, count), WordCounter(model), Notes()
     node_rows = np.zeros(len(model.tree.nodes.x), int)
     cluster_rows = np.zeros(len(sampler.centres), int)
     # Unlike `reduce`, this loop gives each row its number in the whole input, as the sample needs.
