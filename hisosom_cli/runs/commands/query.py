@@ -16,7 +16,7 @@ from hisosom_cli.model import Model
 from hisosom_cli.preprocess.cells import dense
 from hisosom_cli.runs.answer import Arrays, Job, as_written, model_writer, row_keys, write_results
 
-BLOCK_VALUES = 1 << 21  # of the results for one block of rows
+BLOCK_VALUES = 1 << 20  # of the results for one block of rows
 COMPLETION_VALUES = 100  # for each row: the ids and distances of the matches that fill it
 LINE_VALUES = 12  # of a match in a table, beside its vector
 
@@ -129,7 +129,7 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
     each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
     each += asked.k * len(model.data.labels) * asked.proba
     mask, most_rows = model.known_mask(asked.known), BLOCK_VALUES // each
-    source = rows.open(model, mask, keep, most_rows, verbatim=is_text(output))
+    source = rows.open(model, mask, keep, most_rows, verbatim=is_text(output), copies=asked.k)
     if with_file or (keep and source.n_shards > 1):
         source = source.with_file_names()
     id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept_names and not hdf5
