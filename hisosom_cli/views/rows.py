@@ -1,5 +1,6 @@
 """One pass over the user's rows, which puts them on the map for the report or for a plot."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from hisosom_cli.views.words import MOST_COLUMNS, NodeWords, WordCounter
 
 MOST_ROWS = 200_000  # a browser draws and searches so many without a pause
 MOST_BYTES = 48_000_000  # of their cells; packed, they then about fill a page
+LARGER_BLOCKS = 4  # times the usual size: each child map then gets rows enough to route them fast
 GOLDEN = 0.6180339887498949  # its multiples, less their whole parts, spread evenly over any rows
 
 
@@ -130,6 +132,8 @@ def place_rows(
         return None
     wanted = [*filter(None, [text]), *(name for name in keep if name != "all")]
     source = rows.open(model, None, "all" if "all" in keep else wanted or None)
+    cells = LARGER_BLOCKS * source.plan.block_cells
+    source = replace(source, plan=replace(source.plan, block_cells=cells))
     schema, kept = source.plan.schema, list(source.plan.kept_names)
     if "all" in keep and len(model.columns) > MOST_COLUMNS:
         kept = [name for name in kept if name not in schema.names or name in wanted]

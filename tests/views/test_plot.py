@@ -226,6 +226,15 @@ def test_fields_have_north_on_top_land_in_place_and_one_diverging_scale(run):
     assert bar.get_xlim() == pytest.approx((-2.25, 2.25), abs=0.03)
 
 
+def test_cells_that_are_always_unknown_are_grey(cli):
+    images = np.random.default_rng(0).random((60, 4, 6))
+    images[:, 0, :2] = np.nan
+    np.save("x.npy", images)
+    model = read_model(train("a", "data.path=x.npy", "train.shape=1x1") / "model.h5")
+    mosaic = figure(model, "images").axes[0].images[0].get_array()[-64::16, ::16]
+    assert np.argwhere((mosaic == channels(MASKED)).all(axis=2)).tolist() == [[0, 0], [0, 1]]
+
+
 def test_only_anomalies_get_the_diverging_scale():
     noise = np.random.default_rng(0).normal(size=(20, 4, 4, 1))
     photographs = np.where(np.eye(4)[..., None], 1, -1) + noise / 10

@@ -154,6 +154,23 @@ def test_rows_are_in_a_page_only_when_asked_for_and_it_is_written_once(cli, run,
     assert "violin" not in plain
 
 
+def test_empty_rows_are_left_out_and_gaps_are_not(model):
+    frame = topic_table().to_pandas().head(4)
+    frame.loc[1, list("abcy")], frame.loc[2, "y"] = np.nan, np.nan
+    with pytest.warns(UserWarning, match="no cell is known"):
+        rows = place_rows(model, model.frontend.as_input(frame, 1), [], "title")
+    assert sorted(rows.numbers("row")) == [0, 2, 3]
+    assert np.isfinite([rows.numbers(name) for name in ("x", "distance_0", "distance_2")]).all()
+
+
+def test_a_changed_training_file_is_not_shown_as_the_run_s_rows(cli):
+    pq.write_table(topic_table(200), "t.parquet")
+    cli("-d", "t.parquet", "-r", "a", "-s", "data.columns=[a,b]", "run")
+    pq.write_table(topic_table(100), "t.parquet")
+    assert "have changed" in cli("-r", "a", "report", "--keep", "all", code=2).err
+    cli("-r", "a", "report", "-i", "t.parquet", "--keep", "all")
+
+
 def test_bad_columns_are_refused(cli, run):
     assert "title" in cli("-r", run, "report", "--text", "titel", "-o", "a.html", code=2).err
     assert "one column" in cli("-r", run, "report", "--text", "a,b", "-o", "a.html", code=2).err
