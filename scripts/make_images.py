@@ -13,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 PROJECT = Path(__file__).resolve().parents[1]
-MOST_BYTES = 400_000
+MOST_BYTES = 200_000
 DIGITS = ["-c", str(PROJECT / "configs" / "digits.yaml"), "-r", "digits"]
 CLUSTERED = [*DIGITS[:2], "-r", "clustered", "-s", "cluster.k=10"]
 ROLL = ["-r", "roll", "-s", "data.generate.name=roll_c", "-s", "train.nodes=300"]
@@ -31,10 +31,10 @@ def photograph(report: Path, picture: Path) -> None:
     """Show the whole map, with the rows of one node in the panel."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1380, "height": 860})
+        page = browser.new_page(viewport={"width": 1380, "height": 850})
         page.goto(report.as_uri())
         page.locator("#node h2").wait_for()
-        page.locator("#frame").click(position={"x": 640, "y": 520})
+        page.locator("#frame").click(position={"x": 900, "y": 545})
         page.mouse.move(0, 0)
         page.screenshot(path=picture)
 

@@ -139,7 +139,9 @@ def describe_in_words(model: Model) -> NodeWords:
     """
     tree, labels = model.tree, model.data.labels
     ids = tree.at_level(max(1, int(np.searchsorted(tree.starts, MOST_NODES, "right")) - 1))
-    rows, words = tree.nodes.hits[ids], list(labels)
+    # Two labels are often a yes and a no, which mean nothing without their column's name.
+    prefix = f"{model.schema.label}: " if model.schema.label and len(labels) == 2 else ""
+    rows, words = tree.nodes.hits[ids], [prefix + label for label in labels]
     shares = np.nan_to_num(tree.nodes.share[ids])[:, None]
     parts = [members_of(tree.nodes.label[ids], len(labels)).T * shares]
     if len(model.columns) <= MOST_COLUMNS and not model.schema.image_shape:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -437,6 +438,19 @@ def test_clusters_and_categories(visit, tmp_path_factory):
     assert page.locator("i").count() == 0
 
 
+def test_the_table_of_clusters_names_labels_and_lends_them_no_colour(visit, run, cli):
+    shutil.copytree(run, "a")
+    cli("-r", "a", "cluster", "-k", 4, "eval", "report")
+    page = visit(Path("a/report.html"))
+    said = page.locator("#clusters").inner_text()
+    assert "all 900 rows" in said
+    assert all(label in said for label in LABELS)
+    assert page.locator("#clusters .swatch").first.is_visible()
+    button(page, "Label").click()
+    assert not page.locator("#clusters .swatch").first.is_visible()
+    assert 25 <= float(page.locator("#tiles dd").last.inner_text().rstrip("%")) < 40
+
+
 def test_back_undoes_a_zoom_and_plus_follows_the_chosen_node(visit, deep):
     page, corner = visit(deep, ""), 12 + 11 * 25 + 24
     frame = page.locator("#frame")
@@ -551,6 +565,7 @@ def test_a_sample_says_so_and_counts_all_rows(visit, topics):
     page.locator("[data-cluster='0']").click()
     assert page.locator("#node .count strong").inner_text() == f"{rows.cluster_rows[0]} rows"
     assert "whose cluster is 0" in page.locator("#node").inner_text()
+    assert "Not trained on: title" in page.locator("#omissions").inner_text()
 
 
 def test_the_page_works_in_a_notebook_s_frame(browser, topics):

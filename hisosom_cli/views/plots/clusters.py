@@ -45,8 +45,11 @@ def draw_cluster_map(request: PlotRequest, panel: Panel) -> None:
         )
 
 
-def choose_columns(table: ClusterTable) -> list[int]:
-    """Take each cluster's first marker, then each one's second and so on, then the strongest."""
+def choose_columns(table: ClusterTable, label: str | None) -> list[int]:
+    """Take each cluster's first marker, then each one's second and so on, then the strongest.
+
+    A yes-or-no `label` comes first, and a column that only repeats another's numbers comes last.
+    """
     markers = [
         at
         for rank in zip_longest(*map(table.markers, range(len(table.share))))
@@ -54,7 +57,10 @@ def choose_columns(table: ClusterTable) -> list[int]:
         if at is not None
     ]
     strongest = np.argsort(-np.abs(table.contrast).max(axis=0), kind="stable").tolist()
-    return sorted([*dict.fromkeys(markers + strongest)][:USUAL_COLUMNS])
+    own = [at for at, name in enumerate(table.names) if name.startswith(f"{label}=")]
+    order = [*dict.fromkeys((own if len(own) == 1 else []) + markers + strongest)]
+    first = {table.mean[:, at].round(9).tobytes(): at for at in reversed(order)}.values()
+    return sorted(sorted(order, key=lambda at: at not in first)[:USUAL_COLUMNS])
 
 
 def draw_heat_map(

@@ -81,7 +81,7 @@ def _clusters(request: PlotRequest) -> Arrangement:
     table = ClusterTable.of(model, request.summary_rows(), request.columns)
     if not table.names:
         raise InputError("The clusters differ in none of these columns. Choose others.")
-    columns = clusters.choose_columns(table)
+    columns = clusters.choose_columns(table, model.schema.label)
     if request.columns and len(table.names) <= MOST_COLUMNS["clusters"]:
         columns = list(range(len(table.names)))
     elif len(columns) < max(len(table.names), len(model.columns)):

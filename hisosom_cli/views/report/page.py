@@ -85,7 +85,7 @@ def make_page(content: PageContent, source: str | None = "./", most_bytes: int =
         "tiles": sections.format_tiles(model, metrics),
         "clusters": sections.format_clusters(model, table) if table else "",
         "counted": table.about if table else "",
-        "labels": "Labels" if table and table.labels else "",
+        "labels": escape(model.schema.label or "Labels") if table and table.labels else "",
         "clusters_state": "hidden" if model.clusters is None else "",
         "metrics": sections.format_metrics(metrics),
         "method": (

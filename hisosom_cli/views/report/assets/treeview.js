@@ -169,7 +169,7 @@ class TreeView extends MapView {
       pen.fill();
     }
     if (this.dotted || colours.ofRegions) this.outlineRegions(pen);
-    above.canvas.style.opacity = lit ? 1 : 1 - far * (colours.ofRegions ? 0.62 : this.dotted ? 0.3 : 0);
+    above.canvas.style.opacity = lit ? 1 : 1 - far * (colours.ofRegions ? 0.62 : this.dotted || colours.kinds ? 0.35 : 0);
     if (this.dotted) this.shown = paintPoints(below, above, this, colours, lit?.indices);
     else for (const cell of front) this.paintCell(above, cell, { ...colours, caption: colours.counts && colours.caption }, lit);
     if (!this.dotted) this.outlineClusters(above, this.depth === 1 ? front : []);
