@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,8 @@ from hisosom_cli.cli.options import command
 from hisosom_cli.errors import InputError
 
 if TYPE_CHECKING:
-    from hisosom_cli.model import Model
+    from hisosom_cli.io.inputs import TableInput
+    from hisosom_cli.model import Input, Model
     from hisosom_cli.runs.folder import RunFolder
     from hisosom_cli.runs.session import Session
     from hisosom_cli.streams.rows import NumberedRows
@@ -26,6 +28,9 @@ KINDS = (
     *("layout", "clusters", "mesh", "embedding", "errors"),
 )
 PICTURE_ENDINGS = (".png", ".svg", ".pdf")
+text_option = click.option(
+    "--text", metavar="COLUMN", help="Name the regions by the words in this column of the rows."
+)
 
 
 def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
@@ -37,9 +42,19 @@ def _run_of(session: "Session", model: Path | None) -> "RunFolder | None":
 
 
 def _metrics(folder: "RunFolder | None", model: "Model") -> "MetricLines":
+    """Return the metrics that `eval` saved, with the commonest label's share beside an accuracy."""
+    import numpy as np
+
     from hisosom_cli.views.metrics import routed_metrics
 
-    return (folder.saved_evaluation(model) if folder else None) or routed_metrics(model)
+    lines = (folder.saved_evaluation(model) if folder else None) or routed_metrics(model)
+    for rows in (folder and model.data.labels and folder.model_rows(model)) or ():
+        label, weight = (rows.file.read(f"{rows.split}/{name}") for name in ("label", "weight"))
+        mass = np.bincount(label + 1, weight if len(weight) else None, minlength=2)[1:]
+        for line in lines:
+            if line["rows"] == rows.split and line.get("accuracy") is not None:
+                line["commonest"] = mass.max() / mass.sum()
+    return lines
 
 
 def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[NumberedRows]":
@@ -47,6 +62,39 @@ def _training_rows(folder: "RunFolder | None", model: "Model") -> "Iterable[Numb
         return sets[0].blocks()
     log.info("the training rows are not at hand, so the mesh is drawn alone")
     return ()
+
+
+def _open_rows(
+    session: "Session",
+    folder: "RunFolder | None",
+    model: "Model",
+    given: dict[str, Any],
+    needed: bool,
+) -> "TableInput | None":
+    """Return the rows that -i names, or else the training files if rows are `needed`."""
+    from hisosom_cli.io.inputs import FILE
+    from hisosom_cli.runs.commands.summary import choose_source
+
+    table = options.take_input(session, given, "rows", shared=False)
+    if table.source.paths or not needed:
+        return table if table.source.paths else None
+    if folder is None:
+        raise click.UsageError("A model file holds no rows to show. Give some with -i FILE.")
+    source = choose_source(model, folder, session.data_files(), FILE, (), ())
+    assert source
+    return session.table_input(source, table.id_column, "rows", shared=False)
+
+
+def _summary_rows(session: "Session", folder: "RunFolder | None", model: "Model") -> "Input | None":
+    """Return the run's own rows as `summary` reads them, if there are clusters to describe."""
+    from hisosom_cli.runs.commands.summary import choose_source
+    from hisosom_cli.runs.own_rows import OwnInput
+
+    if model.clusters is None or not (folder and folder.model_rows(model)):
+        return None
+    if source := choose_source(model, folder, session.data_files(), None, (), ()):
+        return session.table_input(source, None, "summary", shared=False)
+    return OwnInput(folder, session.pool.workers(None))
 
 
 def _import_matplotlib() -> None:
@@ -70,7 +118,7 @@ def _import_matplotlib() -> None:
     type=click.Choice(KINDS, case_sensitive=False),
     metavar="KIND",
     help=f"One of {', '.join(KINDS)}. [default: overview; components with --columns, "
-    "images with --anomalies]",
+    "images with --anomalies, layout with rows]",
 )
 @options.model_option
 @click.option("--node", type=click.IntRange(0), metavar="ID", help="Draw this node's child map.")
@@ -80,6 +128,8 @@ def _import_matplotlib() -> None:
     metavar="GROUP_OR_COLUMNS",
     help="The planes, the mesh's axes, the heat map's columns, or the layout's colour.",
 )
+@text_option
+@options.input_options("Draw these rows as points in the layout.", required=False)
 @click.option("--anomalies", is_flag=True, help="Draw images or fields less the rows' mean.")
 @click.option(
     "--angle",
@@ -93,24 +143,18 @@ def _import_matplotlib() -> None:
 def plot(session: "Session", output: Path, model: Path | None, **given: Any) -> None:
     """Draw the map: U-matrix, hits, labels, components, layout, clusters and more."""
     _import_matplotlib()
-    from hisosom_cli.analysis.asking import chosen_columns
     from hisosom_cli.views.plots.figure import write_plot
-    from hisosom_cli.views.plots.request import PlotRequest, grid_below
-    from hisosom_cli.views.plots.style import drawing
-    from hisosom_cli.views.text import shorten, users_texts
+    from hisosom_cli.views.plots.request import PlotRequest
+    from hisosom_cli.views.text import shorten
 
-    loaded, folder = session.model(model, output), _run_of(session, model)
-    request = PlotRequest(
-        grid_below(loaded, given["node"]),
-        _metrics(folder, loaded),
-        lambda: _training_rows(folder, loaded),
-        chosen_columns(loaded.data, given["columns"], "--columns"),
-        given["angle"],
-        given["anomalies"],
-    )
-    implied = "images" if request.anomalies else "components" if request.columns else "overview"
-    with drawing(users_texts(loaded)) as missing:
-        write_plot(output, request, given["kind"] or implied, given["dpi"])
+    loaded, folder, dpi = session.model(model, output), _run_of(session, model), given.pop("dpi")
+    rows = _open_rows(session, folder, loaded, given, bool(given["text"]))
+    given |= {
+        "metrics": _metrics(folder, loaded),
+        "summary_rows": partial(_summary_rows, session, folder, loaded),
+        "training_rows": partial(_training_rows, folder, loaded),
+    }
+    missing = write_plot(output, PlotRequest.of(loaded, rows=rows, **given), dpi)
     if missing and output.suffix.lower() != ".svg":
         log.warning(
             "no font that matplotlib knows has %s, so %s shows boxes there. Write an .svg, or "
@@ -126,24 +170,44 @@ def _in_the_way(path: Path) -> str:
 
 
 def report_after_run(session: "Session", model: "Model") -> None:
-    """The training has succeeded, so a page that is in the way is only worth a warning."""
-    from hisosom_cli.views.report.page import is_foreign, write_report
+    """Write the run's page, unless a later command of this call will.
 
-    path = session.folder.report
+    The training has succeeded, so a page that is in the way is only worth a warning.
+    """
+    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+
+    path, later = session.folder.report, click.get_current_context().meta[options.LATER_CALLS]
+    if any(call.name == "report" and not call.options["output"] for call in later):
+        return
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
     else:
-        write_report(path, model, _metrics(session.folder, model), session.folder.path)
+        content = PageContent(
+            model,
+            _metrics(session.folder, model),
+            None,
+            _summary_rows(session, session.folder, model),
+        )
+        write_report(path, content, session.folder.path)
         click.echo(f"\n{click.format_filename(path)}")
 
 
 @command("report")
 @options.output_option("An .html file. [default: report.html in the run folder]")
 @options.model_option
-def report(session: "Session", output: Path | None, model: Path | None) -> None:
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COLUMNS|all",
+    help="Put the rows in the page, with these columns, separated by commas.",
+)
+@text_option
+@options.input_options("Put these rows in the page, not the run's own.", required=False)
+def report(session: "Session", output: Path | None, model: Path | None, **given: Any) -> None:
     """Write one HTML page in which to explore the map, offline."""
     from hisosom_cli.io.outputs import check_ending
-    from hisosom_cli.views.report.page import is_foreign, write_report
+    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+    from hisosom_cli.views.rows import place_rows
 
     check_ending(output, (".html", ".htm"))
     if output is None:
@@ -152,9 +216,15 @@ def report(session: "Session", output: Path | None, model: Path | None) -> None:
         output = session.folder.report
         if is_foreign(output):
             raise InputError(_in_the_way(output))
-    loaded = session.model(model, output)
-    metrics = _metrics(_run_of(session, model), loaded)
-    write_report(output, loaded, metrics, model or session.folder.path)
+    loaded, folder, own = session.model(model, output), _run_of(session, model), not given["paths"]
+    table = _open_rows(session, folder, loaded, given, bool(given["keep"] or given["text"]))
+    rows = place_rows(
+        loaded, table, list(given["keep"]), given["text"], loaded.data.rows.source if own else 1
+    )
+    content = PageContent(
+        loaded, _metrics(folder, loaded), rows, _summary_rows(session, folder, loaded), own
+    )
+    write_report(output, content, model or session.folder.path)
     click.echo(click.format_filename(output))
 
 

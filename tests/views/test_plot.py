@@ -1,26 +1,25 @@
 """`plot`: the geometry, worked by hand, then what the figures hold, then the command."""
 
 import os
+import re
 import shutil
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
+import hisosom_cli as hs
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.model_file import read_model
-from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import Log1p
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.colours import GREYS, MASKED, RAMPS, category_colour, channels, scale_range
 from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.images import ImageFormat, ImageScale
-from hisosom_cli.views.metrics import routed_metrics
-from hisosom_cli.views.plots.request import PlotRequest, grid_below
-from hisosom_cli.views.plots.style import drawing
+from hisosom_cli.views.plots.figure import make_figure, write_plot
+from hisosom_cli.views.plots.request import PlotRequest
 from hisosom_cli.views.text import format_compact
 from support.calls import PROJECT, as_process
 from support.drawn import (
@@ -32,6 +31,7 @@ from support.drawn import (
     grid,
     made_to_order,
     mixed_run,
+    topic_run,
     train,
 )
 
@@ -42,12 +42,7 @@ def run(tmp_path_factory):
 
 
 def figure(model, kind, node=None, **options):
-    with drawing():
-        from hisosom_cli.views.plots.figure import make_figure
-
-        return make_figure(
-            PlotRequest(grid_below(model, node), routed_metrics(model), tuple, **options), kind
-        )
+    return make_figure(PlotRequest.of(model, kind, node=node, **options))
 
 
 def fills(cells):
@@ -160,23 +155,32 @@ def test_outlines_run_between_clusters_and_never_inside_one(run, hexagonal):
         assert is_drawn == (clusters[first] != clusters[second])
 
 
-def test_the_heat_map_has_each_cluster_s_means_and_contrast(run):
-    model = made_to_order(run, [grid(1, 3)], [[0, 5], [4, 5], [10, 5]], clusters=[0, 0, 1])
-    model.tree.nodes.mass[:] = 1, 3, 4
-    axes = figure(model, "clusters").axes[1]
-    assert words(axes) == ["3", "5", "10", "5"]
-    assert [name.get_text() for name in axes.get_yticklabels()] == ["0 · 50.0%", "1 · 50.0%"]
-    colours = axes.collections[0].get_array()
-    assert np.sign(np.round(colours[..., 0] - colours[..., 2], 1)).tolist() == [[-1, 0], [1, 0]]
+def test_the_heat_map_has_the_numbers_of_summary_and_says_whose_they_are(cli, tmp_path_factory):
+    run = topic_run(tmp_path_factory.getbasetemp())
+    cli("-r", run, "summary", "-o", "a.csv", "plot", "--kind", "clusters", "-o", "a.svg")
+    expected, said = pd.read_csv("a.csv"), texts("a.svg")
+    assert any("share of all 900 rows" in text for text in said)
+    cells = [float(text) for text in said if re.fullmatch(r"-?[\d.]+", text)][3:15]
+    assert cells == pytest.approx(expected[list("abcy")].to_numpy().ravel(), abs=0.0051)
+    shutil.copy(run / "model.h5", "alone.h5")
+    cli("plot", "--model", "alone.h5", "--kind", "clusters", "-o", "a.svg")
+    assert any("share of the model's sample of" in text for text in texts("a.svg"))
 
 
-def test_contrasts_are_taken_after_the_transform_and_means_in_the_users_units(run):
-    model = made_to_order(run, [grid(1, 4)], [[0], [2], [4], [12]], clusters=[0, 0, 1, 1])
-    model.tree.nodes.mass[:] = 1
-    model = replace(model, transforms=Transforms((Log1p(np.arange(1)), *model.transforms.steps)))
-    profiles = ClusterTable.of(model, model.clusters, []).profiles
-    assert profiles.contrast[1, 0] == pytest.approx(7 / np.std([0, 2, 4, 12]))
-    assert profiles.mean[0, 0] == pytest.approx(np.expm1(2) / 2)
+def test_contrasts_are_taken_after_the_transform_and_nothing_idle_is_shown():
+    rng, group = np.random.default_rng(0), np.arange(600) % 2
+    logs = 6 * group + rng.normal(size=600)
+    frame = pd.DataFrame({"amount": np.expm1(logs + 5), "b": group + rng.normal(size=600) / 9})
+    frame = frame.assign(
+        same=1.0, owner=np.array(["no", "yes"])[group], label=rng.choice(list("pqr"), 600)
+    )
+    settings = {"data.transform": "log1p", "data.categorical": ["owner"], "cluster.k": 2}
+    model = hs.fit(frame, settings, jobs=1)
+    table = ClusterTable.of(model, model.frontend.as_input(frame, 1))
+    assert [name for name in table.names if "label" not in name] == ["amount", "b", "owner=yes"]
+    assert sorted(table.mean[:, 0]) == pytest.approx(frame.groupby(group)["amount"].mean().tolist())
+    assert np.abs(table.contrast[:, 0]) == pytest.approx(6 / logs.std(), abs=0.1)
+    assert np.sum(list(table.labels.values()), axis=0) == pytest.approx(1)
 
 
 def test_categories_are_drawn_as_such(cli, tmp_path_factory):
@@ -185,7 +189,7 @@ def test_categories_are_drawn_as_such(cli, tmp_path_factory):
     assert set(KINDS) <= set(texts("a.svg"))
     assert "First principal axis" in texts("b.svg")
     cli("-r", run, "plot", "--kind", "clusters", "-o", "a.svg")
-    assert {f"kind = {KINDS[0]}", "100%", "0%"} <= set(texts("a.svg"))
+    assert {f"kind={KINDS[1]}", "100%", "0%"} <= set(texts("a.svg"))
 
 
 def test_the_principal_plane_keeps_a_flat_map_s_distances(run):
@@ -197,7 +201,7 @@ def test_the_principal_plane_keeps_a_flat_map_s_distances(run):
 def test_a_child_map_is_drawn_over_its_own_rows(run):
     model = read_model(run / "model.h5")
     node, rows = int(model.tree.nodes.parent[-1]), RunFolder(run).model_rows(model)[0]
-    x, _ = PlotRequest(grid_below(model, node), None, rows.blocks).sample
+    x, _ = PlotRequest.of(model, node=node, training_rows=rows.blocks).sample
     assert len(x) == model.tree.nodes.hits[node]
     assert set(np.linalg.norm(x[:, None] - model.tree.level(1).x, axis=2).argmin(1)) == {node}
 
@@ -220,6 +224,15 @@ def test_fields_have_north_on_top_land_in_place_and_one_diverging_scale(run):
     assert ImageFormat(field(run).schema).aspect == pytest.approx(2 / np.cos(np.radians(15)))
     bar = figure(field(run), "images", anomalies=True).axes[1]
     assert bar.get_xlim() == pytest.approx((-2.25, 2.25), abs=0.03)
+
+
+def test_cells_that_are_always_unknown_are_grey(cli):
+    images = np.random.default_rng(0).random((60, 4, 6))
+    images[:, 0, :2] = np.nan
+    np.save("x.npy", images)
+    model = read_model(train("a", "data.path=x.npy", "train.shape=1x1") / "model.h5")
+    mosaic = figure(model, "images").axes[0].images[0].get_array()[-64::16, ::16]
+    assert np.argwhere((mosaic == channels(MASKED)).all(axis=2)).tolist() == [[0, 0], [0, 1]]
 
 
 def test_only_anomalies_get_the_diverging_scale():
@@ -311,10 +324,10 @@ def test_a_model_file_is_enough_and_unevaluated_figures_are_marked(cli, run, tmp
         (["--kind", "images"], "data.image_shape"),
         (["--node", 10**30], "ids end at"),
         (["--node", 40], "has no child map"),
-        (["--kind", "hits", "--columns", "0"], "--kind components"),
+        (["--kind", "hits", "--columns", "0"], "kind components"),
         (["--kind", "mesh", "--columns", "0-3"], "3 at most"),
         (["--kind", "clusters"], "the command `cluster`"),
-        (["--kind", "hits", "--anomalies"], "--kind images"),
+        (["--kind", "hits", "--anomalies"], "kind images"),
         (["--columns", "высот"], "Did you mean"),
     ],
 )
@@ -324,19 +337,15 @@ def test_refusals_name_a_remedy_and_write_nothing(cli, run, tmp_path, options, r
 
 
 def test_letters_that_no_font_has_get_one_warning(cli, run, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.views.text.users_texts", lambda model: [])
+    monkeypatch.setattr("hisosom_cli.views.plots.figure.users_texts", lambda model: [])
     log = cli("-q", "-r", run, "plot", "--kind", "labels", "-o", "a.png").err
     assert log.startswith("warning: no font that matplotlib knows has 猫,")
     assert log.count("\n") == 1
 
 
 def test_letters_that_the_usual_font_lacks_come_from_another(run, tmp_path):
-    with drawing([name := "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"]) as missing:
-        from hisosom_cli.views.plots.figure import write_plot
-
-        model = made_to_order(run, [grid(1, 2)], labels=[name])
-        write_plot(tmp_path / "a.png", PlotRequest(MapGrid.of(model), None, tuple), "labels", 30)
-    assert not missing
+    model = made_to_order(run, [grid(1, 2)], labels=["\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"])
+    assert not write_plot(tmp_path / "a.png", PlotRequest.of(model, "labels"), 30)
 
 
 def test_no_display_no_home_and_a_hostile_style(run, tmp_path):

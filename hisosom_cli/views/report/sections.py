@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from hisosom_cli.model import Model
-from hisosom_cli.views.clusters import ClusterTable
+from hisosom_cli.views.clusters import ClusterTable, cluster_names
 from hisosom_cli.views.metrics import METRICS, ROW_NAMES, MetricLines, metrics_in
 from hisosom_cli.views.text import format_count, format_percent, shorten
 
 MOST_CLUSTERS = 200  # nobody reads a longer table
+MOST_NAMED = 30  # or a longer list of columns
+_CHIP = '<span class="marker {0}" title="{0}"><bdi>{1}</bdi> {2}</span> '
 _ENTRY = "<div><dt>{}</dt><dd>{}</dd></div>"
 
 
@@ -32,6 +34,8 @@ def format_tiles(model: Model, metrics: MetricLines) -> str:
         for key in ("snr_db", "accuracy")
         if last.get(key) is not None
     ]
+    if "commonest" in last:
+        entries.append(("Commonest label", f"{last['commonest']:.1%}"))
     return _repeat(_ENTRY, entries)
 
 
@@ -56,39 +60,49 @@ def format_metrics(metrics: MetricLines) -> str:
     )
 
 
-def format_clusters(model: Model) -> str:
-    """Write a table row for each cluster, with its size and the columns that set it apart."""
-    if model.clusters is None:
-        return ""
-    table, rows = ClusterTable.of(model, model.clusters, []), []
-    profiles = table.profiles
-    for cluster, markers in enumerate(profiles.markers[:MOST_CLUSTERS]):
-        entries = [
+def format_clusters(model: Model, table: ClusterTable) -> str:
+    """Write a table row for each cluster: its size, its labels and what sets it apart."""
+    rows, names = [], cluster_names(model)
+    for cluster, number in enumerate(table.numbers[:MOST_CLUSTERS]):
+        markers = [
             (
-                "higher" if profiles.contrast[cluster, at] > 0 else "lower",
-                shorten(table.names[at], 60),
+                "higher" if table.contrast[cluster, at] > 0 else "lower",
+                shorten(table.names[at], 80),
                 table.format_mean(cluster, at),
             )
-            for at in markers
+            for at in table.markers(cluster)
+            if not table.names[at].startswith(f"{model.schema.label}=")
         ]
-        chips = _repeat('<span class="marker {0}" title="{0}"><bdi>{1}</bdi> {2}</span> ', entries)
+        shares = sorted((-values[cluster], label) for label, values in table.labels.items())
+        labels = [
+            ("", shorten(label, 80), f"{-less:.0%}") for less, label in shares if -less >= 0.05
+        ]
         rows.append(
-            f'<tr><td><span class="swatch" data-cluster="{cluster}"></span>{cluster}</td>'
-            f"<td>{profiles.rows[cluster]:,}</td>"
-            f"<td>{escape(format_percent(profiles.share[cluster]))}</td>"
-            f"<td>{chips or 'No column stands out'}</td></tr>"
+            f'<tr><td><button class="link" data-cluster="{number}"><span class="swatch"></span>'
+            f"<bdi>{escape(shorten(names[number], 40))}</bdi></button></td>"
+            f"<td>{table.rows[cluster]:,}</td>"
+            f"<td>{escape(format_percent(table.share[cluster]))}</td>"
+            f"<td>{_repeat(_CHIP, labels[:3])}</td>"
+            f"<td>{_repeat(_CHIP, markers) or 'No column stands out'}</td></tr>"
         )
-    if (more := len(profiles.markers) - len(rows)) > 0:
-        rows.append(f'<tr><td colspan="4">and {format_count(more, "smaller cluster")}</td></tr>')
+    if (more := len(table.share) - len(rows)) > 0:
+        rows.append(f'<tr><td colspan="5">and {format_count(more, "smaller cluster")}</td></tr>')
     return "".join(rows)
 
 
-def format_omissions(omissions: Iterable[tuple[str, str]]) -> str:
+def format_omissions(model: Model, omissions: Iterable[tuple[str, str]]) -> str:
     """List what is left out. The script completes each command, as it knows where the page lies."""
+    schema = model.schema
+    items = _repeat('<li>{} To draw one: <code data-plot="{}"></code></li>', omissions)
+    used = {*schema.names, schema.label, schema.id, schema.weight}
+    unused = [name for name in schema.file_names if name not in used and not schema.pixels]
+    names = [
+        f"{shorten(n, 60)} ({schema.left_out.get(n, 'not chosen')})" for n in unused[:MOST_NAMED]
+    ]
+    more = f" and {len(unused) - len(names):,} more" if unused[MOST_NAMED:] else ""
     return (
-        _repeat('<li>{} To draw one: <code data-plot="{}"></code></li>', omissions)
-        or "<li>Nothing is left out: this page holds every node and every column.</li>"
-    )
+        items or "<li>This page holds every node, and every column that was trained on.</li>"
+    ) + (f"<li>Not trained on: {escape(', '.join(names))}{more}.</li>" if unused else "")
 
 
 def format_settings(model: Model) -> str:
