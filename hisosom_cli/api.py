@@ -50,6 +50,18 @@ class PythonFrontend:
         RunFolder.check_not_an_artifact(Path(path))
         write_model(Path(path), model)
 
+    def plot(self, model: Model, kind: str | None, rows: Any, **options: Any) -> Any:
+        from hisosom_cli.views.notebook import make_plot
+
+        given = None if rows is None else self.as_input(rows, model.jobs)
+        return make_plot(model, kind, given, **options)
+
+    def report(self, model: Model, path: Any, rows: Any, **options: Any) -> Any:
+        from hisosom_cli.views.notebook import make_report
+
+        given = None if rows is None else self.as_input(rows, model.jobs)
+        return make_report(model, path, given, **options)
+
 
 @cache
 def _memory() -> int:
@@ -72,7 +84,8 @@ def load(path: str | os.PathLike[str], *, jobs: int | None = None) -> Model:
     jobs : int, optional
         The threads that the model's methods use; by default every core.
     """
-    model = RunFolder(Path(path)).load_model() if Path(path).is_dir() else read_model(Path(path))
+    folder = RunFolder(Path(path))
+    model = folder.with_rows(folder.load_model()) if Path(path).is_dir() else read_model(Path(path))
     return replace(model, jobs=_count_threads(jobs), frontend=PythonFrontend())
 
 

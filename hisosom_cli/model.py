@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 import xxhash
@@ -21,7 +21,7 @@ import xxhash
 from hisosom_cli.analysis import asking
 from hisosom_cli.analysis.asking import Columns
 from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
-from hisosom_cli.analysis.clusters.stored import Clustering, Links, LinkSample
+from hisosom_cli.analysis.clusters.stored import Clustering, Links
 from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
@@ -34,7 +34,7 @@ from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.preprocess.cells import dense, nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.streams.rows import InputBlock
+from hisosom_cli.streams.rows import InputBlock, RowSource
 from hisosom_cli.streams.workers import Threads, one_blas_thread
 
 if TYPE_CHECKING:
@@ -84,6 +84,10 @@ class Frontend(Protocol):
 
     def save(self, model: "Model", path: str | os.PathLike[str]) -> None: ...
 
+    def plot(self, model: "Model", kind: str | None, rows: Any, **options: Any) -> Any: ...
+
+    def report(self, model: "Model", path: Any, rows: Any, **options: Any) -> Any: ...
+
 
 def _short_id(*arrays: np.ndarray) -> int:
     """Hash the arrays to ten digits, which a spreadsheet shows and saves whole."""
@@ -128,7 +132,8 @@ class Model:
     origin: Origin
     reference: Reference | None = None
     clustering: Clustering | None = None
-    links: Links | LinkSample | None = None  # what clusters are made from
+    links: Links | None = None  # what clusters are made from
+    link_rows: RowSource | None = None  # training rows, from which links are made when needed
     jobs: int = 1  # the threads that share out a call's rows
     frontend: Frontend | None = None  # `fit` and `load` set it; the commands need none
     _tools: dict[Hashable, Any] = field(default_factory=dict, init=False)
@@ -138,8 +143,8 @@ class Model:
         return f"<hisosom model {self.id}: {len(self.columns)} columns; nodes by level: {sizes}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out the tools, which a copy builds again."""
-        return vars(replace(self))
+        """Leave out the training rows, and the tools, which a copy builds again."""
+        return vars(replace(self.linked() if self.link_rows else self))
 
     @property
     def schema(self) -> Schema:
@@ -572,13 +577,52 @@ class Model:
         settings |= {"train": settings["train"] | {"start": None}}
         origin = replace(self.origin, files=files, settings=settings)
         tree = hide_single_rows(self.tree, self.data.power)
-        links = self.links and self.leaf_links()
-        return replace(self, tree=tree, anchors=None, reference=None, origin=origin, links=links)
+        model = self.linked() if self.link_rows else self
+        return replace(model, tree=tree, anchors=None, reference=None, origin=origin)
+
+    def plot(self, kind: str | None = None, rows: Any = None, **options: Any) -> Any:
+        """Draw the map, and return a matplotlib Figure, which a notebook shows.
+
+        Parameters
+        ----------
+        kind : str, optional
+            As `plot --kind`, such as "layout" or "clusters". The default is the overview.
+        rows : see `Model`, optional
+            The layout draws them as points, and the clusters' heat map has their numbers.
+        **options
+            `text`, `columns`, `node`, `angle` and `anomalies`, as the command's options.
+        """
+        assert self.frontend
+        return self.frontend.plot(self, kind, rows, **options)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        rows: Any = None,
+        *,
+        text: str | None = None,
+        keep: Columns | None = None,
+    ) -> Any:
+        """Write the map's page, or without a `path` return it for a notebook to show.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            An .html file.
+        rows : see `Model`, optional
+            The rows to list and to search. Without them the page holds none.
+        text : str, optional
+            The column whose words name the regions.
+        keep : str or list, optional
+            The other columns that the page holds, or "all".
+        """
+        assert self.frontend
+        return self.frontend.report(self, path, rows, text=text, keep=keep)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` and the commands read."""
         assert self.frontend
-        self.frontend.save(self, path)
+        self.frontend.save(self.linked() if self.link_rows else self, path)
 
     def by_name(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Split `x` (rows, columns), in the user's units, into columns with categories as text."""
@@ -715,25 +759,25 @@ class Model:
         return {"cluster": cluster, "cluster_name": names[cluster]}
 
     @one_blas_thread()
-    def leaf_links(self) -> Links:
-        if isinstance(self.links, Links):
-            return self.links
-        from hisosom_cli.analysis.clusters.links import link_leaves, sample_from_model
+    def linked(self) -> Self:
+        """Return a model that holds the links of its leaves, in place of the rows for them."""
+        from hisosom_cli.analysis.clusters.links import link_leaves, rows_in_model
 
         def link() -> Links:
-            sample = self.links or sample_from_model(self.tree, self.transforms, self.sample)
-            return link_leaves(cast(LinkSample, sample), Threads(self.jobs))
+            rows = self.link_rows or rows_in_model(self.tree, self.sample)
+            return link_leaves(self.tree, self.transforms, rows, Threads(self.jobs))
 
-        return self._tool("links", link)
+        return replace(self, links=self.links or self._tool("links", link), link_rows=None)
 
     @one_blas_thread()
     def cluster_as(self, settings: "Cluster") -> Self:
         from hisosom_cli.analysis.clusters.nodes import cluster_nodes
 
-        links, seed = self.leaf_links(), self.origin.settings.get("seed", 0)
+        model, seed = self.linked(), self.origin.settings.get("seed", 0)
+        assert model.links
         how = settings.k or "auto", settings.method, seed
-        found = cluster_nodes(self.tree, self.transforms, links, *how)
-        return replace(self, links=links).with_clusters(found, settings.model_dump(mode="json"))
+        found = cluster_nodes(self.tree, self.transforms, model.links, *how)
+        return model.with_clusters(found, settings.model_dump(mode="json"))
 
     def with_clusters(self, clustering: Clustering, settings: dict[str, Any]) -> Self:
         """Return a model with these clusters, which the section `cluster` of `settings` gave."""

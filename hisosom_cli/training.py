@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.analysis.clusters.links import sample_for_links
+from hisosom_cli.analysis.clusters.stored import MOST_ROWS, pick_rows
 from hisosom_cli.analysis.drift import DriftError, check_drift
 from hisosom_cli.analysis.sample import sample_of
 from hisosom_cli.columns.images import with_images
@@ -32,7 +32,7 @@ from hisosom_cli.preprocess.reading.read import RawTable
 from hisosom_cli.preprocess.scaled_rows import Scaler
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.settings.schema import Cluster, Settings
-from hisosom_cli.streams.rows import RowSource, Shards
+from hisosom_cli.streams.rows import ArrayRows, RowSource, Shards
 from hisosom_cli.streams.scratch import MemoryScratch, Scratch
 from hisosom_cli.streams.workers import Workers
 
@@ -136,16 +136,20 @@ class Store:
         return model.with_images(self.settings.data.image_shape)
 
     def finish(self) -> Model:
-        """Return the model of the levels so far, with its links and clusters."""
-        return add_clusters(self._inherit(self.assemble()), self.settings.cluster)
+        """Return the model of the levels so far, with its clusters."""
+        model = replace(self.assemble(), link_rows=self._rows_to_link(), jobs=self._threads())
+        return add_clusters(self._inherit(model), self.settings.cluster)
+
+    def _threads(self) -> int:
+        return self.workers.count
 
     def _rows_to_link(self) -> RowSource:
-        return self._rows
+        """Keep no more rows than the links need, since the model holds them until it is linked."""
+        rows = self._rows
+        return rows if rows.count <= MOST_ROWS else ArrayRows(rows.gather(pick_rows(rows)))
 
     def _inherit(self, model: Model) -> Model:
-        """Give a new model the rows for its links, and the clusters of a warm start."""
-        sample = sample_for_links(model.tree, model.transforms, self._rows_to_link(), self.workers)
-        model = replace(model, links=sample)
+        """Give a new model the clusters of its warm start."""
         start = model.levels[0].start
         if not start or start["cluster_settings"] is None:
             return model

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -156,9 +157,13 @@ def test_the_estimator_in_a_pipeline_and_a_grid_search():
 
 def test_the_examples_in_the_docs_run(cli):
     page, scope = (PROJECT / "docs/python.md").read_text(), {}
+    shutil.copytree(PROJECT / "data", "data")
     for example in re.findall(r"```python\n(.+?)```", page, re.DOTALL):
         exec(example, scope)
     assert scope["found"].node.shape == (5000, 3) and len(set(scope["clusters"])) == 5
+    assert scope["frame"].groupby("label").cluster.agg(lambda c: c.mode()[0]).nunique() >= 8
+    assert scope["figure"]._repr_png_().startswith(b"\x89PNG")
+    assert scope["page"]._repr_html_().startswith("<iframe")
     assert not np.isnan(scope["filled"]).any() and len(set(scope["nodes"])) > 16
     for method in re.findall(r"^\| `(\w+)\(", page.split("## The model")[1], re.MULTILINE):
         assert callable(getattr(hs.Model, method))

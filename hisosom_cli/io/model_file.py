@@ -139,7 +139,7 @@ def add_model(writer: Writer, model: Model) -> None:
             "names": clustering.names,
         }
     if model.links:
-        writer.add_all({key: getattr(model.leaf_links(), key) for key in _LINK_ARRAYS}, "links/")
+        writer.add_all({key: getattr(model.links, key) for key in _LINK_ARRAYS}, "links/")
         description["links"] = {"level": model.links.level, "categorical": model.links.categorical}
     writer.seal("model", description)
 

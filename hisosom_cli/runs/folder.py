@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -173,6 +174,11 @@ class RunFolder:
             if keep_old:
                 with replacing(self.artifact("model.previous"), follow_link=False) as partial:
                     link_or_copy(self.model, partial)
+
+    def with_rows(self, model: Model) -> Model:
+        """Let a model of this run be linked by its training rows, if data.h5 still holds them."""
+        splits = None if model.links else self.model_rows(model)
+        return replace(model, link_rows=splits[0]) if splits else model
 
     def load_model(self) -> Model:
         """Load the published model, or before there is one, the finished levels."""

@@ -273,6 +273,13 @@ class RunStore(Store):
         levels = [self.current[f"level-{level + 1}"] for level in range(len(self.levels))]
         return self.folder.assemble(self.tree, levels, self.settings.recorded())
 
+    def finish(self) -> Model:
+        """The model goes to workers and to a file, so it leaves the rows behind."""
+        return replace(super().finish(), link_rows=None, jobs=1)
+
+    def _threads(self) -> int:
+        return self.resources.jobs
+
     def _rows_to_link(self) -> RowSource:
         return self.held_rows or self.stored_rows("train")
 

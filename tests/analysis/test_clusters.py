@@ -37,7 +37,7 @@ class Linked:
         self.links = self.link(Threads(1))
 
     def link(self, workers):
-        return links.link_leaves(self.model.links, workers)
+        return links.link_leaves(self.tree, self.transforms, self.model.link_rows, workers)
 
     def cluster(self, k, method="auto"):
         return cluster_nodes(self.tree, self.transforms, self.links, k, method)
@@ -227,9 +227,9 @@ def test_gaps_and_models_that_hold_no_links_or_no_rows():
     linked = Linked(blanked(x, 0.1))
     assert linked.score(own, "auto") > 0.97
     for reference in linked.model.reference, None:
-        linked.links = replace(
-            linked.model, links=None, reference=reference, anchors=None
-        ).leaf_links()
+        linked.links = (
+            replace(linked.model, link_rows=None, reference=reference, anchors=None).linked().links
+        )
         assert linked.score(own, "auto") > 0.97 and linked.score(own, 4) > 0.97
 
 
@@ -273,7 +273,7 @@ def test_awkward_tables(name):
     leaves = leaves[linked.tree.nodes.mass[leaves] > 0]
     for given in (
         linked.links,
-        replace(linked.model, links=None, reference=None, anchors=None).leaf_links(),
+        replace(linked.model, link_rows=None, reference=None, anchors=None).linked().links,
     ):
         for method in METHODS:
             for k in 1, 2, len(leaves), "auto":

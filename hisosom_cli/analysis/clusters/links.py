@@ -10,19 +10,19 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from hisosom_cli.analysis.clusters.stored import Links, LinkSample
+from hisosom_cli.analysis.clusters.stored import Links, pick_rows
 from hisosom_cli.analysis.sample import sample_of
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.neighbors.arrays import group
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.nearest import k_nearest, prepare
+from hisosom_cli.preprocess.cells import product
 from hisosom_cli.preprocess.facts import Reference
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.streams.rows import ArrayRows, NumberedRows, RowSource
-from hisosom_cli.streams.workers import Threads, Workers
+from hisosom_cli.streams.workers import Workers
 
 MOST_LEAVES = 12_000  # with more, a level nearer the root is clustered, so that cost stops growing
-MOST_ROWS = 1 << 16  # that give links: five for each of the most leaves
 AXES = 50  # wider rows are compared along this many principal axes, which also drops their noise
 POWER_ITERATIONS = 3  # the axes need only span most of the variance
 NEIGHBOURS = 16  # of a row, with itself: the usual 15 of UMAP and Scanpy
@@ -78,7 +78,7 @@ def _project_rows(
     x = some.x
     if (gaps := np.isnan(x)).any():
         x = np.where(gaps, leaves[k_nearest(prepare(x), leaves, 1)[0][:, 0]], x)
-    return transforms.searched(x) @ axes, some.weights()
+    return product(transforms.searched(x), axes), some.weights()
 
 
 def _is_categorical(x: np.ndarray) -> bool:
@@ -95,28 +95,21 @@ def choose_level(tree: Tree) -> int:
     return max((at for at in levels if len(tree.at_level(at)) <= MOST_LEAVES), default=1)
 
 
-def sample_for_links(
-    tree: Tree, transforms: Transforms, rows: RowSource, workers: Workers
-) -> LinkSample:
-    """Take a bounded sample of the scaled `rows`, to link the deepest level that fits."""
+def link_leaves(tree: Tree, transforms: Transforms, rows: RowSource, workers: Workers) -> Links:
+    """Link the nodes of the deepest level that fits, by a bounded sample of the scaled `rows`."""
     level = choose_level(tree)
     ids = tree.at_level(level)
     ids = ids[tree.nodes.mass[ids] > 0]
     leaves = transforms.searched(tree.nodes.x[ids])
     axes = find_axes(leaves)
 
-    count = min(rows.count, MOST_ROWS)
-    picks = np.sort(np.random.default_rng(0).choice(rows.count, count, replace=False))
+    count = len(picks := pick_rows(rows))
     blocks = np.split(picks, np.flatnonzero(np.diff(picks // rows.step)) + 1)
     task = partial(_project_rows, rows, transforms, leaves, axes)
     x, weight = map(np.concatenate, zip(*workers.map(task, blocks, "sampling rows"), strict=True))
     categorical = _is_categorical(rows.gather(picks[:: -(-count // FEW_ROWS)], workers).x)
-    return LinkSample(level, ids, leaves @ axes, x, weight / weight.mean(), categorical)
+    leaves, weight = leaves @ axes, weight / weight.mean()
 
-
-def link_leaves(sample: LinkSample, workers: Workers) -> Links:
-    level, ids, leaves, x, weight, categorical = sample
-    count = len(x)
     near, squared = k_nearest(prepare(x), leaves, NEAR_LEAVES)
     shape, starts = (count, ids.max() + 1), np.arange(count + 1)
     home = sparse.csr_array((np.sqrt(weight), ids[near[:, 0]], starts), shape)
@@ -136,10 +129,8 @@ def link_leaves(sample: LinkSample, workers: Workers) -> Links:
     return Links(level, pairs, links.data.astype(np.float32), mutual[links.coords] > 0, categorical)
 
 
-def sample_from_model(
-    tree: Tree, transforms: Transforms, reference: Reference | None
-) -> LinkSample:
-    """Sample what a model without links holds: its reference rows, or its deepest nodes.
+def rows_in_model(tree: Tree, reference: Reference | None) -> ArrayRows:
+    """Give the rows to link a model by, if it has no others: its reference, or its deepest nodes.
 
     The nodes stand in for rows where the reference has fewer rows than there are leaves to link.
     """
@@ -148,4 +139,4 @@ def sample_from_model(
         ids = tree.at_level(tree.depth)
         x, weight = tree.nodes.x[ids], tree.nodes.mass[ids]
     rows = NumberedRows(x.astype(tree.nodes.x.dtype), np.arange(len(x)), weight, np.empty(0))
-    return sample_for_links(tree, transforms, ArrayRows(rows), Threads(1))
+    return ArrayRows(rows)

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from hisosom_cli.errors import InputError, shown
+from hisosom_cli.streams.rows import RowSource
+
+MOST_ROWS = 1 << 16  # that give links: five for each of the most leaves
 
 
-class LinkSample(NamedTuple):
-    """Training rows along the leaves' principal axes, from which `Links` are made when needed."""
-
-    level: int
-    ids: np.ndarray  # the nodes of `tree.at_level(level)` that hold rows
-    leaves: np.ndarray  # (ids, axes)
-    x: np.ndarray  # (rows, axes)
-    weight: np.ndarray  # (rows,), with a mean of 1
-    categorical: bool  # whether columns of only two values hold most of the rows' variance
+def pick_rows(rows: RowSource) -> np.ndarray:
+    """Choose the training rows that link the leaves."""
+    count = min(rows.count, MOST_ROWS)
+    return np.sort(np.random.default_rng(0).choice(rows.count, count, replace=False))
 
 
 class Links(NamedTuple):
@@ -28,7 +26,7 @@ class Links(NamedTuple):
     pairs: np.ndarray  # (m, 2) int32 node ids, the lower first; a node is linked to itself too
     weight: np.ndarray  # (m,) float32
     mutual: np.ndarray  # (m,) bool: whether two of their rows are each the other's neighbour
-    categorical: bool
+    categorical: bool  # whether columns of only two values hold most of the rows' variance
 
 
 class CountTrial(NamedTuple):

@@ -1,5 +1,6 @@
 """`cluster`: make or name the clusters of a run's model, or of a model file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hisosom_cli.analysis.clusters.stored import Clustering
@@ -25,6 +26,9 @@ def cluster_model(
             f"{session.folder.path} has no model.h5 yet. Run `refine` first, or `run`."
         )
     if k or not names:
+        model = replace(
+            model if output else session.folder.with_rows(model), jobs=session.resources.jobs
+        )
         model = model.cluster_as(asked) if output else add_clusters(model, asked)
     if names:
         model = model.named_from(read_yaml(names).value, str(names))
