@@ -4,7 +4,7 @@ With every point a landmark this is exact Isomap; otherwise the other points are
 distances to the landmarks (de Silva and Tenenbaum's landmark MDS).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,17 +49,43 @@ def _breadth_first(graph: NeighbourGraph) -> np.ndarray:
 
 
 @leaf
-def _relax(graph: NeighbourGraph, i: int, out: np.ndarray, first: int) -> bool:
-    """Shorten point i's paths to 16 landmarks through its neighbours, and tell if any changed.
+def _shorter(best: Any, out: np.ndarray, at: int, length: Any) -> Any:
+    """Return the lesser of `best` and the distances at `at` plus `length`, lane by lane."""
+    via = load(out, at) + length
+    return if_less(via, best, via, best)
 
-    The distances to these landmarks begin at the offset `first` of `out`.
+
+@leaf
+def _improve(out: np.ndarray, at: int, best: Any) -> bool:
+    """Store the distances `best` at `at`, and tell whether any is shorter than before."""
+    shorter = less_bits(best, load(out, at)) != 0
+    store(out, at, best)
+    return shorter
+
+
+@leaf
+def _relax(graph: NeighbourGraph, i: int, out: np.ndarray, first: int) -> bool:
+    """Shorten point i's paths through its neighbours, for four groups of landmarks from `first`.
+
+    Four share the cost of the sweep's unpredictable branches, which halves the time of Isomap.
+    Past the end, the last group is repeated.
     """
-    before = best = load(out, first + i * LANES)
-    for e in range(np.uint64(graph.offsets[i]), np.uint64(graph.offsets[i + 1])):
-        via = load(out, first + graph.target[e] * LANES) + load_one(graph.length, e)
-        best = if_less(via, best, via, best)
-    store(out, first + i * LANES, best)
-    return less_bits(best, before) != 0
+    step, last = out.shape[1] * LANES, len(out) - 1
+    a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    a, b, c, d, own = a * step, b * step, c * step, d * step, i * LANES
+    to_a = load(out, a + own)
+    edges = range(np.uint64(graph.offsets[i]), np.uint64(graph.offsets[i + 1]))
+    if first == last:
+        for e in edges:
+            to_a = _shorter(to_a, out, a + graph.target[e] * LANES, load_one(graph.length, e))
+        return _improve(out, a + own, to_a)
+    to_b, to_c, to_d = load(out, b + own), load(out, c + own), load(out, d + own)
+    for e in edges:
+        at, length = graph.target[e] * LANES, load_one(graph.length, e)
+        to_a, to_b = _shorter(to_a, out, a + at, length), _shorter(to_b, out, b + at, length)
+        to_c, to_d = _shorter(to_c, out, c + at, length), _shorter(to_d, out, d + at, length)
+    shorter = _improve(out, a + own, to_a) | _improve(out, b + own, to_b)
+    return shorter | _improve(out, c + own, to_c) | _improve(out, d + own, to_d)
 
 
 @inner
@@ -77,7 +103,7 @@ def _geodesics(graph: NeighbourGraph, landmarks: np.ndarray) -> np.ndarray:
         store(out, at, splat(out, np.inf))
     for at in range(len(out) * LANES):
         out[at // LANES, landmarks[min(at, len(landmarks) - 1)], at % LANES] = 0
-    for first in range(0, out.size, n * LANES):
+    for first in range(0, len(out), 4):
         for i in range(n):
             stale[i] = 1
         changed, upward = True, True
@@ -175,8 +201,35 @@ def isomap(
 
 
 @inner
+def _principal_components(x: np.ndarray, dim: int, seed: int) -> np.ndarray:
+    """Return the rows' coordinates along their leading principal axes."""
+    n, d = x.shape
+    centred, covariance, trace = np.empty((d, n)), np.empty((d, d)), 0.0
+    for c in range(d):
+        total = 0.0
+        for i in range(n):
+            total += x[i, c]
+        for i in range(n):
+            centred[c, i] = x[i, c] - total / n
+        trace += dot(centred, c, centred, c, n)
+    for a in range(d):
+        for b in range(a + 1):
+            product = dot(centred, a, centred, b, n) / trace if trace > 0 else 0.0
+            covariance[a, b] = covariance[b, a] = product
+    values, vectors = leading_eigenpairs(covariance, d if dim == AUTO else min(d, dim), seed)
+    y = np.zeros((n, _dimension(values, dim, x)), x.dtype)
+    for i in range(n):
+        for a in range(y.shape[1]):
+            for c in range(d):
+                y[i, a] += vectors[a, c] * centred[c, i]
+    return y
+
+
+@inner
 def flat_isomap(x: np.ndarray, dim: int, n_landmarks: int, seed: int) -> np.ndarray:
     """Return the y of `isomap` on the complete graph, whose geodesics are straight lines."""
+    if x.shape[1] <= auto_dim_limit(n_landmarks):  # the same as PCA, whose matrix is smaller
+        return _principal_components(x, dim, seed)
     landmarks = pick(len(x), n_landmarks, seed)
     straight = np.empty(((len(landmarks) + LANES - 1) // LANES, len(x), LANES), x.dtype)
     for at in range(len(landmarks)):

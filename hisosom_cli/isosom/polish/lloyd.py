@@ -1,5 +1,7 @@
 """Lloyd's k-means steps, with wasted nodes moved to the worst cells. This is not in the paper."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice
@@ -27,6 +29,17 @@ SIDE = 0.25  # a row this far along the way from its node to the seed row is on 
 # Each node's sums, in weighted squared error: what removing it would add, what a new node on
 # its seed would save, and what its rows have now. Its heir would take over some of its rows.
 LOSS, GAIN, ERROR = range(3)
+
+
+class Relocation(NamedTuple):
+    """The options of one round of `relocate`."""
+
+    radius: float  # of the batch step that comes first
+    forced: int  # this many nodes are moved on trial; if none, those whose move clearly pays
+    least_gain: float  # what a move must also save, as a share of the mean node's error
+
+
+LLOYD_AND_MOVES = Relocation(0.0, 0, 0.0)
 
 
 @kernel
@@ -132,30 +145,30 @@ def _move_beside(lattice: Lattice, taken: np.ndarray, node: int, host: int) -> N
 
 @kernel
 def relocate(
-    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, radius: float, forced: int, seed: int
+    data: WeightedRows, nodes: np.ndarray, lattice: Lattice, how: Relocation, seed: int
 ) -> tuple[float, int, float]:
     """Take one batch step, then move the least useful nodes to the largest errors, in place.
 
-    That many nodes are `forced` to move, or for 0 only those whose move clearly pays. Returns the
-    error before the step, the number of moves, and the radius that the step had.
+    Returns the error before the step, the number of moves, and the radius that the step had.
     """
     bmu, sums, heir, seeds = _node_sums(data, nodes, seed)
     empty = 0
     for j in range(len(nodes)):
         empty += sums[ERROR, j] == 0 and sums[LOSS, j] == 0
-    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else radius
+    radius = 0.0 if empty > MANY_EMPTY * len(nodes) else how.radius
     move_to_means(data, bmu, nodes, lattice, radius)
     taken, total, moves = np.zeros(lattice.rows * lattice.columns, np.int64), 0.0, 0
     for j in range(len(nodes)):
         taken[lattice.cell[j]] = 1
         total += sums[ERROR, j]
+    forced, least = how.forced, how.least_gain * total / len(nodes)
     need = ERROR if forced else GAIN
     while moves < (forced if forced else len(nodes)):
         host = _first_greatest(sums, need, 1.0)
         sums[LOSS, host] = np.inf
         node = _first_greatest(sums, np.int64(LOSS), -1.0)
         saved, lost = sums[need, host], sums[LOSS, node]
-        if saved <= 0 or lost == np.inf or (not forced and saved <= CLEAR_GAIN * lost):
+        if saved <= 0 or lost == np.inf or (not forced and saved <= CLEAR_GAIN * lost + least):
             break
         for c in range(nodes.shape[1]):
             nodes[node, c] = seeds[host, c]
@@ -171,7 +184,7 @@ def settle(data: WeightedRows, nodes: np.ndarray, lattice: Lattice, rounds: int,
     """Repeat Lloyd's step and the moves that clearly pay, in place, until the error levels off."""
     before = np.inf
     for turn in range(rounds):
-        error = relocate(data, nodes, lattice, np.float64(0), np.int64(0), mix(seed, turn))[0]
+        error = relocate(data, nodes, lattice, LLOYD_AND_MOVES, mix(seed, turn))[0]
         if error == 0 or error > SETTLED * before:
             break
         before = error

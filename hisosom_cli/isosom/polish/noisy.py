@@ -13,6 +13,7 @@ from hisosom_cli.isosom.lattice import Lattice, positions
 from hisosom_cli.isosom.polish.annealing import WARM, Rivals, anneal, find_affinities
 from hisosom_cli.isosom.polish.lloyd import (
     SETTLE_ROUNDS,
+    Relocation,
     has_heavy_tail,
     relocate,
     settle,
@@ -37,6 +38,7 @@ CONTRAST_ROWS = 128
 FEWEST_ORDERED = 4  # smaller maps have hardly a pair of nodes that are not neighbours
 FIRST_ROWS, MIDDLE_ROWS = 3, 24  # for each node: in the first epoch, and for moves and nudges
 FIRST_PULL = 10.0  # pulls are in units of the softness
+PULL_AFTER_MOVES = 5.0  # the least last pull where moves have traded order for accuracy
 SOFTNESS_PER_CONTRAST = 0.23  # a row's rivals are closer together in more dimensions
 
 
@@ -48,6 +50,7 @@ class Effort(NamedTuple):
     epochs: int
     epoch_rows: int  # for each node, in the last epoch
     move_rounds: int
+    least_gain: float  # of a move, in mean nodes' errors; lesser ones only cost time
     sweeps: int  # of the annealing, if nodes were moved
     nudges: int  # before the last, which takes all the rows
     nudge_rows: int  # for each node, in the last of those
@@ -64,6 +67,7 @@ PATCH_EFFORT = Effort(
     epochs=6,
     epoch_rows=14,
     move_rounds=3,
+    least_gain=0.12,
     sweeps=50,
     nudges=1,
     nudge_rows=MIDDLE_ROWS,
@@ -77,6 +81,7 @@ ROOT_EFFORT = Effort(
     epochs=15,
     epoch_rows=24,
     move_rounds=6,
+    least_gain=0.3,
     sweeps=300,
     nudges=7,
     nudge_rows=64,
@@ -124,8 +129,8 @@ def _rough_order(
     effort: Effort,
     softness: float,
     seed: int,
-) -> None:
-    """Run SOM epochs, moves and nudges in place, each on another mini-batch."""
+) -> bool:
+    """Run SOM epochs, moves and nudges, each on another mini-batch. Tell if a node was moved."""
     radius, turn, moved = effort.last_radius, effort.epochs, False
     start = max(2 * radius, effort.first_radius * max(lattice.rows, lattice.columns))
     # A wide neighbourhood averages over the rows of many nodes, so early epochs need few rows.
@@ -136,7 +141,8 @@ def _rough_order(
         move_to_means(batch, bmus(batch.prepared, nodes)[0], nodes, lattice, now)
     for step in range(effort.move_rounds):
         batch = mini_batch(data, MIDDLE_ROWS * len(nodes), turn + step)
-        _, moves, radius = relocate(batch, nodes, lattice, radius, np.int64(0), mix(seed, step))
+        paying = Relocation(radius, 0, effort.least_gain)
+        _, moves, radius = relocate(batch, nodes, lattice, paying, mix(seed, step))
         if not moves:
             break
         moved = True
@@ -147,6 +153,7 @@ def _rough_order(
         if moved and step % 2 == 0:
             _reassign_cells(batch, rivals, lattice, effort.sweeps, mix(seed, step))
         nudge(batch, nodes, positions(lattice), rivals, FIRST_PULL * softness)
+    return moved
 
 
 @kernel
@@ -160,7 +167,7 @@ def polish_noisy(
 ) -> None:
     """Polish a map in place, on shuffled rows."""
     softness = softness_for(effort, contrast)
-    _rough_order(data, nodes, lattice, effort, softness, seed)
+    moved = _rough_order(data, nodes, lattice, effort, softness, seed)
     rivals, total, squares = find_rivals(data, nodes, effort.rivals, softness), 0.0, 0.0
     for i in range(len(data.x)):
         own = data.weight[i] * rivals.error[i, 0]
@@ -169,5 +176,6 @@ def polish_noisy(
         settle(data, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
         rivals = find_rivals(data, nodes, effort.rivals, softness)
         _reassign_cells(data, rivals, lattice, effort.sweeps, seed)
-    nudge(data, nodes, positions(lattice), rivals, effort.last_pull * softness)
+    pull = max(effort.last_pull, PULL_AFTER_MOVES) if moved else effort.last_pull
+    nudge(data, nodes, positions(lattice), rivals, pull * softness)
     keep_within(nodes, column_ranges(data.x))

@@ -12,7 +12,7 @@ import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice, are_apart, positions, reframe
 from hisosom_cli.isosom.polish.annealing import HOT, WARM, anneal, find_affinities
-from hisosom_cli.isosom.polish.lloyd import relocate, settle
+from hisosom_cli.isosom.polish.lloyd import Relocation, relocate, settle
 from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
 from hisosom_cli.isosom.som import (
     Map,
@@ -38,6 +38,7 @@ MOST_NUDGE_COST = 1.015  # but nudging may not raise the quantization error by m
 MOST_NUDGE_COST_ON_GRID = 1.003  # a grid without holes has paid for its order already
 DIAGONAL = 2**0.5  # a full rectangular grid cannot part diagonal cells, so they count as touching
 CLEAR_WIN = 1.01  # the k-means candidate also fits noise, so it must win by this factor
+HONEYCOMB = 0.02  # with less topographic error the margin doubles, which often saves the second try
 BEST_REASSIGNED = 0.03  # the least topographic error to be hoped for from new cells
 PULLS, NUDGES = (0.4, 0.6, 0.9, 1.2, 1.6), 4  # that many nudges at each pull
 # A row looks at its node, the six around it and one more. See `Rivals` for the softness.
@@ -85,7 +86,7 @@ def _kmeans_candidate(
     count = max(1, int(FIRST_MOVED * len(best)))
     for trial in range(MOST_TRIALS):
         nodes = best.copy()
-        relocate(data, nodes, lattice, 0.0, count, seed + trial)
+        relocate(data, nodes, lattice, Relocation(0.0, count, 0.0), seed + trial)
         batch_som(data, nodes, lattice, Schedule(0.0, 0.0, LLOYD_STEPS))
         error = _error(data, bmus(data.prepared, nodes)[1]) ** 2
         if error < TRIAL_GAIN * least:
@@ -151,8 +152,9 @@ def tune(data: WeightedRows, placed: Map, whole_grid: bool, heavy_tail: bool, se
     hoped = Candidate(
         kmeans, lattice, _error(data, bmus(data.prepared, kmeans)[1]), BEST_REASSIGNED
     )
-    if CLEAR_WIN * hoped.cost < best.cost:
+    margin = CLEAR_WIN**2 if best.topographic_error < HONEYCOMB else CLEAR_WIN
+    if margin * hoped.cost < best.cost:
         other = _improve_order(data, kmeans, lattice, fresh, seed)
-        if CLEAR_WIN * other.cost < best.cost:
+        if margin * other.cost < best.cost:
             best = other
     return Map(best.x, placed.y, best.lattice if whole_grid else reframe(best.lattice, 0))

@@ -27,7 +27,14 @@ from hisosom_cli.neighbors.screen.scan import (
 from hisosom_cli.neighbors.screen.shortlist import bound_reach, within_any_reach
 from hisosom_cli.neighbors.screen.sketch import Sketch, project_codes, within_reach
 from hisosom_cli.neighbors.simd import (
+    LANES,
+    if_less,
+    least,
+    less_bits,
+    load,
     lowest_bit,
+    splat,
+    store,
 )
 
 SAMPLED_PER_CELL = 32  # nodes that place the centres, by one step of k-means
@@ -162,17 +169,38 @@ def _scan_blocks(
     return screened
 
 
+@outlined
+def _find_homes(rows: RowCodes, route: _CellWorkspace, home: np.ndarray) -> None:
+    """Give each row the cell with the least estimate, which need not be the nearest."""
+    block, width = route.block, len(route.ball_panels) * PANEL
+    for start in range(0, len(home), ROWS):
+        count = min(ROWS, len(home) - start)
+        for r in range(count):
+            block.rows[r] = start + r
+        estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
+        for r in range(count):
+            first, place = r * block.estimates.shape[1], splat(block.estimates, 0)
+            lowest = load(block.estimates, first)
+            for at in range(LANES, width, LANES):
+                values = load(block.estimates, first + at)
+                place = if_less(values, lowest, splat(block.estimates, at), place)
+                lowest = if_less(values, lowest, values, lowest)
+            lane = lowest_bit(~less_bits(splat(block.estimates, least(lowest)), lowest))
+            store(block.estimates, first, place)
+            home[start + r] = np.int64(block.estimates[r, lane]) + lane
+
+
 @kernel
 def scan_cells(
     given: ScreenInput,
-    order: np.ndarray,
-    home: np.ndarray,
+    kind: np.ndarray,
     cells: tuple[NodeCodes, np.ndarray, Sketch],
     found: Matches,
 ) -> float:
     """Search as `scan` does, but skip cells. Returns the share of the nodes that were screened.
 
-    `home` is each row's nearest cell. `cells` has their balls, their offsets and the sketch.
+    Rows of `kind` 0 and 1 go in separate blocks, and those of kind -1 are left out. `cells` has
+    the cells' balls, their offsets and the sketch.
     """
     (balls, offsets, sketch), size = cells, np.int64(ROWS)
     count, every = len(given.node_codes.panel_error), first_numbers(len(balls.panel_error))
@@ -183,5 +211,11 @@ def scan_cells(
         codes = RowCodes(codes.codes[:0], codes.stats, codes.masks, codes.columns)
     lists = np.zeros((2, count + 1), np.int64)
     route = _CellWorkspace(balls, every, block, offsets, lists[0], lists[1], codes, sketch.nodes)
+    # Rows are searched in the order of their cells, so that a block needs few.
+    home, key = np.empty(len(kind), np.int64), np.empty(len(kind), np.int64)
+    _find_homes(given.row_codes, route, home)
+    for i in range(len(kind)):
+        key[i] = kind[i] * len(offsets) + home[i]
+    order = group(key, 2 * len(offsets))[0]
     workspace = new_workspace(size, count, found.node.shape[1])
     return _scan_blocks(given, order, home, route, workspace, found) / (count * len(order))

@@ -89,11 +89,5 @@ class ScreenIndex:
             return
         balls = as_balls(self._centre_codes(has_gaps), cells.radii)
         sketch = (None if has_gaps else self._sketch) or no_sketch(balls)
-        # Rows are searched in the order of their nearest cells, so that a block needs few.
-        nearest = Matches(np.zeros((len(rows), 1), np.int64), np.empty((len(rows), 1)))
-        to_centres = given._replace(nodes=cells.centres, node_codes=self._centre_codes(has_gaps))
-        scan(to_centres, group(kind, 2)[0], nearest)
-        home = nearest.node.ravel().clip(0)
-        order = group(kind * len(cells.radii) + home, 2 * len(cells.radii))[0]
-        if scan_cells(given, order, home, (balls, cells.offsets, sketch), found) > MOST_SCREENED:
+        if scan_cells(given, kind, (balls, cells.offsets, sketch), found) > MOST_SCREENED:
             self._cells_failed[case] = count
