@@ -18,14 +18,14 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeVar
 import numpy as np
 import xxhash
 
-from hisosom_cli.analysis import asking
-from hisosom_cli.analysis.asking import Columns
+from hisosom_cli.analysis import validation
 from hisosom_cli.analysis.batches import Batch, Collected, Notes, Work
 from hisosom_cli.analysis.clusters.stored import Clustering, Links
 from hisosom_cli.analysis.matching.searcher import Method, Searcher
 from hisosom_cli.analysis.misfit import MisfitMeter
 from hisosom_cli.analysis.node_table import MatchTable, NodeTable
 from hisosom_cli.analysis.results import Coordinates, FilledRows, RowScores, Summary, Transitions
+from hisosom_cli.analysis.validation import Columns
 from hisosom_cli.columns.images import with_images
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
@@ -40,7 +40,7 @@ from hisosom_cli.streams.workers import Threads, one_blas_thread
 if TYPE_CHECKING:
     from hisosom_cli.analysis.codec import Codec
     from hisosom_cli.analysis.evaluation.evaluator import Evaluator, Scores
-    from hisosom_cli.analysis.layout import Layout
+    from hisosom_cli.analysis.layout import TreeLayout
     from hisosom_cli.analysis.summary import SummaryRequest
     from hisosom_cli.settings.schema import Cluster
 
@@ -424,7 +424,7 @@ class Model:
         return {"model": self.id} | evaluator.report("input", total)
 
     def _measure(self, trial: tuple[Any, ...], batch: Batch) -> Any:
-        rows = asking.rows_that_count(self.data, batch)
+        rows = validation.rows_that_count(self.data, batch)
         return self.evaluator(*trial).measure(rows) if len(rows.x) else None
 
     def summary(
@@ -552,14 +552,14 @@ class Model:
 
     def interpolated(self, factor: int) -> Self:
         """Return a model whose last level is `factor` times denser along each lattice axis."""
-        from hisosom_cli.hierarchy.interpolation import densified
+        from hisosom_cli.hierarchy.interpolation import densify
 
         if not (isinstance(factor, Integral) and factor >= 1):
             raise InputError(f"The factor is {factor!r}. Give a whole number from 1 up.")
         last, codec = self.levels[-1], self.codec
         anchors = (codec.x, codec.y) if self.tree.depth == 1 and self.anchors else None
         k = last.lli_neighbors if last.embedded else 0
-        tree = densified(self.tree, factor, last.hexagonal, anchors, k)
+        tree = densify(self.tree, factor, last.hexagonal, anchors, k)
         denser = self._derive(tree, f"interpolated {factor} times")
         return denser.with_clusters_of(self) if self._clustered_level == tree.depth else denser
 
@@ -628,7 +628,7 @@ class Model:
         """Split `x` (rows, columns), in the user's units, into columns with categories as text."""
         columns = dict(zip(self.columns, x.T, strict=True))
         for name in self.data.categories:
-            columns[name] = asking.category_names(self.data, name, columns[name])
+            columns[name] = validation.category_names(self.data, name, columns[name])
         return columns
 
     # The rest serves the commands and the views, and is no part of the Python API.
@@ -637,13 +637,13 @@ class Model:
         return NodeTable(np.asarray(ids), self)
 
     def known_mask(self, known: Columns | None) -> np.ndarray | None:
-        return asking.known_mask(self.data, self.transforms, known)
+        return validation.known_mask(self.data, self.transforms, known)
 
     def prepare(self, block: InputBlock, start: int, mask: np.ndarray | None) -> Batch:
         """Mask and scale a block that begins at row `start`, and take notes on its rows."""
-        given, unseen = asking.in_units(self.data, block)
-        x = asking.masked(given, mask)
-        scaled = asking.scaled(self.data, self.transforms, x)
+        given, unseen = validation.in_units(self.data, block)
+        x = validation.masked(given, mask)
+        scaled = validation.scaled(self.data, self.transforms, x)
         blank = np.flatnonzero(nothing_known(scaled))
         misfit = self._tool("misfit", lambda: MisfitMeter(self.tree.level(1))).measure(scaled)
         counts = {self.columns[column]: len(rows) for column, rows in unseen.items()}
@@ -717,10 +717,12 @@ class Model:
         return self._tool("codec", lambda: Codec(*parts))
 
     @property
-    def layout(self) -> "Layout":
-        from hisosom_cli.analysis.layout import Layout
+    def layout(self) -> "TreeLayout":
+        from hisosom_cli.analysis.layout import TreeLayout
 
-        return self._tool("layout", lambda: Layout(self.tree, [f.hexagonal for f in self.levels]))
+        return self._tool(
+            "layout", lambda: TreeLayout(self.tree, [f.hexagonal for f in self.levels])
+        )
 
     @cached_property
     def sample(self) -> Reference | None:

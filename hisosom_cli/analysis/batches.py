@@ -16,7 +16,7 @@ import numpy as np
 
 from hisosom_cli.analysis.misfit import Misfit
 from hisosom_cli.errors import rows_from, shown
-from hisosom_cli.preprocess.cells import Cells
+from hisosom_cli.preprocess.cells import RowArray
 from hisosom_cli.streams.rows import InputBlock
 from hisosom_cli.streams.workers import Workers
 
@@ -76,8 +76,8 @@ class Batch(NamedTuple):
 
     block: InputBlock  # as it was read, with its ids, labels, weights and kept columns
     row: np.ndarray  # (n,): the rows' numbers in the input
-    given: Cells  # (n, columns) in the user's units; a category is its index
-    x: Cells  # the same, with NaN in the columns that do not count as known
+    given: RowArray  # (n, columns) in the user's units; a category is its index
+    x: RowArray  # the same, with NaN in the columns that do not count as known
     scaled: np.ndarray  # (n, d): `x` in the model's scaled space
     notes: Notes
     unseen: Mapping[int, np.ndarray] = {}  # by known column, the rows with a new category

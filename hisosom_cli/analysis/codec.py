@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hisosom_cli.analysis.asking import rounded
+from hisosom_cli.analysis.validation import rounded
 from hisosom_cli.hierarchy.facts import Anchors, LevelFacts
 from hisosom_cli.hierarchy.interpolation import NODE_NEIGHBOURS
 from hisosom_cli.hierarchy.tree import Tree

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hisosom_cli.analysis.asking import rounded
+from hisosom_cli.analysis.validation import rounded
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.isosom.adjacency import corners, directions, neighbours
@@ -22,7 +22,7 @@ FILL = 0.88  # a child map's share of its parent's width; the margin keeps the l
 ROW_REACH = 0.45  # how far a row may lie from its node, in cell widths: just inside the cell
 
 
-class Layout:
+class TreeLayout:
     """Every node's `place` (n, 2) and the `width` (n,) of its cell, in root cells.
 
     As with z, pictures draw the second coordinate downwards.

@@ -13,7 +13,7 @@ from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.scaling import Transforms
 
 if TYPE_CHECKING:
-    from hisosom_cli.analysis.layout import Layout
+    from hisosom_cli.analysis.layout import TreeLayout
 
 
 NODE_FIELDS = (
@@ -38,7 +38,7 @@ class NodeSource(Protocol):
     @property
     def cluster_names(self) -> list[str] | None: ...
     @property
-    def layout(self) -> "Layout": ...
+    def layout(self) -> "TreeLayout": ...
     def by_name(self, x: np.ndarray) -> Table: ...
     def cluster_columns(self, cluster: np.ndarray) -> Table: ...
 

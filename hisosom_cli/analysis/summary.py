@@ -12,7 +12,6 @@ import numpy as np
 import xxhash
 from scipy import sparse
 
-from hisosom_cli.analysis.asking import Columns, category_names, chosen_columns
 from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.analysis.grouping import (
     as_column,
@@ -22,6 +21,7 @@ from hisosom_cli.analysis.grouping import (
     order_values,
 )
 from hisosom_cli.analysis.results import Summary, Table
+from hisosom_cli.analysis.validation import Columns, category_names, chosen_columns
 from hisosom_cli.columns.select import Finder
 from hisosom_cli.errors import InputError
 from hisosom_cli.preprocess.cells import dense

@@ -15,15 +15,18 @@ from hisosom_cli.errors import HisosomError
 
 log = logging.getLogger("hisosom")
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
-_ARGUMENT = re.compile(
-    r"(?<![\w.'\"-])(known|level|beam|distinct|tolerance|overwrite|keep|by|stat|columns|lattice|allow_drift)=(?=[\s:,.;]|$)"
+# The library's messages name its arguments, which the commands have as options.
+_ARGUMENTS = (
+    "known level beam distinct tolerance overwrite keep by stat columns node anomalies text"
 )
-_OPTIONS = {"lattice": "--from lattice", "allow_drift": "--allow-drift"}
+_OPTIONS = {name: f"--{name}" for name in _ARGUMENTS.split()}
+_OPTIONS |= {"lattice": "--from lattice", "allow_drift": "--allow-drift", "rows": "-i"}
+_ARGUMENT = re.compile(rf"""(?<![\w.'"-])({"|".join(_OPTIONS)})=(?=[\s:,.;]|$)""")
 
 
 def _message(record: logging.LogRecord) -> str:
     """With the library's arguments, such as `known=`, as options."""
-    return _ARGUMENT.sub(lambda name: _OPTIONS.get(name[1], f"--{name[1]}"), record.getMessage())
+    return _ARGUMENT.sub(lambda name: _OPTIONS[name[1]], record.getMessage())
 
 
 class _Plain(logging.Formatter):

@@ -1,9 +1,7 @@
 """What a model remembers about the columns that it was trained on."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
-
-_FIRST_VERSION_FIELDS = 8  # the fields up to `image_shape`, which are always stored
 
 
 @dataclass(frozen=True)
@@ -35,15 +33,3 @@ class Schema:
     axes: dict[str, Any] = field(default_factory=dict)
     fluorescence: list[str] = field(default_factory=list)  # those of `file_names` that are
     why_categorical: dict[str, str] = field(default_factory=dict)  # name -> why `auto` chose it
-
-    def extensions(self) -> dict[str, Any]:
-        """The fields in use that version 1 of the file format does not have."""
-        blank = Schema([], [], False)
-        later = (item.name for item in fields(self)[_FIRST_VERSION_FIELDS:])
-        return {
-            key: getattr(self, key) for key in later if getattr(self, key) != getattr(blank, key)
-        }
-
-    def stored(self) -> dict[str, Any]:
-        """The fields to write as JSON. `Schema(**stored)` reads them back."""
-        return dict(list(asdict(self).items())[:_FIRST_VERSION_FIELDS]) | self.extensions()

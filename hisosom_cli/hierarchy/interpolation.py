@@ -58,7 +58,7 @@ def _subdivide(level: Nodes, factor: int, hexagonal: bool) -> Nodes:
     return join_nodes(parts)
 
 
-def densified(
+def densify(
     tree: Tree, factor: int, hexagonal: bool, anchors: tuple[np.ndarray, np.ndarray] | None, k: int
 ) -> Tree:
     """Return the tree with `factor` times as many lattice steps in its last level.

@@ -19,7 +19,7 @@ from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph, distinct_sampl
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
-from hisosom_cli.isosom.som import WeightedRows, compact_points
+from hisosom_cli.isosom.som import WeightedRows, sorted_weighted_rows
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus
@@ -150,7 +150,7 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRow
     mixed = sampling.shuffle_patches(
         drawn.x, ids, weight, np.array([0, len(ids)]), np.array([-1]), seed
     )
-    return compact_points(mixed.x, mixed.weight)
+    return sorted_weighted_rows(mixed.x, mixed.weight)
 
 
 def _fit_nodes(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.analysis import asking
+from hisosom_cli.analysis import validation
 from hisosom_cli.analysis.batches import Answer, Batch, Work, reduce_blocks
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, listed
@@ -112,7 +112,7 @@ class TableInput(Input):
 
         `kept` has the `verbatim` and `copies` of `plan_query`. See `Input.reduce` for the rest.
         """
-        step = max(1, min(most_rows, asking.rows_at_a_time(model.data)))
+        step = max(1, min(most_rows, validation.rows_at_a_time(model.data)))
         rules = {"fallback": training_source(model), "lenient": mask is not None, "keep": keep}
         plan = self.plan(model.schema, step, **rules, **kept)
         if mask is None and plan.lacking:
@@ -141,7 +141,7 @@ class TableInput(Input):
         self, model: Model, work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
     ) -> Any:
         columns = [*model.schema.file_names, *getattr(self.source.in_memory, "columns", ())]
-        own = [name for name in keep if name in columns or name not in (FILE, *asking.CALENDAR)]
+        own = [name for name in keep if name in columns or name not in (FILE, *validation.CALENDAR)]
         source = self.open(model, mask, own or None, hide=hide)
         source = source.with_file_names() if FILE in keep and FILE not in own else source
         return self.conclude(reduce_blocks(work, source, self.workers, self.what))

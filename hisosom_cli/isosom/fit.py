@@ -34,11 +34,11 @@ from hisosom_cli.isosom.som import (
     Schedule,
     WeightedRows,
     batch_som,
-    compact_points,
     gets_sorted,
     move_to_means,
     online_som,
     points,
+    sorted_weighted_rows,
 )
 from hisosom_cli.neighbors.arrays import take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
@@ -93,7 +93,7 @@ def place_nodes(
     """Train a SOM on the sample's `y`, and interpolate its nodes into X (steps II and III)."""
     lattice, nodes = starting_map(y, sample.weight, size, how.hexagonal)
     used = pick(len(y), SOM_POINTS_PER_NODE * size.nodes if how.polish else len(y), seed)
-    data = compact_points(take(y, used), take_weights(sample.weight, used))
+    data = sorted_weighted_rows(take(y, used), take_weights(sample.weight, used))
     if how.online:
         online_som(data, nodes, lattice, _schedule(lattice, how), seed)
     else:
@@ -212,7 +212,7 @@ def fit_map(
 
     `centre` stands in for a column that no row knows.
     """
-    rows, how = compact_points(x, weight), options.som
+    rows, how = sorted_weighted_rows(x, weight), options.som
     sample = _graph_sample(rows, count, centre, options, seed)
     y, bridges, count = sample.x, 0, min(count, len(sample.x))
     crowded, landmarks = len(x) < CROWDED * count, patch_landmarks(options, len(y))

@@ -72,7 +72,7 @@ def gets_sorted(x: np.ndarray) -> bool:
 
 
 @kernel
-def compact_points(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
+def sorted_weighted_rows(x: np.ndarray, weight: np.ndarray) -> WeightedRows:
     """Prepare rows as `points` does, but sort narrow ones so that a search can skip nodes."""
     if not gets_sorted(x):
         return points(x, weight)

@@ -6,24 +6,24 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel, summing
 
-Cells = Any  # (n, d): an array, or a SciPy CSR array
+RowArray = Any  # (n, d): an array, or a SciPy CSR array
 # So many rows of a product share each row of the matrix while that is in the cache.
 ROWS_AT_ONCE = 8
 STRIPE_BYTES = 1 << 18  # of a dense matrix, which then stay in the second-level cache
 CELLS_A_STRIPE = 4  # a mean row has at least so many, or finding them would be most of the work
 
 
-def is_sparse(x: Cells) -> bool:
+def is_sparse(x: RowArray) -> bool:
     """Tell whether the rows are a sparse array."""
     return not isinstance(x, np.ndarray)
 
 
-def dense(x: Cells) -> np.ndarray:
+def dense(x: RowArray) -> np.ndarray:
     """Return the rows as a dense array."""
     return x.toarray() if is_sparse(x) else x
 
 
-def with_values(x: Cells, values: np.ndarray) -> Cells:
+def with_values(x: RowArray, values: np.ndarray) -> RowArray:
     """Return a CSR array with other values in the same cells."""
     return type(x)((values, x.indices, x.indptr), shape=x.shape)
 
@@ -35,12 +35,12 @@ def read_only(x: np.ndarray) -> np.ndarray:
     return view
 
 
-def gaps_by_row(x: Cells) -> np.ndarray:
+def gaps_by_row(x: RowArray) -> np.ndarray:
     """Count the unknown cells of each sparse row."""
     return np.diff(np.searchsorted(np.flatnonzero(np.isnan(x.data)), x.indptr))
 
 
-def nothing_known(x: Cells) -> np.ndarray:
+def nothing_known(x: RowArray) -> np.ndarray:
     """Tell which rows have no known cell."""
     if is_sparse(x):
         return gaps_by_row(x) == x.shape[1]
@@ -50,7 +50,7 @@ def nothing_known(x: Cells) -> np.ndarray:
     return empty
 
 
-def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
+def partly_known_rows(x: RowArray, columns: np.ndarray) -> np.ndarray:
     """Return the rows that know some of these columns but not all. If sparse, all columns count."""
     if is_sparse(x):
         unknown = gaps_by_row(x)
@@ -59,7 +59,7 @@ def split_rows(x: Cells, columns: np.ndarray) -> np.ndarray:
     return np.flatnonzero((unknown > 0) & (unknown < len(columns)))
 
 
-def lengths(x: Cells) -> np.ndarray:
+def lengths(x: RowArray) -> np.ndarray:
     """Return each row's length. Unknown cells count as if they were like the row's known ones."""
     width = x.shape[1]
     if is_sparse(x):
@@ -90,7 +90,7 @@ def _lengths(x: np.ndarray) -> np.ndarray:
     return out
 
 
-def fill_gaps(x: Cells, centre: np.ndarray) -> Cells:
+def fill_gaps(x: RowArray, centre: np.ndarray) -> RowArray:
     """Return sparse rows with `centre` in their unknown cells."""
     unknown = np.isnan(x.data)
     return with_values(x, np.where(unknown, centre[x.indices], x.data)) if unknown.any() else x
@@ -150,7 +150,7 @@ def _add_product(
             reached[i] = at
 
 
-def add_product(x: Cells, given: np.ndarray, out: np.ndarray, transposed: bool = False) -> None:
+def add_product(x: RowArray, given: np.ndarray, out: np.ndarray, transposed: bool = False) -> None:
     """Add `x @ given`, or `x.T @ given`, to `out`, for sparse x.
 
     SciPy's product misses the cache at every cell of wide rows. This takes the columns in stripes,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hisosom_cli.preprocess.cells import Cells, is_sparse, with_values
+from hisosom_cli.preprocess.cells import RowArray, is_sparse, with_values
 
 # A huge code, such as the largest float32, is often printed with six digits or quoted with three.
 HUGE, SLACK = 1e12, 5e-6
@@ -34,7 +34,7 @@ def code_cells(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
     return found
 
 
-def without_codes(x: Cells, codes: Sequence[float]) -> Cells:
+def without_codes(x: RowArray, codes: Sequence[float]) -> RowArray:
     """Return the rows with NaN in place of the codes."""
     values = x.data if is_sparse(x) else x
     if not codes or not (found := code_cells(values, codes)).any():

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.preprocess.cells import Cells, is_sparse, read_only, with_values
+from hisosom_cli.preprocess.cells import RowArray, is_sparse, read_only, with_values
 
 ROUNDING = 1e-12  # a spread of this share of the mean is that of a constant column
 
 
-class Moments:
+class ColumnMoments:
     """Weighted means and squared deviations of columns with unknown cells (Chan's update).
 
     Means count from `origin`. If that is a value of the column, a constant one gives exactly 0.
@@ -20,7 +20,7 @@ class Moments:
     squares: np.ndarray
     reach: np.ndarray  # the farthest cell from the origin
 
-    def __init__(self, x: Cells, weight: np.ndarray, origin: np.ndarray) -> None:
+    def __init__(self, x: RowArray, weight: np.ndarray, origin: np.ndarray) -> None:
         self.mass = float(weight.sum())
         self.known, self.mean, self.squares, self.reach = (
             _sparse_moments(x, weight)
@@ -28,7 +28,7 @@ class Moments:
             else _moments(read_only(x), read_only(weight), origin)
         )
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: "ColumnMoments") -> "ColumnMoments":
         """Add the rows of `other`, which must have the same origin."""
         known = self.known + other.known
         step, share = other.mean - self.mean, other.known / np.where(known > 0, known, 1)
@@ -55,7 +55,7 @@ class Moments:
         return float(self.squares.sum() / self.mass)
 
 
-def _sparse_moments(x: Cells, weight: np.ndarray) -> tuple[np.ndarray, ...]:
+def _sparse_moments(x: RowArray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the known weight, mean, squared deviations and reach of sparse columns."""
     width, unknown = x.shape[1], np.isnan(x.data)
     values = np.where(unknown, 0, x.data).astype(np.float64)

@@ -9,9 +9,9 @@ import numpy as np
 
 from hisosom_cli.errors import InputError, listed
 from hisosom_cli.preprocess.facts import DataFacts, Earlier, RowCounts
-from hisosom_cli.preprocess.fitting.fit import Fitted, fit_transforms, refit
-from hisosom_cli.preprocess.fitting.groups import Recipe, recipe_for
-from hisosom_cli.preprocess.reading.census import Reading
+from hisosom_cli.preprocess.fitting.fit import FittedTransforms, fit_transforms, refit
+from hisosom_cli.preprocess.fitting.groups import Recipe, build_recipe
+from hisosom_cli.preprocess.reading.census import ReadOptions
 from hisosom_cli.preprocess.reading.read import RawTable, read_table
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.settings.schema import Settings
@@ -30,7 +30,7 @@ class Preparation:
         self, shards: Shards, settings: Settings, where: str, earlier: Earlier | None = None
     ) -> None:
         self.shards, self.settings, self.where, self.earlier = shards, settings, where, earlier
-        self.recipe: Recipe = recipe_for(settings.data, shards.schema)
+        self.recipe: Recipe = build_recipe(settings.data, shards.schema)
         named = settings.data.missing
         self.missing = sorted({code for code in named if isinstance(code, float)})
         if earlier:
@@ -53,7 +53,7 @@ class Preparation:
         """Refuses what cannot be trained on as it is."""
         recipe, earlier = self.recipe, self.earlier
         as_given = all(group.scale in ("auto", "none") for group in recipe.groups.values())
-        how = Reading(self.where, self.missing, recipe.sparse, recipe.cosine and as_given, ids)
+        how = ReadOptions(self.where, self.missing, recipe.sparse, recipe.cosine and as_given, ids)
         facts = earlier.facts if earlier else None
         return read_table(self.shards, how, self.settings, scratch, workers, facts)
 
@@ -72,7 +72,7 @@ class Preparation:
         )
         return facts, fitted.transforms
 
-    def _facts(self, table: RawTable, fitted: Fitted) -> DataFacts:
+    def _facts(self, table: RawTable, fitted: FittedTransforms) -> DataFacts:
         raw, schema, transforms, power = (
             table.rows,
             table.rows.schema,

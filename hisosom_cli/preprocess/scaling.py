@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
+from hisosom_cli.preprocess.cells import RowArray, dense, is_sparse
 from hisosom_cli.preprocess.steps import (
     STEPS,
     Affine,
@@ -70,7 +70,7 @@ class Transforms:
         )
 
     def apply(
-        self, x: Cells, dtype: np.typing.DTypeLike = np.float64, out: np.ndarray | None = None
+        self, x: RowArray, dtype: np.typing.DTypeLike = np.float64, out: np.ndarray | None = None
     ) -> np.ndarray:
         """Scale rows. One that knows only part of a `mixed` group gets an estimate of it."""
         *first, last = self.steps

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hisosom_cli.preprocess.cells import Cells
+from hisosom_cli.preprocess.cells import RowArray
 from hisosom_cli.preprocess.unmixed import fold_columns
 
 PAIRS = 200  # of adjacent rows are looked at, which fixes their share to about 3 points
@@ -17,7 +17,7 @@ SPACING = 4  # the fewest rows from one pair to the next, so that pairs are not 
 NEAR_COPIES = 0.25
 
 
-def is_sequence(count: int, take: Callable[[np.ndarray], Cells]) -> bool:
+def is_sequence(count: int, take: Callable[[np.ndarray], RowArray]) -> bool:
     """Say whether a row is often nearer to the next than to any of many rows from elsewhere.
 
     The table has `count` rows, and `take` returns those at some ascending positions.

@@ -14,23 +14,23 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.preprocess.cells import (
-    Cells,
+    RowArray,
     add_product,
     fill_gaps,
     gaps_by_row,
     is_sparse,
     lengths,
     nothing_known,
+    partly_known_rows,
     product,
     read_only,
-    split_rows,
     with_values,
 )
 
 
 def _on_columns(
-    x: Cells, columns: np.ndarray, change: Callable[[np.ndarray, Any], np.ndarray]
-) -> Cells:
+    x: RowArray, columns: np.ndarray, change: Callable[[np.ndarray, Any], np.ndarray]
+) -> RowArray:
     """Apply `change` to these columns. It gets their cells, and their places in `columns`."""
     if is_sparse(x):
         place = np.full(x.shape[1], -1)
@@ -57,7 +57,7 @@ class Log1p(NamedTuple):
 
     columns: np.ndarray  # ascending
 
-    def apply(self, x: Cells) -> Cells:
+    def apply(self, x: RowArray) -> RowArray:
         return _on_columns(x, self.columns, lambda cells, _: np.log1p(cells))
 
     def invert(self, x: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class Arcsinh(NamedTuple):
     columns: np.ndarray  # ascending
     cofactor: np.ndarray  # for each of them
 
-    def apply(self, x: Cells) -> Cells:
+    def apply(self, x: RowArray) -> RowArray:
         return _on_columns(x, self.columns, lambda cells, at: np.arcsinh(cells / self.cofactor[at]))
 
     def invert(self, x: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ class Affine(NamedTuple):
     offset: np.ndarray
     factor: np.ndarray
 
-    def apply(self, x: Cells, out: np.ndarray | None = None) -> Cells:
+    def apply(self, x: RowArray, out: np.ndarray | None = None) -> RowArray:
         if is_sparse(x):
             return (
                 x if (self.factor == 1).all() else with_values(x, x.data * self.factor[x.indices])
@@ -167,7 +167,7 @@ class Whiten(NamedTuple):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Whiten the rows. Where only some columns are known, the rest take likeliest values."""
-        part, split = x.take(self.columns, axis=1), split_rows(x, self.columns)
+        part, split = x.take(self.columns, axis=1), partly_known_rows(x, self.columns)
         part[split] = _likeliest(part[split], self.matrix)
         return self._with(x, product(part, self.matrix))
 
@@ -205,7 +205,7 @@ class Normalise(NamedTuple):
 
     length: np.ndarray  # (1,): a typical training row's, which `invert` gives back
 
-    def apply(self, x: Cells) -> Cells:
+    def apply(self, x: RowArray) -> RowArray:
         length = lengths(x)
         length[length == 0] = np.nan
         if is_sparse(x):
@@ -225,7 +225,7 @@ class Project(NamedTuple):
     centre: np.ndarray  # (d,)
     axes: np.ndarray  # (d, k), orthonormal
 
-    def apply(self, x: Cells) -> np.ndarray:
+    def apply(self, x: RowArray) -> np.ndarray:
         if is_sparse(x):
             out = np.repeat(-product(self.centre[None], self.axes), x.shape[0], axis=0)
             add_product(fill_gaps(x, self.centre), self.axes, out)
@@ -258,7 +258,7 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-def apply_steps(steps: Iterable[Step], x: Cells) -> Cells:
+def apply_steps(steps: Iterable[Step], x: RowArray) -> RowArray:
     """Apply the steps in turn."""
     no_direction = None
     for step in steps:

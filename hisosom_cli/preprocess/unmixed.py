@@ -6,14 +6,14 @@ calibrated behind them would raise too many alarms. The axes also hide what they
 
 import numpy as np
 
-from hisosom_cli.preprocess.cells import Cells, dense
+from hisosom_cli.preprocess.cells import RowArray, dense
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import Whiten, apply_steps
 
 MOST_COLUMNS = 512  # a score costs the square of the columns, so wider rows are folded to this many
 
 
-def fold_columns(x: Cells) -> np.ndarray:
+def fold_columns(x: RowArray) -> np.ndarray:
     """Add column c of wide rows to column c mod `MOST_COLUMNS`, with a random sign.
 
     This is the count sketch (Charikar and others, 2002), which roughly keeps distances and owes
@@ -27,7 +27,7 @@ def fold_columns(x: Cells) -> np.ndarray:
     return dense(x)
 
 
-def unfold_columns(x: Cells, folded: np.ndarray) -> np.ndarray:
+def unfold_columns(x: RowArray, folded: np.ndarray) -> np.ndarray:
     """Return each row's column with the largest cell, among those in its column `folded`."""
     if x.shape[1] <= MOST_COLUMNS:
         return folded
@@ -36,7 +36,7 @@ def unfold_columns(x: Cells, folded: np.ndarray) -> np.ndarray:
     return columns[rows, np.abs(dense(x[rows[:, None], columns])).argmax(axis=1)]
 
 
-def scale_unmixed(transforms: Transforms, x: Cells) -> Cells:
+def scale_unmixed(transforms: Transforms, x: RowArray) -> RowArray:
     """Take rows in the user's units through the steps up to any reduction, but for whitening."""
     steps = transforms.steps[: transforms.kinds.index("project") if transforms.reduced else None]
     x = x if transforms.keeps_sparse else dense(x)

@@ -72,7 +72,10 @@ def test_merges_are_those_of_a_search_over_all_pairs(seed):
         n, m = ties[a].sum(), ties[b].sum()
         return -ties[np.ix_(a, b)].sum() * (n + m) ** 0.5 / (n * m)
 
-    for rule, cost in (linkage.Ward(squared, weight), ward), (linkage.Graph(squared, ties), graph):
+    for rule, cost in (
+        (linkage.WardLinkage(squared, weight), ward),
+        (linkage.GraphLinkage(squared, ties), graph),
+    ):
         found = linkage.cut(linkage.merge_order(rule, 20), 2 + seed)
         assert adjusted_rand_score(found, slowly_merged(20, 2 + seed, cost)) == 1
 

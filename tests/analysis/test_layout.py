@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from hisosom_cli.analysis.layout import Layout
+from hisosom_cli.analysis.layout import TreeLayout
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.isosom.adjacency import corners, directions, neighbours
 from support.drawn import grid, tree_of
@@ -42,7 +42,7 @@ def test_neighbours_are_the_nodes_of_the_same_map_one_step_away(hexagonal):
 @pytest.mark.parametrize("kinds", [(True, True, False), (False, False, True)])
 def test_cells_lie_inside_their_parents_and_keep_their_lattice(kinds):
     tree = tree_of([holed(4, 5, count, kind) for count, kind in zip((9, 7, 5), kinds, strict=True)])
-    layout = Layout(tree, kinds)
+    layout = TreeLayout(tree, kinds)
     assert np.array_equal(layout.place[:9], tree.level(1).z)
     for parent in range(tree.starts[2]):
         level, ids = tree.level_of(parent), tree.children(parent)
@@ -55,7 +55,7 @@ def test_cells_lie_inside_their_parents_and_keep_their_lattice(kinds):
 @LATTICES
 def test_child_maps_are_turned_to_agree_with_the_root(hexagonal):
     tree, points, _ = flat_tree(hexagonal)
-    layout = Layout(tree, [hexagonal] * 2)
+    layout = TreeLayout(tree, [hexagonal] * 2)
     for ids in map(tree.children, range(12)):
         drawn = np.diff(layout.place[ids], axis=0) / layout.width[ids.start]
         assert drawn == pytest.approx(np.diff(points[ids], axis=0) / 0.2, abs=1e-4)
@@ -65,7 +65,7 @@ def test_child_maps_are_turned_to_agree_with_the_root(hexagonal):
 def test_on_a_flat_map_a_row_is_placed_where_it_is(hexagonal):
     z = grid(5, 5, hexagonal)
     rows = z[12] + np.random.default_rng(0).uniform(-0.3, 0.3, (50, 2))
-    assert Layout(tree_of([z], z), [hexagonal]).of_rows(rows) == pytest.approx(rows, abs=1e-5)
+    assert TreeLayout(tree_of([z], z), [hexagonal]).of_rows(rows) == pytest.approx(rows, abs=1e-5)
 
 
 def test_rows_lie_in_their_leaf_whatever_their_gaps_or_company():
@@ -73,7 +73,7 @@ def test_rows_lie_in_their_leaf_whatever_their_gaps_or_company():
     rows = (rng.uniform(-1, 4, (300, 2)) @ plane).astype(np.float32)
     rows[rng.random(rows.shape) < 0.3] = np.nan
     rows[0], rows[1] = np.nan, 1e30
-    layout, known = Layout(tree, [True] * 2), ~np.isnan(rows).all(axis=1)
+    layout, known = TreeLayout(tree, [True] * 2), ~np.isnan(rows).all(axis=1)
     places = layout.of_rows(rows)
     assert np.array_equal(np.isfinite(places).all(axis=1), known)
     leaf, known[1] = route(rows, tree.nodes.x, tree.maps, tree.starts)[-1], False

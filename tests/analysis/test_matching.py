@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 
 from hisosom_cli.analysis.matching import complete
 from hisosom_cli.analysis.matching.beam import beam_search
-from hisosom_cli.analysis.matching.distinct import answers_of, distinct
-from hisosom_cli.hierarchy.interpolation import densified
+from hisosom_cli.analysis.matching.distinct import build_distinct_rule, distinct
+from hisosom_cli.hierarchy.interpolation import densify
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.neighbors.search import Matches, NodeIndex
 
@@ -114,7 +114,7 @@ def test_distinct_matches_are_the_greedy_ones(radius):
     )
     rows = rng.normal(size=(12, 4))
     rows[2:, 2:], rows[-1] = np.nan, np.nan
-    answers = answers_of(nodes, label.astype(np.int32), radius)
+    answers = build_distinct_rule(nodes, label.astype(np.int32), radius)
 
     found = distinct(NodeIndex(nodes.astype(np.float32)).nearest, rows, np.isnan(rows), 6, answers)
     assert (found.node[-1] == -1).all()
@@ -174,7 +174,7 @@ def test_interpolation_stays_within_a_label(labels, columns):
     z = np.array(list(np.ndindex(4, 2)), np.float32)
     label = (z[:, 0] // 2 % labels).astype(np.int32)
     root = level(10 * z, np.full(8, -1), z=z, label=label)
-    dense = densified(Tree.of([root]), 2, False, None, 0).nodes
+    dense = densify(Tree.of([root]), 2, False, None, 0).nodes
     assert sorted(map(tuple, dense.z)) == [(a, b) for a in columns for b in range(3)]
     np.testing.assert_allclose(dense.x, 5 * dense.z)
     np.testing.assert_array_equal(dense.label, dense.z[:, 0] // 4 % labels)

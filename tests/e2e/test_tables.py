@@ -92,7 +92,7 @@ def test_python_summarises_frames_and_arrays_as_the_command_does(run):
 
 
 def test_transitions_run_across_blocks_and_files(run, monkeypatch):
-    monkeypatch.setattr("hisosom_cli.analysis.asking.rows_at_a_time", lambda _: 64)
+    monkeypatch.setattr("hisosom_cli.analysis.validation.rows_at_a_time", lambda _: 64)
     run("summary", "-i", "one.csv", "-i", "two.csv", "--transitions", "-o", "steps.csv")
     kind = blobs().kind.to_numpy()
     wanted = pd.crosstab(kind[:-1], kind[1:])
@@ -227,7 +227,7 @@ def test_a_summary_shows_the_share_of_each_label_and_category():
 
 def test_the_median_of_very_many_rows_is_that_of_a_fair_sample(monkeypatch):
     monkeypatch.setattr("hisosom_cli.analysis.summary.MEDIAN_ROWS", 2000)
-    monkeypatch.setattr("hisosom_cli.analysis.asking.rows_at_a_time", lambda _: 1024)
+    monkeypatch.setattr("hisosom_cli.analysis.validation.rows_at_a_time", lambda _: 1024)
     x = np.column_stack([np.arange(20_000.0), np.random.default_rng(0).random(20_000)])
     model = hs.fit(x[::10], {"data.columns": "0-1", "cluster.k": 1})
     np.testing.assert_allclose(model.summary(x, stat="median").mean, [[10_000, 0.5]], 0.06)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hisosom_cli.isosom.eigen import leading_eigenpairs
-from hisosom_cli.isosom.som import compact_points
+from hisosom_cli.isosom.som import sorted_weighted_rows
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from support.references import blobs, cloud, mqe, sheet
@@ -22,7 +22,10 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("count", [64, 150, 700])
 def test_ruling_points_out_changes_no_answer(shape, count):
-    rows, points = compact_points(SHAPES[shape](1000, 1), np.ones(1000)), SHAPES[shape](count, 2)
+    rows, points = (
+        sorted_weighted_rows(SHAPES[shape](1000, 1), np.ones(1000)),
+        SHAPES[shape](count, 2),
+    )
     assert len(rows.prepared.tiles.balls)
     for quick, slow in zip(bmus(rows.prepared, points), bmus(prepare(rows.x), points), strict=True):
         assert_array_equal(quick, slow)

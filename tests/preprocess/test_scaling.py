@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from hisosom_cli.preprocess.fitting.sample import precision_for
 from hisosom_cli.preprocess.fitting.whitening import Covariance
-from hisosom_cli.preprocess.moments import Moments
+from hisosom_cli.preprocess.moments import ColumnMoments
 from hisosom_cli.preprocess.scaling import Transforms
 from support.references import cloud
 from support.runs import Run
@@ -21,7 +21,7 @@ def prepared(cli, x, *settings):
 def test_merged_moments_are_numpys():
     x = cloud(500, 3, holes=0.2).astype(float) + 1e9
     weight, origin = np.random.default_rng(0).random(500), np.full(3, 1e9)
-    found = Moments(x[:1], weight[:1], origin).merge(Moments(x[1:], weight[1:], origin))
+    found = ColumnMoments(x[:1], weight[:1], origin).merge(ColumnMoments(x[1:], weight[1:], origin))
     cells = np.ma.masked_invalid(x - 1e9)
     mean = np.ma.average(cells, 0, weight)
     assert_allclose(found.mean, mean)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.decomposition import PCA
 
 import hisosom_cli as hs
-from hisosom_cli.analysis import asking
+from hisosom_cli.analysis import validation
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.artifact import creating, reading
@@ -67,7 +67,7 @@ def test_log1p_refuses_what_it_cannot_take():
     with pytest.raises(InputError, match=r"'c2' goes down to -1.*arcsinh"):
         ready(x, transform="log1p")
     with pytest.raises(InputError, match=r"data row 8, column 'c2'.*above -1"):
-        asking.scaled(*ready(AMOUNTS, transform="log1p")[:2], x)
+        validation.scaled(*ready(AMOUNTS, transform="log1p")[:2], x)
 
 
 def test_deviations_come_back_in_the_users_units():
@@ -92,7 +92,7 @@ def test_cosine_trains_on_unit_rows_and_leaves_out_zeros():
 def test_cosine_matches_are_those_of_brute_force(x, asked):
     model = hs.fit(x, {"data.metric": "cosine", "train.nodes": 8, "refine.nodes": [4]}, jobs=1)
     nodes, found = model.nodes(), model.query(asked, 3)
-    wanted = cdist(asking.dense(asked), nodes.x, "cosine")
+    wanted = cdist(validation.dense(asked), nodes.x, "cosine")
     assert_array_equal(found.node, nodes.node[wanted.argsort(axis=1)[:, :3]])
     assert_allclose(found.distance, np.sort(wanted, axis=1)[:, :3], atol=1e-5)
 
@@ -105,12 +105,12 @@ def test_partial_queries_are_refused_where_columns_mix(data, remedy):
     assert not np.isnan(rows.x).all(axis=1).any()
     x = cloud(3, 5)
     x[0] = np.nan
-    assert np.isnan(asking.scaled(facts, transforms, x)[0]).all()
+    assert np.isnan(validation.scaled(facts, transforms, x)[0]).all()
     x[2, 1] = np.nan
     with pytest.raises(InputError, match=rf"data row 3 lacks 'c1'.*{remedy}"):
-        asking.scaled(facts, transforms, x)
+        validation.scaled(facts, transforms, x)
     with pytest.raises(InputError, match="known="):
-        asking.known_mask(facts, transforms, "0-2")
+        validation.known_mask(facts, transforms, "0-2")
 
 
 @pytest.mark.parametrize("scale", ["none", "standard", "whiten"])
@@ -124,7 +124,7 @@ def test_a_category_counts_as_one_standard_deviation(scale):
     assert_allclose(variance / variance[0], [1, town, 1, member], rtol=0.12)
     assert transforms.scaled_mask(np.array([0, 1, 0, 0], bool)).tolist() == [0, 1, 1, 1, 0, 0, 0]
     back = transforms.invert(rows.x)
-    assert asking.category_names(facts, "town", back[:, 1]).tolist() == frame["town"].tolist()
+    assert validation.category_names(facts, "town", back[:, 1]).tolist() == frame["town"].tolist()
     middle = rows.x.mean(axis=0, keepdims=True)
     assert transforms.invert(middle)[0, 1] == 0
     shares = frame["town"].value_counts(normalize=True)
@@ -134,7 +134,7 @@ def test_a_category_counts_as_one_standard_deviation(scale):
 def test_an_unseen_category_is_unknown_and_counted():
     facts, *_ = ready(people(), categorical=["town", "member"])
     towns, members = np.array(["Rye", "Bath", ""], object), np.array(["TRUE", "", "false"], object)
-    x, unseen = asking.in_units(facts, Block(np.ones((3, 4)), categories=(towns, members)))
+    x, unseen = validation.in_units(facts, Block(np.ones((3, 4)), categories=(towns, members)))
     assert_array_equal(x[:, [1, 3]], [[1, 1], [np.nan, np.nan], [np.nan, 0]])
     assert {column: rows.tolist() for column, rows in unseen.items()} == {1: [1]}
 
@@ -172,8 +172,8 @@ def test_sparse_rows_are_reduced_without_becoming_dense(topics, monkeypatch):
     monkeypatch.setattr(sparse._compressed._cs_matrix, "toarray", only_if_folded)
     facts, transforms, _, rows = ready(x)
     assert facts.width == 50 and 0.99 * wanted < facts.variance_kept <= wanted + 1e-9
-    asked = asking.in_units(facts, Block(x))[0]
-    assert_allclose(asking.scaled(facts, transforms, asked), rows.x, atol=1e-5)
+    asked = validation.in_units(facts, Block(x))[0]
+    assert_allclose(validation.scaled(facts, transforms, asked), rows.x, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import hisosom_cli as hs
-from hisosom_cli.analysis.asking import scaled
+from hisosom_cli.analysis.validation import scaled
 
 
 def trained(x, **settings):

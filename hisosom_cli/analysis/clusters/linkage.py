@@ -50,7 +50,7 @@ def squared_distances(x: np.ndarray) -> np.ndarray:
     return np.maximum(0, norms[:, None] + norms - 2 * x @ x.T)
 
 
-class Ward:
+class WardLinkage:
     """Merges near and small clusters first."""
 
     def __init__(self, squared: np.ndarray, weight: np.ndarray) -> None:
@@ -68,7 +68,7 @@ class Ward:
         self.weight[a] += self.weight[b]
 
 
-class Graph:
+class GraphLinkage:
     """Merges first the clusters that have the most rows between them, for their size."""
 
     def __init__(self, squared: np.ndarray, links: np.ndarray) -> None:
@@ -85,7 +85,7 @@ class Graph:
         self.volume[a] += self.volume[b]
 
 
-def merge_order(linkage: Ward | Graph, count: int) -> np.ndarray:
+def merge_order(linkage: WardLinkage | GraphLinkage, count: int) -> np.ndarray:
     """(count - 1, 2): at each step, the second of the cheapest pair joins the first.
 
     `linkage.costs(a)` are those of merging `a` with each cluster; `merge(a, b)` puts `b` into `a`.

@@ -48,10 +48,10 @@ def merge_groups(leaves: Leaves, group: np.ndarray, method: str, at_least: int =
     points = linkage.points_of(means, np.bincount(group, leaves.rows), at_least)
     group, squared = points.of_node[group], linkage.squared_distances(points.x)
     if method == "ward":
-        return group, linkage.merge_order(linkage.Ward(squared, points.weight), len(squared))
+        return group, linkage.merge_order(linkage.WardLinkage(squared, points.weight), len(squared))
     if method in ("leiden", "graph"):
         links = partitions.fold(leaves.graph, group).toarray()
-        return group, linkage.merge_order(linkage.Graph(squared, links), len(squared))
+        return group, linkage.merge_order(linkage.GraphLinkage(squared, links), len(squared))
     return group, linkage.classic_merge_order(squared, method)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.analysis import asking
+from hisosom_cli.analysis import validation
 from hisosom_cli.analysis.evaluation.levels import LevelMeter, LevelSums
 from hisosom_cli.analysis.evaluation.retrieval import (
     RetrievalMeter,
@@ -78,8 +78,8 @@ class Evaluator:
     def _fill_totals(self, rows: NumberedRows, known: np.ndarray) -> Totals:
         """Hide the other columns, fill them, and sum each one's errors."""
         truth = self._transforms.invert(rows.x)
-        x = asking.masked(truth, known)
-        filled, sd = self._fill(x, asking.scaled(self._data, self._transforms, x))
+        x = validation.masked(truth, known)
+        filled, sd = self._fill(x, validation.scaled(self._data, self._transforms, x))
         error = (filled - truth)[:, ~known]
         # Scaling and its inverse round the truth, which must not count against a sure answer.
         reach = Z_90 * sd[:, ~known] + 1e-6 * np.abs(truth[:, ~known])

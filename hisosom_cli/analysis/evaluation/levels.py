@@ -9,15 +9,17 @@ from hisosom_cli.analysis.evaluation.topographic import topographic_errors
 from hisosom_cli.analysis.matching.searcher import Searcher
 from hisosom_cli.hierarchy.facts import snr_db
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.preprocess.moments import Moments
+from hisosom_cli.preprocess.moments import ColumnMoments
 from hisosom_cli.streams.rows import NumberedRows
 
 Line = dict[str, Any]
 
 
 class LevelSums(NamedTuple):
-    signal: Moments
-    levels: list[Moments]  # of the distance, its Euclidean square, disorder and the right label
+    signal: ColumnMoments
+    levels: list[
+        ColumnMoments
+    ]  # of the distance, its Euclidean square, disorder and the right label
 
     def merge(self, other: "LevelSums") -> "LevelSums":
         merged = [a.merge(b) for a, b in zip(self.levels, other.levels, strict=True)]
@@ -51,8 +53,8 @@ class LevelMeter:
                 topographic_errors(searcher.tree, rows.x, node, searcher.x),
                 right_labels(searcher.tree, rows, node),
             )
-            levels.append(Moments(np.column_stack(columns), weight, np.zeros(len(columns))))
-        return LevelSums(Moments(rows.x, weight, np.zeros(width)), levels)
+            levels.append(ColumnMoments(np.column_stack(columns), weight, np.zeros(len(columns))))
+        return LevelSums(ColumnMoments(rows.x, weight, np.zeros(width)), levels)
 
     def lines(self, name: str, total: LevelSums) -> list[Line]:
         """Return a line for each level. `name` says which rows these were."""

@@ -47,7 +47,7 @@ def most_rows(width: int) -> int:
 
 def cluster_nodes(points: linkage.Points, rows: int) -> np.ndarray:
     """Return each point's cluster (points, mixtures) at every size that so many `rows` support."""
-    ward = linkage.Ward(linkage.squared_distances(points.x), points.weight)
+    ward = linkage.WardLinkage(linkage.squared_distances(points.x), points.weight)
     merges = linkage.merge_order(ward, len(points.x))
     sizes = choose_sizes(rows, points.x.shape[1], len(points.x))
     return np.column_stack([linkage.cut(merges, k) for k in sizes])

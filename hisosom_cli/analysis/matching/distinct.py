@@ -26,7 +26,7 @@ class DistinctRule(NamedTuple):
     high: np.ndarray
 
 
-def answers_of(x: np.ndarray, label: np.ndarray, radius: float) -> DistinctRule:
+def build_distinct_rule(x: np.ndarray, label: np.ndarray, radius: float) -> DistinctRule:
     """Gather the nodes, their labels and the box around each label's nodes."""
     label = np.unique(label, return_inverse=True)[1]
     order, x = np.argsort(label), np.ascontiguousarray(x, np.float64)

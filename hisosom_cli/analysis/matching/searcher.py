@@ -49,10 +49,10 @@ class Searcher:
         else:
             self._index = NodeIndex(self.x, self.ids)
         if method.distinct is not None:
-            from hisosom_cli.analysis.matching.distinct import answers_of
+            from hisosom_cli.analysis.matching.distinct import build_distinct_rule
 
             x, label = transforms.invert(tree.nodes.x[:visible]), tree.nodes.label[:visible]
-            self._answers = answers_of(x, label, method.distinct)
+            self._answers = build_distinct_rule(x, label, method.distinct)
 
     def _beam(self, rows: np.ndarray, k: int, width: int, eligible: np.ndarray) -> Matches:
         from hisosom_cli.analysis.matching.beam import beam_search

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from hisosom_cli.hierarchy.warm_start.cells import CellSums
-from hisosom_cli.isosom.polish.nudge import find_rivals, nudge
+from hisosom_cli.isosom.polish.nudge import find_nearest_nodes, nudge
 from hisosom_cli.isosom.polish.tune import RIVALS, SOFTNESS
 from hisosom_cli.isosom.som import WeightedRows
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
@@ -120,6 +120,6 @@ def follow(
     still = (nodes == old).all(axis=1)
     low, high = np.fmin.reduce(rows.x), np.fmax.reduce(rows.x)
     for _ in range(NUDGES):
-        nudge(rows, nodes, z.astype(float), find_rivals(rows, nodes, RIVALS, SOFTNESS), PULL)
+        nudge(rows, nodes, z.astype(float), find_nearest_nodes(rows, nodes, RIVALS, SOFTNESS), PULL)
         nodes = np.where(still[:, None], old, np.fmin(np.fmax(nodes, low), high))
     return nodes

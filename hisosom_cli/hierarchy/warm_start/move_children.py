@@ -4,7 +4,7 @@ import numpy as np
 
 from hisosom_cli.hierarchy.patches import FittedMaps, PatchSamples
 from hisosom_cli.isosom.polish import noisy
-from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_nearest_nodes, keep_within, nudge
 from hisosom_cli.isosom.som import points
 from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.jit import kernel
@@ -25,6 +25,6 @@ def follow_patches(samples: PatchSamples, maps: FittedMaps, moving: np.ndarray) 
         effort = noisy.PATCH_EFFORT
         soft = noisy.softness_for(effort, noisy.noise_contrast(rows.x, rows.weight, nodes))
         for pull in noisy.FIRST_PULL, effort.last_pull:
-            rivals = find_rivals(rows, nodes, effort.rivals, soft)
+            rivals = find_nearest_nodes(rows, nodes, effort.rivals, soft)
             nudge(rows, nodes, z, rivals, pull * soft)
             keep_within(nodes, column_ranges(rows.x))

@@ -11,7 +11,7 @@ import numpy as np
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.io.readers.cells import DATES, TEXT
 from hisosom_cli.io.readers.files import refusal
-from hisosom_cli.io.readers.frames import Batch, Field, frame_table
+from hisosom_cli.io.readers.frames import ColumnBatch, Field, frame_table
 from hisosom_cli.io.readers.stored import Stored, fields, fits_float32, in_memory
 from hisosom_cli.io.readers.table import INDEX, LABEL_NAMES, Hints, Table
 from hisosom_cli.io.readers.types import Source
@@ -147,11 +147,11 @@ def column_table(where: str, parts: Arrays, others: Arrays, named: bool = True) 
             return block.tocsr() if key in shaped else block.toarray()[:, 0]
         return block.reshape(stop - start, -1) if key in shaped else block.reshape(-1)
 
-    def batches(numbers: list[Any], own: list[Any], rows: int, _: bool) -> Iterator[Batch]:
+    def batches(numbers: list[Any], own: list[Any], rows: int, _: bool) -> Iterator[ColumnBatch]:
         if table.sparse:
             rows = min(_MOST_SPARSE_ROWS, rows * sum(widths) * length // (cells + length))
         for start, stop in pairwise([*range(0, length, max(1, rows)), length]):
-            yield Batch(
+            yield ColumnBatch(
                 range(start + 1, stop + 1), {k: take(k, start, stop) for k in {*numbers, *own}}
             )
 

@@ -14,7 +14,7 @@ from hisosom_cli.errors import InputError
 from hisosom_cli.io.arrow import is_number, plain_values
 from hisosom_cli.io.readers import cells, vectors
 from hisosom_cli.io.readers.cells import as_texts
-from hisosom_cli.io.readers.frames import Batch, Field, frame_table
+from hisosom_cli.io.readers.frames import ColumnBatch, Field, frame_table
 from hisosom_cli.io.readers.stored import fits_float32
 from hisosom_cli.io.readers.table import BLOCK_BYTES, INDEX, Hints, Table, unique_names
 
@@ -133,7 +133,7 @@ def arrow_table(
     # No tensor takes half floats.
     plain = {f.name for f in schema if is_number(f.type) and f.type != pa.float16()} - made.keys()
 
-    def batches(numbers: list[str], own: list[str], rows: int, _: bool) -> Iterator[Batch]:
+    def batches(numbers: list[str], own: list[str], rows: int, _: bool) -> Iterator[ColumnBatch]:
         ready = [key for key in numbers if key in plain]
         others = dict.fromkeys([*(key for key in numbers if key not in plain), *own])
         needs = [need for key in others for need in (made[key][0] if key in made else [key])]
@@ -148,7 +148,7 @@ def arrow_table(
                 key: made[key][1]([columns[need] for need in made[key][0]], span)
                 for key in others.keys() & made.keys()
             }
-            yield Batch(range(span.start + 1, done + 1), columns, ready, x)
+            yield ColumnBatch(range(span.start + 1, done + 1), columns, ready, x)
 
     table = frame_table(where, fields, batches)
     table.n_rows, table.declared["metadata"] = length, schema.metadata

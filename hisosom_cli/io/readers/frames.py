@@ -28,7 +28,7 @@ class Field(NamedTuple):
     names: Sequence[str] = ()  # of those values, if they have their own
 
 
-class Batch(NamedTuple):
+class ColumnBatch(NamedTuple):
     """Consecutive rows. A field is a NumPy, SciPy or Arrow array, or a list of Python values."""
 
     places: Sequence[int]
@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 # Its arguments are the fields wanted as numbers, those wanted as they are, the most rows worth
 # giving at once, and whether all those numbers may be written without a unit.
-Batches = Callable[[list[Any], list[Any], int, bool], Iterable[Batch]]
+Batches = Callable[[list[Any], list[Any], int, bool], Iterable[ColumnBatch]]
 # (a column's position, the unit that the training data gave it) -> how it writes its numbers
 Styles = Callable[[int, str | None], Style]
 
@@ -113,7 +113,7 @@ def frame_table(
             usual = Style(missing=table.missing)
             return styles(position, request.units.get(position)) if styles else usual
 
-        def matrix(batch: Batch, key: Any) -> Any:
+        def matrix(batch: ColumnBatch, key: Any) -> Any:
             try:
                 at = firsts[key]
                 return _as_matrix(batch.columns[key], cells[at][0], partial(style, at))
@@ -121,7 +121,9 @@ def frame_table(
                 place = table.place(batch.places[min(bad.args[0], len(batch.places) - 1)], at)
                 raise refusal(f"{place}: {bad.args[1]}") from None
 
-        def column(batch: Batch, numbers: Callable[[Any], Any], field: Field, item: int) -> Any:
+        def column(
+            batch: ColumnBatch, numbers: Callable[[Any], Any], field: Field, item: int
+        ) -> Any:
             stored = batch.columns[field.key]
             if not field.lengths or hasattr(stored, "toarray"):
                 return stored[:, [item]].toarray()[:, 0] if field.lengths else stored

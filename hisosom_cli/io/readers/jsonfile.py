@@ -22,7 +22,7 @@ from hisosom_cli.io.readers import cells
 from hisosom_cli.io.readers.arrays import array_table
 from hisosom_cli.io.readers.cells import as_texts, is_number
 from hisosom_cli.io.readers.files import ending, explained, open_text, refusal
-from hisosom_cli.io.readers.frames import Batch
+from hisosom_cli.io.readers.frames import ColumnBatch
 from hisosom_cli.io.readers.lines import PIECE_CHARACTERS, Lines, Piece
 from hisosom_cli.io.readers.stored import Stored, in_memory, refused
 from hisosom_cli.io.readers.table import INDEX, Hints, Table, check_memory
@@ -56,10 +56,10 @@ def _line_values(piece: Piece, where: str) -> tuple[list[int], list[Any]]:
 
 def _batch(
     places: Sequence[int], rows: list[Any], first: Any, names: Sequence[str], place: str
-) -> Batch:
+) -> ColumnBatch:
     """Turn rows that are like the `first` into columns. Those of lists may have `names`."""
     if not isinstance(first, list | dict):
-        return Batch(places, {(0, ""): rows})
+        return ColumnBatch(places, {(0, ""): rows})
     for number, row in zip(places, rows, strict=True):
         if type(row) is not type(first) or (type(row) is list and len(row) != len(first)):
             due = "a record" if isinstance(first, dict) else f"a list of {len(first)} values"
@@ -68,14 +68,14 @@ def _batch(
                 "write null for unknown values."
             )
     if isinstance(first, dict):
-        return Batch(
+        return ColumnBatch(
             places, {key: [row.get(key) for row in rows] for key in dict.fromkeys(chain(*rows))}
         )
     keys = enumerate(names or [""] * len(first))
-    return Batch(places, dict(zip(keys, zip(*rows, strict=True), strict=False)))
+    return ColumnBatch(places, dict(zip(keys, zip(*rows, strict=True), strict=False)))
 
 
-def _by_arrow(piece: Piece, texts: list[str]) -> Batch | None:
+def _by_arrow(piece: Piece, texts: list[str]) -> ColumnBatch | None:
     """Parse a piece of records, or return None if Arrow cannot, or would change a value."""
     data, schema = piece.text.encode(), pa.schema([(key, pa.string()) for key in texts])
     with suppress(pa.ArrowException):
@@ -92,7 +92,7 @@ def _by_arrow(piece: Piece, texts: list[str]) -> Batch | None:
             and not (abs(floats) >= _EXACT_IN_FLOAT).any()
         ):
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            return Batch(range(piece.line, piece.line + piece.breaks), columns)
+            return ColumnBatch(range(piece.line, piece.line + piece.breaks), columns)
     return None
 
 
@@ -114,7 +114,7 @@ def _rows_table(
     held = [_batch(places[start:], rows[start:], first, names, place)]
     texts = [key for key, column in held[0].columns.items() if str in map(type, column)]
 
-    def later() -> Iterator[Batch]:
+    def later() -> Iterator[ColumnBatch]:
         for piece in islice(lines[1].pieces(), 1, None) if lines else ():
             by_arrow = _by_arrow(piece, texts) if isinstance(first, dict) else None
             yield by_arrow or _batch(*_line_values(piece, where), first, names, place)
@@ -140,7 +140,7 @@ def _indexed(
     count, ids = len(next(iter(columns.values()), ())), as_texts(index)
     extra = {(-1, INDEX): ids} if ids and ids != list(map(str, range(count))) else {}
     table = values_table(
-        where, lambda: [Batch(range(1, count + 1), {**columns, **extra})], source, hints
+        where, lambda: [ColumnBatch(range(1, count + 1), {**columns, **extra})], source, hints
     )
     if extra:
         table.beside, table.id = [table.names.pop()], len(table.names)

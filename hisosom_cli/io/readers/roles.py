@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from hisosom_cli.columns.clocks import find_clocks
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.columns.select import Finder
 from hisosom_cli.errors import InputError, listed, shown
 from hisosom_cli.io.readers import cells
 from hisosom_cli.io.readers.cells import EMPTY
-from hisosom_cli.io.readers.clocks import find_clocks
 from hisosom_cli.io.readers.files import refusal
 from hisosom_cli.io.readers.match import auto_id, auto_label, check_alike, is_id_name, locate
 from hisosom_cli.io.readers.table import INDEX, KEY, Chunk, Request, Table, no_rows

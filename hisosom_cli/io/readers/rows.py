@@ -16,7 +16,7 @@ from hisosom_cli.io.readers import dialect, untyped
 from hisosom_cli.io.readers.cells import MISSING, BadCell, Style, is_plain, tidied, to_numbers
 from hisosom_cli.io.readers.dialect import Record
 from hisosom_cli.io.readers.files import refusal
-from hisosom_cli.io.readers.frames import Batch
+from hisosom_cli.io.readers.frames import ColumnBatch
 from hisosom_cli.io.readers.lines import PIECE_CHARACTERS, Lines, Piece
 from hisosom_cli.io.readers.table import Hints
 from hisosom_cli.io.readers.top import END_ROWS, Top, check_end, is_comment
@@ -101,7 +101,7 @@ class TextRows:
             rows.append(row)
         return rows
 
-    def _regular(self, piece: Piece, numbers: list[str], own: list[str]) -> Batch | None:
+    def _regular(self, piece: Piece, numbers: list[str], own: list[str]) -> ColumnBatch | None:
         """Have Arrow convert a piece in which each line is one row of plain numbers."""
         text, mark = dialect.standard(piece.text, self.delimiter), self.spelling.mark
         if not text or not (numbers or own) or ("#" in text and _HASHED_LINE.search(text)):
@@ -122,7 +122,7 @@ class TextRows:
             x, count = as_matrix(tables[0].select(range(len(numbers)))), piece.breaks
             if len(x) == count and not self._has_blank_row(text, x):
                 columns = {key: tables[-1].column(key).chunk(0) for key in own}
-                return Batch(range(piece.line, piece.line + count), columns, numbers, x)
+                return ColumnBatch(range(piece.line, piece.line + count), columns, numbers, x)
         return None
 
     def _has_blank_row(self, text: str, x: np.ndarray) -> bool:
@@ -136,7 +136,7 @@ class TextRows:
 
     def _batches(
         self, numbers: list[str], own: list[str], rows: int, bare: bool, look: bool = False
-    ) -> Iterator[Batch]:
+    ) -> Iterator[ColumnBatch]:
         most = _CHARACTERS_A_CELL * rows * max(1, len({*numbers, *own}))
         size, end = min(max(PIECE_CHARACTERS, _CHARACTERS_A_COLUMN * self.width), most), ""
         for piece in self._pieces(0 if look else size, look):
@@ -149,7 +149,9 @@ class TextRows:
         ]
         check_end([] if look or self.rewrite else last, self.place, self.query)
 
-    def _by_cell(self, rows: list[Record], numbers: list[str], own: list[str], bare: bool) -> Batch:
+    def _by_cell(
+        self, rows: list[Record], numbers: list[str], own: list[str], bare: bool
+    ) -> ColumnBatch:
         """Read all numbers at once if they need no column's own style, or else hand on the text."""
         places, positions = [row.line for row in rows], list(map(int, numbers))
         with suppress(BadCell):
@@ -157,8 +159,8 @@ class TextRows:
                 cells = [row.cells[i] for row in rows for i in positions]
                 x = to_numbers(cells, Style(self.spelling.mark, missing=self.gaps))
                 texts = {key: [row.cells[int(key)] for row in rows] for key in own}
-                return Batch(places, texts, numbers, x.reshape(len(rows), len(numbers)))
-        return Batch(places, self._columns(rows))
+                return ColumnBatch(places, texts, numbers, x.reshape(len(rows), len(numbers)))
+        return ColumnBatch(places, self._columns(rows))
 
     def _columns(self, rows: list[Record]) -> dict[str, Sequence[str]]:
         columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * self.width

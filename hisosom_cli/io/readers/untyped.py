@@ -10,7 +10,7 @@ from typing import Any
 from hisosom_cli.io.readers import cells
 from hisosom_cli.io.readers.cells import EMPTY, Style, as_texts, count_marks, filled
 from hisosom_cli.io.readers.dialect import Record
-from hisosom_cli.io.readers.frames import Batch, Batches, Field, frame_table
+from hisosom_cli.io.readers.frames import Batches, ColumnBatch, Field, frame_table
 from hisosom_cli.io.readers.table import INDEX, Hints, Table, check_width, no_rows
 from hisosom_cli.io.readers.top import END_ROWS, Top, check_end, find_top, is_comment
 from hisosom_cli.io.readers.types import Source
@@ -137,7 +137,7 @@ def apply_top(table: Table, top: Top, row_word: str) -> Table:
 
 
 def values_table(
-    where: str, parsed: Callable[[], Iterable[Batch]], source: Source, hints: Hints
+    where: str, parsed: Callable[[], Iterable[ColumnBatch]], source: Source, hints: Hints
 ) -> Table:
     """Make a table of batches whose fields are Python values or Arrow arrays.
 
@@ -153,11 +153,15 @@ def values_table(
                 )
         check_width(where, len(heads))
 
-    def batches(numbers: list[Any], own: list[Any], rows: int, _bare: bool) -> Iterator[Batch]:
+    def batches(
+        numbers: list[Any], own: list[Any], rows: int, _bare: bool
+    ) -> Iterator[ColumnBatch]:
         for places, columns, *_ in parsed():
             found = {key: columns.get(key, [None] * len(places)) for key in numbers + own}
             for span in (slice(start, start + rows) for start in range(0, len(places), rows)):
-                yield Batch(places[span], {key: column[span] for key, column in found.items()})
+                yield ColumnBatch(
+                    places[span], {key: column[span] for key, column in found.items()}
+                )
 
     if not heads:
         raise no_rows(where)
@@ -194,5 +198,5 @@ def grid_table(where: str, rows: dict[int, Sequence[Any]], source: Source, hints
     flat = list(chain.from_iterable(map(rows.__getitem__, numbers)))
     columns = {key: flat[key[0] :: len(top.names)] for key in enumerate(top.names)}
     return apply_top(
-        values_table(where, lambda: [Batch(numbers, columns)], source, hints), top, word
+        values_table(where, lambda: [ColumnBatch(numbers, columns)], source, hints), top, word
     )

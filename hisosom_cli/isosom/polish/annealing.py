@@ -20,7 +20,7 @@ COLD, WARM, HOT = 0.01, 0.03, 0.2
 HOPELESS = 8  # a swap that costs this many times the temperature is not drawn for
 
 
-class Rivals(NamedTuple):
+class NearestNodes(NamedTuple):
     """Each row's few nearest nodes, best first."""
 
     near: np.ndarray  # (n, k)
@@ -41,7 +41,7 @@ class Affinities(NamedTuple):
 
 
 @leaf
-def runner_up_shares(rivals: Rivals, i: int, share: np.ndarray) -> None:
+def runner_up_shares(rivals: NearestNodes, i: int, share: np.ndarray) -> None:
     """Set `share` to the chance that each of row i's nodes comes second for rows like it.
 
     Counting only the actual second would fit the training rows and not the next ones.
@@ -70,7 +70,7 @@ def _slot(partner: np.ndarray, strength: np.ndarray, a: int, b: int) -> int:
 
 
 @inner
-def _count_pairs(rivals: Rivals, weight: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
+def _count_pairs(rivals: NearestNodes, weight: np.ndarray, m: int) -> tuple[np.ndarray, np.ndarray]:
     """Sum the weight of each pair of first and second BMUs, in a hash table for each node."""
     near, size = rivals.near, min(m, MAX_PARTNERS)  # a small map has a slot for every node
     partner, strength = np.zeros((m, size), np.uint32), np.zeros((m, size))
@@ -90,7 +90,7 @@ def _count_pairs(rivals: Rivals, weight: np.ndarray, m: int) -> tuple[np.ndarray
 
 
 @kernel
-def find_affinities(rivals: Rivals, weight: np.ndarray, m: int) -> Affinities:
+def find_affinities(rivals: NearestNodes, weight: np.ndarray, m: int) -> Affinities:
     """Measure how much weight each pair of the `m` nodes has as a row's first and second BMU."""
     table, counted = _count_pairs(rivals, weight, m)
     offsets, total = np.zeros(m + 1, np.int64), 0.0

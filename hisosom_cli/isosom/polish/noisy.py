@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.isosom.lattice import Lattice, positions
-from hisosom_cli.isosom.polish.annealing import WARM, Rivals, anneal, find_affinities
+from hisosom_cli.isosom.polish.annealing import WARM, NearestNodes, anneal, find_affinities
 from hisosom_cli.isosom.polish.lloyd import (
     SETTLE_ROUNDS,
     Relocation,
@@ -18,7 +18,7 @@ from hisosom_cli.isosom.polish.lloyd import (
     relocate,
     settle,
 )
-from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_nearest_nodes, keep_within, nudge
 from hisosom_cli.isosom.som import (
     WeightedRows,
     geometric,
@@ -113,7 +113,7 @@ def softness_for(effort: Effort, contrast: float) -> float:
 
 @inner
 def _reassign_cells(
-    data: WeightedRows, rivals: Rivals, lattice: Lattice, sweeps: int, seed: int
+    data: WeightedRows, rivals: NearestNodes, lattice: Lattice, sweeps: int, seed: int
 ) -> None:
     """Assign the nodes to lattice cells again, in place, starting from their present ones."""
     affinities = find_affinities(rivals, data.weight, len(lattice.cell))
@@ -149,7 +149,7 @@ def _rough_order(
     for step in range(effort.nudges):
         each = geometric(MIDDLE_ROWS, effort.nudge_rows, step, effort.nudges)
         batch = mini_batch(data, int(each * len(nodes)), turn + 1 + step)
-        rivals = find_rivals(batch, nodes, effort.rivals, softness)
+        rivals = find_nearest_nodes(batch, nodes, effort.rivals, softness)
         if moved and step % 2 == 0:
             _reassign_cells(batch, rivals, lattice, effort.sweeps, mix(seed, step))
         nudge(batch, nodes, positions(lattice), rivals, FIRST_PULL * softness)
@@ -168,13 +168,13 @@ def polish_noisy(
     """Polish a map in place, on shuffled rows."""
     softness = softness_for(effort, contrast)
     moved = _rough_order(data, nodes, lattice, effort, softness, seed)
-    rivals, total, squares = find_rivals(data, nodes, effort.rivals, softness), 0.0, 0.0
+    rivals, total, squares = find_nearest_nodes(data, nodes, effort.rivals, softness), 0.0, 0.0
     for i in range(len(data.x)):
         own = data.weight[i] * rivals.error[i, 0]
         total, squares = total + own, squares + own * own
     if has_heavy_tail(len(data.x), total, squares):  # which the parts may have missed
         settle(data, nodes, lattice, np.int64(SETTLE_ROUNDS), seed)
-        rivals = find_rivals(data, nodes, effort.rivals, softness)
+        rivals = find_nearest_nodes(data, nodes, effort.rivals, softness)
         _reassign_cells(data, rivals, lattice, effort.sweeps, seed)
     pull = max(effort.last_pull, PULL_AFTER_MOVES) if moved else effort.last_pull
     nudge(data, nodes, positions(lattice), rivals, pull * softness)

@@ -8,7 +8,7 @@ same loss of accuracy.
 import numpy as np
 
 from hisosom_cli.isosom.lattice import are_adjacent
-from hisosom_cli.isosom.polish.annealing import Rivals, runner_up_shares
+from hisosom_cli.isosom.polish.annealing import NearestNodes, runner_up_shares
 from hisosom_cli.isosom.som import WeightedRows, add_difference
 from hisosom_cli.neighbors.jit import inner, kernel
 from hisosom_cli.neighbors.nearest import k_nearest
@@ -20,10 +20,12 @@ FAINTEST = 0.02  # a force under this share of the winner's is not worth adding 
 
 
 @kernel
-def find_rivals(data: WeightedRows, nodes: np.ndarray, count: int, softness: float) -> Rivals:
+def find_nearest_nodes(
+    data: WeightedRows, nodes: np.ndarray, count: int, softness: float
+) -> NearestNodes:
     """Find each row's `count` nearest nodes. There must be at least two nodes."""
     near, error = k_nearest(data.prepared, nodes, count)
-    return Rivals(near, error, softness)
+    return NearestNodes(near, error, softness)
 
 
 @kernel
@@ -37,7 +39,7 @@ def keep_within(nodes: np.ndarray, ranges: tuple[np.ndarray, np.ndarray]) -> Non
 
 @inner
 def _forces(
-    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
+    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: NearestNodes, pull: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each node, the sum of the forces on it and the sum of their strengths."""
     (near, error, softness), weight, total, typical = rivals, data.weight, 0.0, 0.0
@@ -63,7 +65,7 @@ def _forces(
 
 @kernel
 def nudge(
-    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: Rivals, pull: float
+    data: WeightedRows, nodes: np.ndarray, z: np.ndarray, rivals: NearestNodes, pull: float
 ) -> None:
     """Take a Lloyd step plus `pull` times the gradient of a soft topographic error, in place."""
     step, mass = _forces(data, nodes, z, rivals, pull)

@@ -13,7 +13,7 @@ import numpy as np
 from hisosom_cli.isosom.lattice import Lattice, are_apart, positions, reframe
 from hisosom_cli.isosom.polish.annealing import HOT, WARM, anneal, find_affinities
 from hisosom_cli.isosom.polish.lloyd import Relocation, relocate, settle
-from hisosom_cli.isosom.polish.nudge import find_rivals, keep_within, nudge
+from hisosom_cli.isosom.polish.nudge import find_nearest_nodes, keep_within, nudge
 from hisosom_cli.isosom.som import (
     Map,
     Schedule,
@@ -41,7 +41,7 @@ CLEAR_WIN = 1.01  # the k-means candidate also fits noise, so it must win by thi
 HONEYCOMB = 0.02  # with less topographic error the margin doubles, which often saves the second try
 BEST_REASSIGNED = 0.03  # the least topographic error to be hoped for from new cells
 PULLS, NUDGES = (0.4, 0.6, 0.9, 1.2, 1.6), 4  # that many nudges at each pull
-# A row looks at its node, the six around it and one more. See `Rivals` for the softness.
+# A row looks at its node, the six around it and one more. See `NearestNodes` for the softness.
 RIVALS, SOFTNESS = 8, 0.18
 # Annealing mends an ordered map in a few sweeps, but needs many to order one from nothing.
 FIRST_SWEEPS, LATER_SWEEPS, FRESH_SWEEPS = 300, 200, 5000
@@ -104,7 +104,7 @@ def _improve_order(
     most_cost = MOST_NUDGE_COST_ON_GRID if whole_grid else MOST_NUDGE_COST
     unit = DIAGONAL if whole_grid and not lattice.hexagonal else 1.0
     found: list[Candidate] = []
-    rivals = find_rivals(data, nodes, RIVALS, SOFTNESS)
+    rivals = find_nearest_nodes(data, nodes, RIVALS, SOFTNESS)
     for turn, pull in enumerate((*PULLS, None)):
         affinities = find_affinities(rivals, data.weight, len(nodes))
         lattice = anneal(lattice, affinities, heat, sweeps, seed + turn)
@@ -118,7 +118,7 @@ def _improve_order(
         for _ in range(NUDGES if pull else 0):
             nudge(data, nodes, z, rivals, pull)
             keep_within(nodes, ranges)
-            rivals = find_rivals(data, nodes, RIVALS, SOFTNESS)
+            rivals = find_nearest_nodes(data, nodes, RIVALS, SOFTNESS)
     return found[-1]
 
 

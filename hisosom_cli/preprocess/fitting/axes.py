@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hisosom_cli.neighbors.axes import with_positive_peaks
-from hisosom_cli.preprocess.cells import Cells, add_product, fill_gaps, with_values
+from hisosom_cli.preprocess.cells import RowArray, add_product, fill_gaps, with_values
 from hisosom_cli.preprocess.steps import Affine
 
 Times = Callable[[np.ndarray], np.ndarray]
@@ -45,7 +45,7 @@ class Scatter:
         self.centre, self.unit, self.vectors, self.sparse = centre, unit, vectors, sparse
         self.shift = (centre / unit).astype(vectors.dtype) if sparse else centre[:0]
 
-    def part(self, x: Cells, weight: np.ndarray) -> np.ndarray:
+    def part(self, x: RowArray, weight: np.ndarray) -> np.ndarray:
         """Return the product for one block of rows. The weights must be near 1."""
         dtype = self.vectors.dtype
         weight = weight.astype(dtype)[:, None]

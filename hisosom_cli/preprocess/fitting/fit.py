@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.errors import InputError, listed, shown
-from hisosom_cli.preprocess.cells import Cells, is_sparse, lengths
+from hisosom_cli.preprocess.cells import RowArray, is_sparse, lengths
 from hisosom_cli.preprocess.fitting.axes import Scatter, principal_axes
 from hisosom_cli.preprocess.fitting.groups import ColumnGroup, Recipe
 from hisosom_cli.preprocess.fitting.sample import (
@@ -24,7 +24,7 @@ from hisosom_cli.preprocess.fitting.sample import (
 )
 from hisosom_cli.preprocess.fitting.tails import choose_cofactors
 from hisosom_cli.preprocess.fitting.whitening import Covariance
-from hisosom_cli.preprocess.moments import Moments
+from hisosom_cli.preprocess.moments import ColumnMoments
 from hisosom_cli.preprocess.reading.read import RawTable
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import (
@@ -44,7 +44,7 @@ LARGEST = 1e100  # beyond this or its inverse, sums of squares leave float64
 OFFSET_BITS = 12  # a mean is rounded to this many bits below its column's deviation
 
 
-class Fitted(NamedTuple):
+class FittedTransforms(NamedTuple):
     """The fitted transforms, and what was learned about the rows on the way."""
 
     transforms: Transforms
@@ -56,9 +56,11 @@ class Fitted(NamedTuple):
     compressed: str | None = None
 
 
-def _moments(steps: list[Step], origin: np.ndarray, rows: NumberedRows, w: np.ndarray) -> Moments:
+def _moments(
+    steps: list[Step], origin: np.ndarray, rows: NumberedRows, w: np.ndarray
+) -> ColumnMoments:
     """Measure the moments of one block after the steps so far."""
-    return Moments(apply_steps(steps, rows.x), w, origin)
+    return ColumnMoments(apply_steps(steps, rows.x), w, origin)
 
 
 def _covariance(
@@ -75,7 +77,7 @@ def _scatter(
     return scatter.part(apply_steps(steps, rows.x), weight / mean_weight)
 
 
-def _centre(profile: ColumnProfile, moments: Moments, exact: np.ndarray) -> np.ndarray:
+def _centre(profile: ColumnProfile, moments: ColumnMoments, exact: np.ndarray) -> np.ndarray:
     """Return the mean, or the median where a few huge values make it, unless it must be `exact`.
 
     `moments` count from the median. The mean is rounded to a coarse power of two, so that
@@ -95,7 +97,7 @@ class _Fitting:
         self.table, self.raw, self.where, self.workers = table, table.rows, where, workers
         self.steps: list[Step] = []
         self.sources = np.arange(self.raw.width)  # the user's column behind each present one
-        self.sample: Cells = table.sample
+        self.sample: RowArray = table.sample
         self.compressed: str | None = None  # which columns `data.transform: auto` chose, and why
         self.all_compressed = False
 
@@ -112,11 +114,11 @@ class _Fitting:
         sparse = is_sparse(self.sample)  # whose moments count from 0
         return profile._replace(median=np.zeros_like(profile.median)) if sparse else profile
 
-    def moments(self, origin: np.ndarray | None = None) -> Moments:
+    def moments(self, origin: np.ndarray | None = None) -> ColumnMoments:
         """Measure the moments of all rows, and refuse values whose squares leave float64."""
         origin = np.zeros(self.sample.shape[1]) if origin is None else origin
         measure = partial(_moments, self.steps, origin)
-        moments = self.raw.total(measure, Moments.merge, self.workers, "measuring")
+        moments = self.raw.total(measure, ColumnMoments.merge, self.workers, "measuring")
         extreme = (moments.reach > LARGEST) | ~np.isfinite(moments.squares)
         if extreme.any() or 0 < moments.reach.max() < 1 / LARGEST:
             name = self.raw.schema.names[self.sources[moments.reach.argmax()]]
@@ -212,7 +214,7 @@ def _columns(fitting: _Fitting, groups: list[ColumnGroup]) -> _ColumnOptions:
     return _ColumnOptions(scale[sources], weight[sources], numeric[sources])
 
 
-def _factors(columns: _ColumnOptions, profile: ColumnProfile, moments: Moments) -> np.ndarray:
+def _factors(columns: _ColumnOptions, profile: ColumnProfile, moments: ColumnMoments) -> np.ndarray:
     """Return each column's factor. A category's 1 is an average column's standard deviation."""
     deviation, unscaled = moments.deviation, columns.scale == "none"
     factor = 1 / np.where(unscaled | (deviation == 0), 1.0, deviation)
@@ -224,7 +226,9 @@ def _factors(columns: _ColumnOptions, profile: ColumnProfile, moments: Moments) 
     return factor * columns.weight
 
 
-def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str, str] | None]:
+def _scale(
+    fitting: _Fitting, recipe: Recipe
+) -> tuple[ColumnMoments | None, tuple[str, str] | None]:
     """Add `data.scale` and the weights. Returns the moments before them, and what `auto` chose."""
     groups = list(recipe.groups.values())
     chosen: tuple[str, str] | None = None
@@ -261,7 +265,7 @@ def _scale(fitting: _Fitting, recipe: Recipe) -> tuple[Moments | None, tuple[str
 
 def fit_transforms(
     table: RawTable, recipe: Recipe, seed: int, where: str, workers: Workers
-) -> Fitted:
+) -> FittedTransforms:
     """Fit all the steps that the recipe asks for, and choose the scaled rows' precision."""
     fitting, before = _Fitting(table, where, workers), None
     fitting.transform(recipe)
@@ -282,7 +286,7 @@ def fit_transforms(
     power = moments.squares * factor**2 / moments.mass
     sample = np.ascontiguousarray(fitting.sample[:: -(-len(fitting.sample) // PRECISION_ROWS)])
     scale, reason = chosen or (None, None)
-    return Fitted(
+    return FittedTransforms(
         Transforms(tuple(fitting.steps), table.low, table.high),
         precision_for(sample, float((moments.reach * factor).max())),
         power,
@@ -293,7 +297,9 @@ def fit_transforms(
     )
 
 
-def refit(table: RawTable, earlier: Transforms, dtype: str, where: str, workers: Workers) -> Fitted:
+def refit(
+    table: RawTable, earlier: Transforms, dtype: str, where: str, workers: Workers
+) -> FittedTransforms:
     """Keep an earlier model's steps for new rows. The ranges are those of the new rows."""
     check_logarithms(earlier.steps, table, where)
     fitting = _Fitting(table, where, workers)
@@ -308,4 +314,4 @@ def refit(table: RawTable, earlier: Transforms, dtype: str, where: str, workers:
             "Correct them, or train afresh without train.start."
         )
     transforms = Transforms(earlier.steps, table.low, table.high)
-    return Fitted(transforms, np.dtype(dtype), moments.squares / moments.mass)
+    return FittedTransforms(transforms, np.dtype(dtype), moments.squares / moments.mass)

@@ -63,7 +63,7 @@ def _column_groups(data: Data, schema: Schema) -> dict[str | None, ColumnGroup]:
     return groups
 
 
-def recipe_for(data: Data, schema: Schema) -> Recipe:
+def build_recipe(data: Data, schema: Schema) -> Recipe:
     """Resolve the `data` settings for a table, and refuse those that its sparse rows rule out."""
     wide_sparse = schema.sparse and len(schema.names) > NARROW
     axes = (AUTO_AXES if wide_sparse else None) if data.reduce == "auto" else data.reduce

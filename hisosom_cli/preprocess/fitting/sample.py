@@ -6,7 +6,7 @@ import numpy as np
 
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.preprocess.cells import Cells, dense, is_sparse
+from hisosom_cli.preprocess.cells import RowArray, dense, is_sparse
 from hisosom_cli.preprocess.fitting.groups import MOST_MEASURES, NARROW
 
 TAIL = 0.01  # the share of a column's cells that is clipped at either end
@@ -41,7 +41,7 @@ class ColumnProfile(NamedTuple):
     counts: bool  # the rows are wide and mostly zeros; the rest is then 0 for sparse rows
 
 
-def profile_of(x: Cells) -> ColumnProfile:
+def profile_of(x: RowArray) -> ColumnProfile:
     """Measure the bulk of each column of a sample."""
     rows, width = x.shape
     nonzero = np.count_nonzero(x.data if is_sparse(x) else x)

@@ -12,14 +12,21 @@ import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.neighbors.arrays import column_ranges
-from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, lengths, nothing_known, read_only
+from hisosom_cli.preprocess.cells import (
+    RowArray,
+    dense,
+    is_sparse,
+    lengths,
+    nothing_known,
+    read_only,
+)
 from hisosom_cli.preprocess.missing import without_codes
 from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
 from hisosom_cli.streams.rows import InputBlock, Shards, block_rows
 from hisosom_cli.streams.scratch import Kept, Scratch
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """The options of the first pass."""
 
     where: str  # names the data in messages
@@ -45,7 +52,7 @@ class StoredBlock(NamedTuple):
     id_bytes: int
 
 
-def _sparse_ranges(x: Cells) -> tuple[np.ndarray, np.ndarray]:
+def _sparse_ranges(x: RowArray) -> tuple[np.ndarray, np.ndarray]:
     """Return the `column_ranges` of sparse rows, in which a cell that is not stored is 0."""
     has_zero = np.bincount(x.indices, minlength=x.shape[1]) < x.shape[0]
     low = np.where(has_zero, 0, np.inf).astype(x.dtype)
@@ -80,7 +87,7 @@ class ShardSummary:
         self.texts: list[list[str]] = []  # by code: the labels, then each column's categories
         self.plain_text = self.labelled = self.weighted = False
 
-    def usable(self, x: Cells, weight: np.ndarray, need_direction: bool) -> np.ndarray:
+    def usable(self, x: RowArray, weight: np.ndarray, need_direction: bool) -> np.ndarray:
         """Tell which rows can be trained on, and count the others by their reason."""
         reasons = {"empty": nothing_known(x)}
         if len(weight):
@@ -94,7 +101,7 @@ class ShardSummary:
         return usable
 
 
-def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
+def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, RowArray]]:
     """Yield a block's rows. Sparse ones that are to become dense do so a few at a time."""
     if sparse or not is_sparse(block.x):
         yield slice(None), block.x
@@ -107,7 +114,7 @@ def _parts(block: InputBlock, sparse: bool) -> Iterator[tuple[slice, Cells]]:
 class _ShardReader:
     """Stores the blocks of one shard, and keeps its summary and its codes for texts."""
 
-    def __init__(self, schema: Schema, how: Reading, scratch: Scratch, shard: int) -> None:
+    def __init__(self, schema: Schema, how: ReadOptions, scratch: Scratch, shard: int) -> None:
         self.schema, self.how, self.scratch, self.shard = schema, how, scratch, shard
         self.census = ShardSummary(len(schema.names))
         self.columns = [schema.names.index(name) for name in schema.categorical]
@@ -131,7 +138,7 @@ class _ShardReader:
             check_labels(list(codes)[1:], None, self.schema, self.how.where)
         return coded
 
-    def add(self, block: InputBlock, part: slice, x: Cells) -> None:
+    def add(self, block: InputBlock, part: slice, x: RowArray) -> None:
         """Store the usable rows of `x`, which is this `part` of the block."""
         census, how, read = self.census, self.how, x.shape[0]
         x = without_codes(x, how.missing)
@@ -156,7 +163,7 @@ class _ShardReader:
         census.pieces.append(StoredBlock(self.scratch.keep(arrays), self.shard, *sizes))
 
 
-def read_shard(shards: Shards, how: Reading, scratch: Scratch, index: int) -> ShardSummary:
+def read_shard(shards: Shards, how: ReadOptions, scratch: Scratch, index: int) -> ShardSummary:
     """Read one shard into scratch space, and return its summary."""
     reader = _ShardReader(shards.schema, how, scratch, index)
     for block in shards.blocks(index):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.neighbors.arrays import column_ranges
-from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, read_only
+from hisosom_cli.preprocess.cells import RowArray, dense, is_sparse, read_only
 from hisosom_cli.preprocess.missing import code_cells
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.streams.rows import NumberedRows
@@ -76,7 +76,7 @@ def _is_short(value: float) -> bool:
     return abs(value) > HUGE or abs(value - round(value, 2)) < 1e-7 * abs(value)
 
 
-def _repeated_far(sample: Cells, ends: np.ndarray) -> list[float]:
+def _repeated_far(sample: RowArray, ends: np.ndarray) -> list[float]:
     """Return the whole numbers among the columns' `ends` that repeat far outside in the sample."""
     if is_sparse(sample):
         return []
@@ -115,7 +115,7 @@ def _format_code(code: float) -> str:
 
 
 def refuse_codes(
-    raw: RawRows, sample: Cells, low: np.ndarray, high: np.ndarray, where: str, workers: Workers
+    raw: RawRows, sample: RowArray, low: np.ndarray, high: np.ndarray, where: str, workers: Workers
 ) -> None:
     """Refuse likely codes. The rows are read only if a column's range ends in a suspect."""
     codes = sorted(

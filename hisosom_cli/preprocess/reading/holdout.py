@@ -10,7 +10,7 @@ import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.random import mix, uniform
-from hisosom_cli.preprocess.cells import Cells
+from hisosom_cli.preprocess.cells import RowArray
 from hisosom_cli.preprocess.sequence import is_sequence
 
 AUTO_SHARE = 0.1  # enough to measure with, and too little for the model to miss
@@ -46,7 +46,7 @@ def _spread_evenly(rows: int, rate: float, most: int, seed: int) -> np.ndarray:
 
 
 def held_out_rows(
-    rows: int, share: float | str, seed: int, take: Callable[[np.ndarray], Cells] | None = None
+    rows: int, share: float | str, seed: int, take: Callable[[np.ndarray], RowArray] | None = None
 ) -> np.ndarray:
     """Return ascending positions. `take` reads some rows, to see whether they are in sequence."""
     rate = (AUTO_SHARE if rows >= SMALL_TABLE else 0.0) if isinstance(share, str) else share

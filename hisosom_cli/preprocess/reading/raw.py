@@ -12,7 +12,7 @@ import numpy as np
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.neighbors.arrays import offsets_of
-from hisosom_cli.preprocess.cells import Cells, is_sparse
+from hisosom_cli.preprocess.cells import RowArray, is_sparse
 from hisosom_cli.preprocess.reading.census import ShardSummary, StoredBlock
 from hisosom_cli.preprocess.reading.names import ValueNames
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, NumberedRows, block_rows, stacked
@@ -63,7 +63,7 @@ class RawRows:
             for column, own in zip(schema.categorical, names[1:], strict=True)
         }
 
-    def _cells(self, piece: StoredBlock, start: int, stop: int) -> Cells:
+    def _cells(self, piece: StoredBlock, start: int, stop: int) -> RowArray:
         """Read the cells of the rows `start:stop` of one piece."""
         if not self.sparse:
             return piece.kept.read("x", start, stop)

@@ -8,9 +8,9 @@ import numpy as np
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.neighbors.random import pick
-from hisosom_cli.preprocess.cells import Cells
+from hisosom_cli.preprocess.cells import RowArray
 from hisosom_cli.preprocess.facts import DataFacts
-from hisosom_cli.preprocess.reading.census import Reading, ShardSummary, read_shard
+from hisosom_cli.preprocess.reading.census import ReadOptions, ShardSummary, read_shard
 from hisosom_cli.preprocess.reading.codes import refuse_codes
 from hisosom_cli.preprocess.reading.holdout import held_out_rows
 from hisosom_cli.preprocess.reading.names import (
@@ -33,7 +33,7 @@ class RawTable(NamedTuple):
     """The training data, read and checked."""
 
     rows: RawRows
-    sample: Cells  # of the rows; the same whatever the seed, so that a sweep is prepared alike
+    sample: RowArray  # of the rows; the same whatever the seed, so that a sweep is prepared alike
     labels: list[str]
     categories: dict[str, list[str]]
     unseen: dict[str, list[str]]  # by column, the categories that an earlier model lacks
@@ -43,7 +43,7 @@ class RawTable(NamedTuple):
 
 
 def _names(
-    found: list[ShardSummary], columns: list[str], how: Reading, earlier: DataFacts | None
+    found: list[ShardSummary], columns: list[str], how: ReadOptions, earlier: DataFacts | None
 ) -> list[ValueNames]:
     """Merge the shards' names: those of the labels, then those of each categorical column."""
     plain = any(shard.plain_text for shard in found)
@@ -58,7 +58,7 @@ def _names(
 
 def read_table(
     shards: Shards,
-    how: Reading,
+    how: ReadOptions,
     settings: Settings,
     scratch: Scratch,
     workers: Workers,

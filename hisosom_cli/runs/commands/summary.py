@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hisosom_cli.analysis.asking import CALENDAR
 from hisosom_cli.analysis.summary import SummaryRequest
+from hisosom_cli.analysis.validation import CALENDAR
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.inputs import training_source
 from hisosom_cli.io.outputs import is_hdf5

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from hisosom_cli.analysis.asking import Columns, chosen_columns
+from hisosom_cli.analysis.validation import Columns, chosen_columns
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.routing import route
 from hisosom_cli.io.inputs import TableInput

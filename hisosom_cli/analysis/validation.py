@@ -8,7 +8,13 @@ from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.columns.labels import match_spellings
 from hisosom_cli.columns.select import select_columns
 from hisosom_cli.errors import InputError, RowError, listed, shown
-from hisosom_cli.preprocess.cells import Cells, dense, is_sparse, nothing_known, split_rows
+from hisosom_cli.preprocess.cells import (
+    RowArray,
+    dense,
+    is_sparse,
+    nothing_known,
+    partly_known_rows,
+)
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.missing import is_code, without_codes
 from hisosom_cli.preprocess.scaling import Transforms
@@ -45,7 +51,7 @@ def rows_at_a_time(data: DataFacts) -> int:
     return block_rows(max(data.row_cells or len(data.schema.names), data.width))
 
 
-def in_units(data: DataFacts, block: InputBlock) -> tuple[Cells, dict[int, np.ndarray]]:
+def in_units(data: DataFacts, block: InputBlock) -> tuple[RowArray, dict[int, np.ndarray]]:
     """Return a block in the user's units, and by column the rows with an unseen category.
 
     Those cells are unknown, as are codes for missing values. Other categories become indices.
@@ -92,13 +98,13 @@ def known_mask(data: DataFacts, transforms: Transforms, known: Columns | None) -
     return mask
 
 
-def masked(x: Cells, mask: np.ndarray | None) -> Cells:
+def masked(x: RowArray, mask: np.ndarray | None) -> RowArray:
     return x if mask is None or mask.all() else np.where(mask, dense(x), np.nan)
 
 
-def _check_partial(data: DataFacts, transforms: Transforms, x: Cells) -> None:
+def _check_partial(data: DataFacts, transforms: Transforms, x: RowArray) -> None:
     for columns in transforms.mixed:
-        if not len(split := split_rows(x, columns)):
+        if not len(split := partly_known_rows(x, columns)):
             continue
         row, names = int(split[0]), np.array(data.schema.names, object)[columns]
         lacking = names[np.isnan(dense(x[row : row + 1])[0, columns])]
@@ -119,7 +125,7 @@ def _check_partial(data: DataFacts, transforms: Transforms, x: Cells) -> None:
         raise RowError(row, f" lacks {listed(list(lacking))}{new}, but {why}")
 
 
-def _first(x: Cells, wrong: np.ndarray) -> tuple[int, int]:
+def _first(x: RowArray, wrong: np.ndarray) -> tuple[int, int]:
     """Find the row and column of the first cell that `wrong` marks among those that `x` stores."""
     at = int(wrong.argmax())
     if is_sparse(x):
@@ -127,7 +133,7 @@ def _first(x: Cells, wrong: np.ndarray) -> tuple[int, int]:
     return divmod(at, x.shape[1])
 
 
-def _check_logarithms(data: DataFacts, transforms: Transforms, x: Cells) -> None:
+def _check_logarithms(data: DataFacts, transforms: Transforms, x: RowArray) -> None:
     for step in transforms.every(Log1p):
         floor = np.full(x.shape[1], -np.inf)
         floor[step.columns] = -1
@@ -140,7 +146,7 @@ def _check_logarithms(data: DataFacts, transforms: Transforms, x: Cells) -> None
             )
 
 
-def scaled(data: DataFacts, transforms: Transforms, x: Cells) -> np.ndarray:
+def scaled(data: DataFacts, transforms: Transforms, x: RowArray) -> np.ndarray:
     """Check rows in the user's units, and take them to the scaled space in float64."""
     _check_partial(data, transforms, x)
     _check_logarithms(data, transforms, x)
