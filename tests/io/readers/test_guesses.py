@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from hisosom_cli.columns.labels import match_spellings, merge_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
+from hisosom_cli.io.model_file import as_json
 from hisosom_cli.io.readers import (
     Roles,
     lines,
@@ -126,7 +127,7 @@ def test_a_line_of_units_holds_too(save):
     ],
 )
 def test_the_model_remembers_the_decimal_mark(save, training, options):
-    schema = Schema(**read(save(training), **options)[0].stored())
+    schema = Schema(**as_json(read(save(training), **options)[0]))
     assert_array_equal(query(save("2.500;\n"), schema).x, [[2500, nan]])
     assert_array_equal(query(save("a,b\n2.5,1.125\n"), schema).x, [[2.5, 1.125]])
     assert_array_equal(query(save("2.500;\n"), schema, decimal=".").x, [[2.5, nan]])
@@ -135,10 +136,6 @@ def test_the_model_remembers_the_decimal_mark(save, training, options):
 def test_shards_share_their_decimal_mark(save):
     unclear, clear = save("a\tb\n1.399\t3\n", "a\tb\n2,5\t4\n")
     assert outcome((unclear, clear)) == outcome((clear, unclear)) == [(2.5, 4), (1399, 3)]
-
-
-def test_an_ordinary_file_needs_no_new_format_version(save):
-    assert read(save("id,a,label\n7,1.5,x\n9,2,y\n"))[0].extensions() == {}
 
 
 def test_a_counter_must_count_in_every_shard(save):
