@@ -57,8 +57,10 @@ class PythonFrontend:
         return make_plot(model, kind, given, **options)
 
     def report(self, model: Model, path: Any, rows: Any, **options: Any) -> Any:
+        from hisosom_cli.io.outputs import check_ending
         from hisosom_cli.views.notebook import make_report
 
+        check_ending(path and Path(path), (".html", ".htm"))
         given = None if rows is None else self.as_input(rows, model.jobs)
         return make_report(model, path, given, **options)
 

@@ -78,7 +78,7 @@ def _project_rows(
     x = some.x
     if (gaps := np.isnan(x)).any():
         x = np.where(gaps, leaves[k_nearest(prepare(x), leaves, 1)[0][:, 0]], x)
-    return product(transforms.searched(x), axes), some.weights()
+    return product(transforms.searched(x), axes).astype(axes.dtype), some.weights()
 
 
 def _is_categorical(x: np.ndarray) -> bool:
