@@ -36,6 +36,7 @@ def calls(jobs):
         "complete": lambda: model.complete(gaps).sum(),
         "fill": lambda: model.fill(gaps[:1000]).x.sum(),
         "score": lambda: model.score(x[:1000]).score.sum(),
+        "proba": lambda: model.proba(x[:1000]).sum(),
         "encode": lambda: model.encode(x).y.sum(),
         "decode": lambda: model.decode(y).sum(),
         "evaluate": lambda: model.evaluate(x),

@@ -49,6 +49,7 @@ def test_fit_and_every_answer_equal_the_commands(cli):
             np.testing.assert_array_equal(getattr(model.nodes(), name), column, name)
     answer = run.answer("query", asked, "-k", 3, "--complete", "--details")
     np.testing.assert_array_equal(model.complete(asked), answer.pop("completed"))
+    np.testing.assert_array_equal(model.encode(asked).layout, answer.pop("layout"))
     found = model.query(asked, k=3)
     for name in answer.keys() - {"row", "columns"}:
         np.testing.assert_array_equal(getattr(found, name), answer[name], name)

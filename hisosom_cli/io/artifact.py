@@ -291,12 +291,22 @@ def reading_version(path: Path, digest: str) -> Iterator[Reader]:
         yield reader
 
 
+def _open(path: Path) -> h5py.File:
+    """Take no lock, unless the caller has the file open with one: HDF5 then shares its handle."""
+    try:
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    except OSError as error:
+        if "locking flag" not in str(error):
+            raise
+        return h5py.File(path, "r")
+
+
 @contextmanager
 def reading(path: Path, kind: str | None = None) -> Iterator[Reader]:
     """Open an artifact."""
     with ExitStack() as stack:
         with _as_damage(path):
-            file = stack.enter_context(h5py.File(path, "r", locking=False, rdcc_nbytes=0))
+            file = stack.enter_context(_open(path))
             _check(path, dict(file.attrs), kind)
             reader = Reader(path, file)
         yield reader

@@ -238,7 +238,7 @@ def test_gaps_and_models_that_hold_no_links_or_no_rows():
 
 def test_large_trees_are_clustered_nearer_the_root_and_by_a_sample_of_rows(monkeypatch):
     monkeypatch.setattr(links, "MOST_LEAVES", 100)
-    monkeypatch.setattr(links, "MOST_ROWS", 900)
+    monkeypatch.setattr("hisosom_cli.analysis.clusters.stored.MOST_ROWS", 900)
     monkeypatch.setattr(linkage, "MOST_POINTS", 24)
     x, own = blobs(np.random.default_rng(0), 4, 3000, 8)
     linked = Linked(x)

@@ -20,6 +20,7 @@ CALLS = {
     "query -k 2 --distinct 0.2": ("query", {"k": 2, "distinct": 0.2}, lambda r: {"node": r.node}),
     "query --complete": ("complete", {}, lambda r: {"completed": r}),
     "query --score": ("score", {}, lambda r: {"score": r.score, "p": r.p}),
+    "query --proba": ("proba", {}, lambda r: {"proba": r}),
     "fill --sd": ("fill", {}, lambda r: {"x": r.x, "sd": r.sd}),
     "fill --sd --level 1": ("fill", {"level": 1}, lambda r: {"x": r.x, "sd": r.sd}),
     "encode": ("encode", {}, lambda r: {"y": r.y, "z": r.z, "layout": r.layout}),
@@ -55,7 +56,8 @@ INPUTS = {
 @pytest.fixture(scope="module")
 def model_file(tmp_path_factory):
     settings = {"train.nodes": 12, "refine.nodes": [4], "cluster.k": 3, "data.columns": "a..d"}
-    hs.fit(table(800, 0), settings).save(path := tmp_path_factory.mktemp("parity") / "m.h5")
+    rows, path = table(800, 0), tmp_path_factory.mktemp("parity") / "m.h5"
+    hs.fit(rows, settings, labels=rows.site).save(path)
     return path
 
 

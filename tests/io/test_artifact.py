@@ -96,3 +96,12 @@ def test_a_later_version_is_refused(tmp_path):
         file.attrs["version"] += 1
     with pytest.raises(InputError, match=f"reads up to {VERSION}"), reading(tmp_path / "a.h5"):
         pass
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_file_that_is_also_open_in_h5py_is_read(tmp_path, mode):
+    write(path := tmp_path / "a.h5", np.arange(4), plain=True)
+    with h5py.File(path, mode) as file:
+        with reading(path) as reader:
+            assert reader.read("a/x").tolist() == [0, 1, 2, 3]
+        assert len(file["a/x"]) == 4
