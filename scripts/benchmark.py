@@ -14,6 +14,16 @@ from bench import material as m
 TABLES = {"rivals": rivals, "scaling": scaling}
 CASES = {case.__name__: case for table in TABLES.values() for case in table.CASES}
 HEADER = "| Work | Against | Speed ratio | Seconds | Peak MiB | Quality |\n" + "|---" * 6 + "|"
+# Beyond AVX2, SuperKMeans has only the kernels of OpenBLAS and, for its 8-bit mode, of ruy.
+AVX2_ONLY = {
+    "BENCH_AVX2": "1",
+    "RUY_PATHS": "0x20",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+f16c,+lzcnt,+popcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+}
 
 
 def parse():
@@ -31,6 +41,7 @@ def parse():
     add("--folder", type=absolute, default="runs/benchmark", help="for the models and results")
     add("--data", type=absolute, help="for the four data sets; default: the folder")
     add("--cpu-time", action="store_true", help="take CPU time, on a machine that is not quiet")
+    add("--avx2", action="store_true", help="hold both sides to AVX2, on a CPU that has more")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES) - set(TABLES):
         parser.error(f"there is no case {unknown.pop()}")
@@ -60,6 +71,8 @@ def main():
     os.environ["PYTHONPYCACHEPREFIX"] = str(options.folder / "byte-code")
     if options.cpu_time:
         os.environ["BENCH_CPU_TIME"] = "1"
+    if options.avx2:
+        os.environ |= AVX2_ONLY
     for data in m.blobs(5000), m.roll(10_000):  # fills the kernel cache for wide and narrow rows
         m.run(data, "small")
     for cases in filter(None, options.tables):

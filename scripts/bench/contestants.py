@@ -12,6 +12,8 @@ import numpy as np
 TOP = 10
 SIDE, EPOCHS = 17, 20
 WARM_UP_ROWS = 10_000
+SINGLE_ROWS = 1000  # are asked about one by one
+CORES = len(os.sched_getaffinity(0))
 clock = time.process_time if "BENCH_CPU_TIME" in os.environ else time.perf_counter
 
 
@@ -30,7 +32,7 @@ def our_fit(data, *sizes):
     import hisosom_cli as hs
 
     settings = {"train.nodes": int(sizes[0]), "refine.nodes": [*map(int, sizes[1:])]}
-    result = timed(lambda x: {"model": hs.fit(x, settings, jobs=1)}, np.load(data))
+    result = timed(lambda x: {"model": hs.fit(x, settings, jobs=CORES)}, np.load(data))
     model = result.pop("model")
     model.save("our_fit.h5")
     return result | {"x": model.nodes().x}
@@ -39,8 +41,8 @@ def our_fit(data, *sizes):
 def _super_k_means(x, count, quantizer="f32"):
     from superkmeans import SuperKMeans
 
-    means = SuperKMeans(int(count), x.shape[1], hierarchical=True, quantizer=quantizer, n_threads=1)
-    return {"x": means.train(x)}
+    options = {"hierarchical": True, "quantizer": quantizer, "n_threads": CORES}
+    return {"x": SuperKMeans(int(count), x.shape[1], **options).train(x)}
 
 
 def superkmeans(data, count, quantizer="f32"):
@@ -49,6 +51,18 @@ def superkmeans(data, count, quantizer="f32"):
 
 def superkmeans_script(data, count):
     return _super_k_means(np.load(data), count)
+
+
+def rabitq(data, count, kind):
+    """Five iterations give about SuperKMeans' error. It takes no fewer than 64 columns."""
+    import rabitqlib
+
+    x = np.load(data)
+    padded = np.pad(x, ((0, 0), (0, max(0, 64 - x.shape[1]))))
+    means = getattr(rabitqlib, kind)(padded.shape[1], int(count), niter=5, num_threads=CORES)
+    start = clock()
+    means.train(padded)
+    return {"seconds": clock() - start, "x": means.centroids[:, : x.shape[1]]}
 
 
 def faiss_tree(data, *sizes):
@@ -125,6 +139,31 @@ def faiss_knn(nodes, queries, k=TOP):
     faiss.knn(rows[:500], x, int(k), metric)
     start = clock()
     return {"node": faiss.knn(rows, x, int(k), metric)[1], "seconds": clock() - start}
+
+
+def _one_by_one(search, queries):
+    """The median seconds of a call for one row, and the nodes that were found."""
+    seconds, found = [], []
+    for row in np.load(queries)[:SINGLE_ROWS, None]:
+        start = clock()
+        found.append(search(row)[0])
+        seconds.append(clock() - start)
+    return {"node": np.array(found), "seconds": np.median(seconds)}
+
+
+def our_single(model, queries, k):
+    import hisosom_cli as hs
+
+    model = hs.load(model, jobs=1)
+    result = _one_by_one(lambda row: model.query(row, int(k)).node, queries)
+    return result | {"node": np.searchsorted(model.nodes().node, result["node"])}
+
+
+def faiss_single(nodes, queries, k):
+    import faiss
+
+    x = np.load(nodes)
+    return _one_by_one(lambda row: faiss.knn(row, x, int(k))[1], queries)
 
 
 def pykdtree(nodes, queries, leaf_size):

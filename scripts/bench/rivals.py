@@ -15,14 +15,18 @@ NAMES = {
     "fashion": "Fashion-MNIST 60,000 x 784",
     "glove": "GloVe 390,000 x 50",
     "patches": "patches 500,000 x 192",
-    "unit384": "unit rows 200,000 x 384",
+    "wordnet": "WordNet 40,000 x 384",
 }
 QUERY_ROWS = 100_000  # the first of the training rows; a tenth as many with gaps
 KD_LEAF_SIZES = 16, 32, 64
+OTHER_K_MEANS = {
+    "superkmeans": ("sq8", "lvq4", "rabitq"),
+    "rabitq": ("RaBitQKMeans", "QGKMeans"),
+}
 
 
-def _sizes(name):
-    return (32, 32) if name == "fashion" else (64, 64)
+def sizes_for(name):
+    return (32, 32) if name in ("fashion", "wordnet") else (64, 64)
 
 
 def _errors(ours, theirs, name, options):
@@ -31,13 +35,13 @@ def _errors(ours, theirs, name, options):
     return f"MSE {ratio:.3f} of its; {len(ours):,} / {len(theirs):,} nodes"
 
 
-def _fit(name, options, quantizer="f32"):
-    data, sizes = datasets.path(name, "train", options.data), _sizes(name)
-    rival = at_its_best("superkmeans", data, prod(sizes), quantizer)
+def _fit(name, options, package="superkmeans", mode="f32"):
+    data, sizes = datasets.path(name, "train", options.data), sizes_for(name)
+    rival = at_its_best(package, data, prod(sizes), mode)
     figures = race(partial(contestant, "our_fit", data, *sizes), rival, options.rounds)
     Path("our_fit.h5").replace(f"{name}.h5")
-    quality = _errors(result("our_fit", "x"), result("superkmeans", "x"), name, options)
-    against = "SuperKMeans" + (f", `{quantizer}`" if quantizer != "f32" else "")
+    quality = _errors(result("our_fit", "x"), result(package, "x"), name, options)
+    against = "SuperKMeans" if mode == "f32" else f"{package}, `{mode}`"
     return Line(f"`fit`, {NAMES[name]}", against, figures, quality)
 
 
@@ -46,16 +50,19 @@ def fit(options):
     return with_mean((_fit(name, options) for name in options.sets), "`fit`")
 
 
-def fit8(options):
-    """the same against SuperKMeans on 8-bit rows, which is not its default and is approximate"""
-    return with_mean((_fit(name, options, "sq8") for name in options.sets), "`fit`")
+def others(options):
+    """the same against SuperKMeans' quantized modes and rabitqlib's k-means"""
+    for package, modes in OTHER_K_MEANS.items():
+        for mode in modes:
+            lines = (_fit(name, options, package, mode) for name in options.sets)
+            yield from with_mean(lines, "`fit`")
 
 
 def commands(options):
     """the four training commands against a SuperKMeans script"""
 
     def line(name):
-        data, sizes = datasets.path(name, "train", options.data), _sizes(name)
+        data, sizes = datasets.path(name, "train", options.data), sizes_for(name)
         rival = at_its_best("superkmeans_script", data, prod(sizes))
         figures = race(partial(m.train, data, sizes), rival, options.rounds)
         quality = _errors(m.nodes_of(), result("superkmeans_script", "x"), name, options)
@@ -64,17 +71,17 @@ def commands(options):
     return with_mean(map(line, options.sets), "Four commands")
 
 
-def _query(name, options, k, gaps=False):
+def _query(name, options, k, gaps=False, sides=("our_query", "faiss_knn")):
     data, model = datasets.path(name, "train", options.data), f"{name}.h5"
     if not Path(model).exists():
-        contestant("our_fit", data, *_sizes(name))
+        contestant("our_fit", data, *sizes_for(name))
         Path("our_fit.h5").replace(model)
     nodes, rows = f"{name}-nodes.npy", m.first_rows(data, QUERY_ROWS // (10 if gaps else 1))
     np.save(nodes, m.nodes_of(model).astype(np.float32))
     rows = m.with_gaps(rows) if gaps else rows
-    ours = partial(contestant, "our_query", model, rows, k)
-    figures = race(ours, at_its_best("faiss_knn", nodes, rows, k), options.rounds)
-    both = (m.recall(result(side, "node"), nodes, rows) for side in ("our_query", "faiss_knn"))
+    ours = partial(contestant, sides[0], model, rows, k)
+    figures = race(ours, at_its_best(sides[1], nodes, rows, k), options.rounds)
+    both = (m.recall(result(side, "node"), nodes, rows) for side in sides)
     work = f"Top {k}{' with gaps' * gaps}, {NAMES[name].rsplit(' ', 3)[0]}"
     return Line(work, "`faiss.knn`", figures, "recall {:.3f} / {:.3f}".format(*both))
 
@@ -89,6 +96,13 @@ def gaps(options):
     """the same with a fifth of the cells unknown"""
     lines = (_query(name, options, 10, gaps=True) for name in options.sets)
     return with_mean(lines, "Top 10 with gaps")
+
+
+def single(options):
+    """`Model.query` of one row at a time against `faiss.knn`"""
+    lines = (_query(name, options, 1, sides=("our_single", "faiss_single")) for name in options.sets)
+    renamed = (line._replace(work=line.work.replace("Top 1", "One row")) for line in lines)
+    return with_mean(renamed, "One row")
 
 
 def tree3(options):
@@ -132,4 +146,4 @@ def som(options):
     yield Line("One map of 289 nodes, roll 1M x 3", f"{name}, 20 epochs", figures, quality)
 
 
-CASES = fit, commands, search, gaps, tree3, kdtree, som, fit8
+CASES = fit, commands, search, gaps, tree3, single, kdtree, som, others

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import datasets
 from bench import material as m
-from bench.track import HERE, Line, cost, hisosom, race
+from bench.rivals import NAMES, sizes_for
+from bench.track import HERE, Line, contestant, cost, hisosom, race, with_mean
 
 
 def _equal_models():
@@ -27,8 +29,30 @@ def evaluation(options):
     yield Line("`eval`, blobs 1M x 32, no settings", "training them", figures)
 
 
+def _two_against_one(work, side, options):
+    """Amdahl's law turns the ratio into the share of the work that one core does alone."""
+    figures = race(partial(side, cores=2), side, options.rounds)
+    return Line(work, "one thread", figures, f"serial share {2 / figures.ratio - 1:.0%}")
+
+
+def threads(options):
+    """`fit` and `run` on two threads against one"""
+
+    def fit(name):
+        data = datasets.path(name, "train", options.data)
+        side = partial(contestant, "our_fit", data, *sizes_for(name))
+        return _two_against_one(f"`fit`, {NAMES[name]}", side, options)
+
+    def run(name):
+        side = partial(m.run, datasets.path(name, "train", options.data), "run")
+        return _two_against_one(f"`run`, {NAMES[name]}", side, options)
+
+    yield from with_mean(map(fit, options.sets), "`fit`")
+    yield from with_mean(map(run, options.sets), "`run`")
+
+
 def jobs(options):
-    """two jobs against one"""
+    """three levels on the roll, with two jobs against one"""
     train = partial(m.train, m.roll(7_363_381), (258, 260, 45))
     figures = race(partial(train, cores=2), partial(train, folder="other"), options.rounds, 1)
     yield Line("Three levels on 7,363,381 x 3, two jobs", "one job", figures, _equal_models())
@@ -62,4 +86,4 @@ def startup(options):
     yield Line("`query` of one row", "import h5py, call a cached numba function", figures)
 
 
-CASES = evaluation, startup, jobs, growth, streaming
+CASES = evaluation, startup, threads, jobs, growth, streaming

@@ -110,7 +110,7 @@ def at_its_best(name, *arguments):
 
     flags = Path("/proc/cpuinfo").read_text().split()
     kernels = [kernel for kernel, flag in BLAS_KERNELS.items() if flag in flags]
-    if not kernels:
+    if not kernels or "BENCH_AVX2" in os.environ:
         return lambda: contestant(name, *arguments)
     best = fastest(f"{name.removesuffix('_script')} on {Path(arguments[0]).name}", kernels, run)
     return lambda: run(best)
