@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from hisosom_cli.analysis.batches import Answer, Work
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.errors import InputError
+from hisosom_cli.errors import InputError, rows_from
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.inputs import TableInput
 from hisosom_cli.io.model_file import read_model, write_model
-from hisosom_cli.io.readers import Block, open_training
+from hisosom_cli.io.readers import Block, Source, open_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.model import Model
+from hisosom_cli.neighbors.signals import call_off_main_thread
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine.resources import allowed_cores, allowed_memory
 from hisosom_cli.streams.rows import OneShard
@@ -28,6 +30,8 @@ from hisosom_cli.streams.workers import Threads, one_blas_thread
 __all__ = ["Model", "fit", "load"]
 
 BLOCK_CELLS = 1 << 24  # the blocks of an array are views of it, so large ones cost nothing
+_ROWS = (Path("The rows"),)  # their name in messages
+FEW_ROWS = 16  # fit in one block, however wide they are
 
 
 def _warn(text: str) -> None:
@@ -38,13 +42,43 @@ def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=depth)
 
 
+class PythonInput(TableInput):
+    """An array or a data frame. A short matrix in the model's own columns needs no reader."""
+
+    where = str(_ROWS[0])
+
+    def reduce(
+        self, model: Model, work: Work, mask: np.ndarray | None, keep: Sequence[str], hide: bool
+    ) -> Any:
+        x = self.source.in_memory
+        if keep or not _is_one_block(x, model):
+            with one_blas_thread():
+                return super().reduce(model, work, mask, keep, hide)
+
+        def answer() -> Answer:
+            with rows_from(0, self.where):
+                batch = model.prepare(Block(np.ascontiguousarray(x)), 0, mask if hide else None)
+                return Answer(work(batch), batch.notes)
+
+        return self.conclude(call_off_main_thread(answer, ()))  # once, and not for each kernel
+
+
+def _is_one_block(x: Any, model: Model) -> bool:
+    return (
+        type(x) is np.ndarray
+        and x.dtype in (np.float32, np.float64)
+        and x.shape[1:] == (len(model.columns),)
+        and 0 < len(x) <= FEW_ROWS
+        and model.schema.is_plain
+        and not np.isinf(x).any()
+    )
+
+
 class PythonFrontend:
     """Rows come in through the readers, as a file's do, and warnings are raised."""
 
     def as_input(self, rows: Any, jobs: int) -> TableInput:
-        return TableInput(
-            memory_source(rows, "The rows"), None, Threads(jobs), _warn, "", _memory()
-        )
+        return PythonInput(Source(_ROWS, in_memory=rows), None, Threads(jobs), _warn, "", _memory())
 
     def save(self, model: Model, path: str | os.PathLike[str]) -> None:
         RunFolder.check_not_an_artifact(Path(path))
@@ -133,14 +167,18 @@ def fit(
         memory_source(x, Store.where), transpose=chosen.data.transpose, key=chosen.data.key
     )
 
+    # As one block, a float32 matrix can be trained on where it is.
+    cells = x.size if isinstance(x, np.ndarray) and x.dtype == np.float32 else BLOCK_CELLS
+
     def rows(like: Schema | None) -> OneShard:
-        schema, blocks = open_training(source, roles_of(chosen.data), BLOCK_CELLS, like=like)
+        schema, blocks = open_training(source, roles_of(chosen.data), cells, like=like)
         if labels is not None or weights is not None:
             blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
             schema = replace(schema, weight=schema.weight if weights is None else "weight")
         return OneShard(schema, blocks)
 
     store = Store(chosen, Threads(jobs), _warn, lambda: [start] if start else [], allow_drift)
+    store.memory = _memory()
     with one_blas_thread():
         train(rows, chosen, store)
         model = store.finish()

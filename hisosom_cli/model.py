@@ -644,10 +644,10 @@ class Model:
         given, unseen = validation.in_units(self.data, block)
         x = validation.masked(given, mask)
         scaled = validation.scaled(self.data, self.transforms, x)
-        blank = np.flatnonzero(nothing_known(scaled))
+        blank = nothing_known(scaled).nonzero()[0]
         misfit = self._tool("misfit", lambda: MisfitMeter(self.tree.level(1))).measure(scaled)
         counts = {self.columns[column]: len(rows) for column, rows in unseen.items()}
-        notes = Notes(len(scaled), len(blank), int(blank[:1].sum()), counts, misfit)
+        notes = Notes(len(scaled), len(blank), int(blank[0]) if len(blank) else 0, counts, misfit)
         unseen = {column: rows for column, rows in unseen.items() if mask is None or mask[column]}
         return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes, unseen)
 
@@ -766,7 +766,9 @@ class Model:
         from hisosom_cli.analysis.clusters.links import link_leaves, rows_in_model
 
         def link() -> Links:
-            rows = self.link_rows or rows_in_model(self.tree, self.sample)
+            rows = self.link_rows
+            if not (rows and rows.is_intact()):
+                rows = rows_in_model(self.tree, self.sample)
             return link_leaves(self.tree, self.transforms, rows, Threads(self.jobs))
 
         return replace(self, links=self.links or self._tool("links", link), link_rows=None)

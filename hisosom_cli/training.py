@@ -26,6 +26,7 @@ from hisosom_cli.hierarchy.patches import Patches
 from hisosom_cli.hierarchy.root import RootEmbedding, RootGraph
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.model import Model, Origin
+from hisosom_cli.neighbors import ahead
 from hisosom_cli.preprocess.facts import DataFacts, Earlier
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.preprocess.reading.read import RawTable
@@ -53,6 +54,7 @@ class Store:
 
     where = "The data"  # names the rows in messages
     keeps_ids = False
+    memory: float = np.inf  # the bytes that it may use
     data: DataFacts
     transforms: Transforms
     graph: RootGraph
@@ -90,6 +92,11 @@ class Store:
 
     def check_memory(self, preparation: Preparation, table: RawTable | None = None) -> None:
         """Refuse rows that cannot be prepared, before they are read and again after."""
+
+    def compile_kernels(self) -> None:
+        """If this is a first training, compile what it needs on several cores."""
+        if count := ahead.count_processes(self.workers.count, self.memory):
+            ahead.compile_ahead(count)
 
     def scratch(self) -> Scratch:
         return MemoryScratch()
@@ -165,6 +172,7 @@ def train(
 ) -> None:
     """Run these stages. `rows` opens the training data, and is called only if that must be read."""
     if "graph" in stages and store.needs("data"):
+        store.compile_kernels()
         _prepare_first_that_fits(rows, settings, store)
     if "graph" in stages and store.needs("graph"):
         store.save_graph(_stages(store).build_graph(store.rows(), settings, store.workers))

@@ -44,12 +44,13 @@ class MisfitMeter:
         if len(root.x) > 1 and (root.hits.sum() < MEMORISED * len(root.x) or not overall):
             overall = self._index.nearest(root.x, 2).distance[:, 1].mean()
         self._usual = np.fmax(root.mqe, overall)  # for an ordinary new row, at each node
+        self._usual[self._usual == 0] = np.nan
 
     def ratios(self, rows: np.ndarray) -> np.ndarray:
         """Return the scaled rows' distances over the usual ones, where those can be told."""
-        node, distance = (column[:, 0] for column in self._index.nearest(rows, 1))
-        judged = (node >= 0) & (self._usual[node] > 0)
-        return distance[judged] / self._usual[node[judged]]
+        node, distance = self._index.nearest(rows, 1)
+        ratios = distance / self._usual[node]
+        return ratios[ratios == ratios]
 
     def measure(self, rows: np.ndarray) -> Misfit:
         """Judge a few of a block of scaled rows."""

@@ -18,7 +18,7 @@ from hisosom_cli.preprocess.cells import (
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.missing import is_code, without_codes
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import Affine, Log1p
+from hisosom_cli.preprocess.steps import Log1p
 from hisosom_cli.streams.rows import InputBlock, NumberedRows, block_rows
 
 CALENDAR = ("month", "season")  # what rows can be split by where their ids are times
@@ -152,10 +152,7 @@ def scaled(data: DataFacts, transforms: Transforms, x: RowArray) -> np.ndarray:
     _check_logarithms(data, transforms, x)
     with np.errstate(all="ignore"):
         rows = transforms.apply(x)
-    if x.dtype == np.float32 and all(
-        max(np.abs(step.offset).max(), step.factor.max()) < HARMLESS
-        for step in transforms.every(Affine)
-    ):
+    if x.dtype == np.float32 and transforms.largest_constant < HARMLESS:
         return rows
     measured = (x.data if is_sparse(x) else x) if transforms.cosine else rows
     ends = (end.reduce(measured, axis=None, initial=0) for end in (np.fmin, np.fmax))

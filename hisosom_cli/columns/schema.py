@@ -1,6 +1,7 @@
 """What a model remembers about the columns that it was trained on."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 
@@ -33,3 +34,10 @@ class Schema:
     axes: dict[str, Any] = field(default_factory=dict)
     fluorescence: list[str] = field(default_factory=list)  # those of `file_names` that are
     why_categorical: dict[str, str] = field(default_factory=dict)  # name -> why `auto` chose it
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the columns that were trained on are dense numbers, in the file's order."""
+        trained = set(self.names)
+        in_order = self.names == [name for name in self.file_names if name in trained]
+        return in_order and not (self.categorical or self.sparse)

@@ -29,7 +29,7 @@ from hisosom_cli.hierarchy.patches import (
 from hisosom_cli.hierarchy.tree import Nodes, Tree, with_room
 from hisosom_cli.isosom.options import SomOptions
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import RowSource
+from hisosom_cli.streams.rows import ArrayRows, RowSource
 from hisosom_cli.streams.scratch import Scratch
 from hisosom_cli.streams.workers import Workers
 
@@ -57,7 +57,7 @@ class Training(NamedTuple):
     def cache_after(self, level: int) -> RouteCache | None:
         """Return the cache of routes, if a level after this one could use it."""
         last = self.settings.refine.last_level
-        return self.routes if self.rows.whole is not None and level != last else None
+        return self.routes if isinstance(self.rows, ArrayRows) and level != last else None
 
 
 class Level(NamedTuple):
@@ -165,11 +165,11 @@ def _sorted_rows(training: Training, tree: Tree, todo: list[PatchBatch]) -> Sequ
     patch = np.full(len(tree.nodes.x) + 1, -1)  # the last is for rows that end above this level
     for first, patches in todo:
         patch[patches.parent] = first + np.arange(len(patches.parent))
-    if rows.whole is None or workers.remote:
+    if not isinstance(rows, ArrayRows) or workers.remote:
         return sorting.sorted_copies(rows, tree, patch, len(todo), workers, training.scratch)
     routes = training.routes.take(tree) if training.routes else []
     routes = routes or sorting.find_routes(rows, tree, workers, f"level-{tree.depth + 1}: routing")
-    return [sorting.sorted_ids(rows.whole, routes, patch)]
+    return [sorting.sorted_ids(rows, routes, patch)]
 
 
 def _fitted_batches(

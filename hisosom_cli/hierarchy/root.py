@@ -20,9 +20,10 @@ from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
 from hisosom_cli.isosom.som import WeightedRows, sorted_weighted_rows
+from hisosom_cli.neighbors.arrays import SCALED
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import bmus
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import RowSource
@@ -33,6 +34,10 @@ from hisosom_cli.streams.workers import Threads, Workers
 GRAPH_AXES = 32
 MOST_GRAPH_WORK = 1 << 33
 AXES_ROWS = 1024  # enough to find those axes roughly, which is all that a graph needs
+# Rows that fill this many dimensions get a small graph. Five times the points would shorten its
+# edges by under a fifth, and polish finds such a map's order anyway.
+MANY_DIMENSIONS, SMALL_GRAPH = 8, 2048
+PROBES = 256  # fix the number of dimensions to about 6%
 # Each new sample costs a whole fit and two passes over all rows.
 MOST_REDRAWS = 3
 # When a new sample cuts the error by this factor, the old tail may have hidden a lesser one.
@@ -63,20 +68,40 @@ def _principal_scores(x: np.ndarray, seed: int) -> np.ndarray:
     return x @ main_subspace(some, GRAPH_AXES, seed)
 
 
+def _draw_points(
+    rows: RowSource, size: int, workers: Workers, seed: int
+) -> tuple[GraphSample, int]:
+    """Draw about `size` rows. Returns the distinct ones, and the number of their copies."""
+    drawn = sampling.sample_by_weight(rows, size, workers, seed + 1)
+    drawn = drawn.take(compact_order(drawn.x, np.arange(len(drawn.x))))
+    x, weight, first = distinct_sample(drawn.x, drawn.weights(), np.zeros_like(drawn.x[0]))
+    return GraphSample(x, weight, drawn.row[first]), len(drawn.x) - len(x)
+
+
+def _fills_many_dimensions(sample: GraphSample) -> bool:
+    """Tell this from the distances of a few points to their nearest two (Facco and others, 2017).
+
+    In d dimensions, the logarithm of the second over the first has the mean 1 / d.
+    """
+    probes = prepare(sample.x[:: len(sample.x) // PROBES + 1].copy())
+    squared = k_nearest(probes, sample.x, 3)[1]
+    with np.errstate(all="ignore"):
+        return bool(np.log(squared[:, 2] / squared[:, 1]).mean() < 2 / MANY_DIMENSIONS)
+
+
 def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = None) -> RootGraph:
     """Draw a sample, and join each of its rows to the nearest (step I)."""
-    size = sizes.sample_size(settings, rows.count, rows.width)
-    drawn = sampling.sample_by_weight(rows, size, workers or Threads(1), settings.seed + 1)
-    drawn = drawn.take(compact_order(drawn.x, np.arange(len(drawn.x))))
-    origin = np.zeros(rows.width, drawn.x.dtype)
-    x, weight, first = distinct_sample(drawn.x, drawn.weights(), origin)
-    neighbours = min(settings.graph.n_neighbors, len(x) - 1)
-    costly = rows.width > 2 * GRAPH_AXES and len(x) ** 2 * rows.width > MOST_GRAPH_WORK
+    draw = partial(_draw_points, rows, workers=workers or Threads(1), seed=settings.seed)
+    size, small = sizes.sample_size(settings, rows.count, rows.width), False
+    if settings.graph.max_samples == "auto" and SMALL_GRAPH < size < rows.count:
+        sample, copies = draw(SMALL_GRAPH)
+        small = copies < len(sample.x) and _fills_many_dimensions(sample)
+    if not small:
+        sample, copies = draw(size)
+    x, neighbours = sample.x, min(settings.graph.n_neighbors, len(sample.x) - 1)
+    costly = rows.width > 2 * GRAPH_AXES and (small or len(x) ** 2 * rows.width > MOST_GRAPH_WORK)
     places = _principal_scores(x, settings.seed) if costly else x
-    graph = neighbour_graph(places, neighbours)
-    return RootGraph(
-        GraphSample(x, weight, drawn.row[first]), graph, neighbours, len(drawn.x) - len(x)
-    )
+    return RootGraph(sample, neighbour_graph(places, neighbours), neighbours, copies)
 
 
 def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:
@@ -141,14 +166,11 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRow
     size = sizes.root_rows(training.settings, rows.count, rows.width)
     if tallied is not None and size < rows.count:
         drawn = sampling.sample_by_error(rows, tallied, size, workers, seed)
-        ids = np.arange(len(drawn.x))
-    elif rows.whole is None:
-        drawn, ids = sampling.even_sample(rows, size, workers, seed), np.arange(size)
-    else:  # the same rows, with one copy less
-        drawn, ids = rows.whole, pick(rows.count, size, seed)
-    weight = drawn.weight[ids] if len(drawn.weight) else np.ones(len(ids))
+    else:
+        drawn = sampling.even_sample(rows, size, workers, seed)
+    ids, ends = np.arange(len(drawn.x)), np.array([0, len(drawn.x)])
     mixed = sampling.shuffle_patches(
-        drawn.x, ids, weight, np.array([0, len(ids)]), np.array([-1]), seed
+        drawn.x, ids, drawn.weights(), ends, np.array([-1]), seed, SCALED
     )
     return sorted_weighted_rows(mixed.x, mixed.weight)
 
@@ -165,7 +187,7 @@ def _fit_nodes(
         x, lattice = ghsom.grow(rows, origin, most, settings.train.tau1, how)
         return x, x[:, :0], positions(lattice)
     few = distinct < sizes.root_nodes(settings, count) and settings.graph.max_samples == "auto"
-    if few and how.polish:  # copies may have crowded rare rows out of the graph
+    if few and how.polish:  # the graph is small, or copies have crowded rare rows out of it
         distinct = max(distinct, len(distinct_sample(rows.x, rows.weight, origin).x))
     size = sizes.root_size(settings, count, distinct)
     x, y, lattice = fit_root_map(sample, sample_y, polish, size, how, settings.seed)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.arrays import group
+from hisosom_cli.neighbors.arrays import SCALED, Scale, group, take_scaled
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.neighbors.nearest import bmus, prepare_some
+from hisosom_cli.neighbors.nearest import bmus, prepare, prepare_some
 
 CHUNK_CELLS = 1 << 17  # of the rows prepared at a time, so that they stay in the cache
 FEWEST_IN_CHUNK, MOST_IN_CHUNK = 512, 2048  # the nodes are prepared again for each
@@ -22,7 +22,12 @@ class Assigned(NamedTuple):
 
 @kernel
 def assign(
-    x: np.ndarray, ids: np.ndarray, offsets: np.ndarray, nodes: np.ndarray, maps: np.ndarray
+    x: np.ndarray,
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    maps: np.ndarray,
+    scale: Scale,
 ) -> Assigned:
     """Match patch p, `x[ids[offsets[p]:offsets[p + 1]]]`, to `nodes[maps[p]:maps[p + 1]]`."""
     n, d = len(ids), x.shape[1]
@@ -34,7 +39,8 @@ def assign(
                 node[i] = -1
             continue
         for start in range(offsets[p], offsets[p + 1], chunk):
-            rows = prepare_some(x, ids[start : min(start + chunk, offsets[p + 1])])
+            some = ids[start : min(start + chunk, offsets[p + 1])]
+            rows = prepare(take_scaled(x, some, scale)) if len(scale[0]) else prepare_some(x, some)
             found, squared = bmus(rows, nodes[maps[p] : maps[p + 1]])
             for i in range(rows.n):
                 at = np.uint64(start + i)
@@ -52,11 +58,11 @@ def descend(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows' paths as `route` does, and each row's error at the last level."""
     path = np.full((len(starts) - 1, len(x)), -1, np.int64)
-    path[0], error, _ = assign(x, np.arange(len(x)), np.array([0, len(x)]), nodes, maps[:2])
+    path[0], error, _ = assign(x, np.arange(len(x)), np.array([0, len(x)]), nodes, maps[:2], SCALED)
     for level in range(1, len(path)):
         first, last = starts[level - 1], starts[level]
         order, offsets = group(path[level - 1] - first, last - first)
-        found = assign(x, order, offsets, nodes, maps[first + 1 : last + 2])
+        found = assign(x, order, offsets, nodes, maps[first + 1 : last + 2], SCALED)
         path[level, order], error[order] = found.node, found.error
     return path, error
 

@@ -247,7 +247,8 @@ def residual_variance(embedding: Embedding) -> np.ndarray:
     squared, out = np.zeros(len(geodesic)), []
     for axis in embedding.y.T.astype(np.float64):
         squared += np.square(axis[embedding.landmarks[sources], None] - axis[targets]).ravel()
-        embedded = np.sqrt(squared) - np.sqrt(squared).mean()
+        embedded = np.sqrt(squared)
+        embedded -= embedded.mean()
         scale = np.linalg.norm(geodesic) * np.linalg.norm(embedded)
         out.append(max(0.0, 1 - (geodesic @ embedded / scale) ** 2) if scale else 0.0)
     return np.array(out)

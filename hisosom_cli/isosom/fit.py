@@ -42,8 +42,9 @@ from hisosom_cli.isosom.som import (
 )
 from hisosom_cli.neighbors.arrays import take, take_weights
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import bmus, prepare
+from hisosom_cli.neighbors.nearest import bmus, prepare, span
 from hisosom_cli.neighbors.random import pick
+from hisosom_cli.neighbors.simd import LANES
 
 # A patch that will be polished needs its graph only for the order, so a small one does.
 SAMPLES_PER_NODE, FEWEST_SAMPLES = 3, 64
@@ -134,8 +135,13 @@ def without_empty_nodes(fitted: Map, rows: WeightedRows) -> Map:
     """Drop the nodes that are no row's BMU. This leaves the map's `y` out of date."""
     x, y, (height, width, hexagonal, cells) = fitted
     chosen, cell, count = np.zeros(len(x), np.int64), np.empty(len(x), np.int64), 0
-    for j in bmus(rows.prepared, x)[0]:
-        chosen[j] = 1
+    step, found = len(rows.x) if gets_sorted(rows.x) else LANES * len(x), 0
+    for start in range(0, len(rows.x), step):  # the first few shuffled rows usually reach them all
+        part = span(rows.prepared, start, min(start + step, len(rows.x)))
+        for j in bmus(part if step < len(rows.x) else rows.prepared, x)[0]:
+            found, chosen[j] = found + 1 - chosen[j], 1
+        if found == len(x):
+            break
     for j in range(len(x)):
         if chosen[j]:
             chosen[count], cell[count] = j, cells[j]

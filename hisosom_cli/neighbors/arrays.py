@@ -3,11 +3,14 @@
 import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, kernel
-from hisosom_cli.neighbors.simd import LANES, prefetch
+from hisosom_cli.neighbors.simd import LANES, convert, load, prefetch, store
 
 # `take` jumps about in memory, so it asks for the start of a row this many rows ahead. The CPU
 # follows a longer row by itself.
 PREFETCH_ROWS, PREFETCH_CELLS = 8, 64
+
+Scale = tuple[np.ndarray, np.ndarray]  # each column's offset and factor
+SCALED: Scale = np.empty(0), np.empty(0)  # for rows that need none
 
 
 @inner
@@ -47,6 +50,31 @@ def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
             prefetch(x, ahead + c)
         for c in range(d):
             out[i, c] = x[row, c]
+    return out
+
+
+@kernel
+def scale_rows(x: np.ndarray, rows: np.ndarray, scale: Scale, out: np.ndarray) -> None:
+    """Set `out` to `(x[rows] - offset) * factor`, which is computed in float64."""
+    (offset, factor), n, d = scale, len(rows), x.shape[1]
+    for i in range(n):
+        row, ahead = rows[i], rows[min(i + PREFETCH_ROWS, n - 1)] * d
+        for c in range(0, d - LANES + 1, LANES):
+            prefetch(x, ahead + c)
+            cells = convert(offset, load(x, row * d + c)) - load(offset, c)
+            store(out, i * d + c, convert(out, cells * load(factor, c)))
+        prefetch(x, ahead + d - 1)
+        for column in range(np.uint64(d - d % LANES), np.uint64(d)):
+            out[i, column] = (x[np.uint64(row), column] - offset[column]) * factor[column]
+
+
+@inner
+def take_scaled(x: np.ndarray, rows: np.ndarray, scale: Scale) -> np.ndarray:
+    """Return the rows `x[rows]`, with the `scale` that they still lack."""
+    if not len(scale[0]):
+        return take(x, rows)
+    out = np.empty((len(rows), x.shape[1]), x.dtype)
+    scale_rows(x, rows, scale, out)
     return out
 
 

@@ -18,25 +18,38 @@ from hisosom_cli.neighbors.simd import (
 
 
 @leaf
-def _square(gap: Any) -> Any:
+def _square(gap: Any, has_gaps: bool) -> Any:
     """Square each lane, and count a NaN as 0."""
-    known = nan_to_zero(gap)
+    known = nan_to_zero(gap) if has_gaps else gap
     return known * known
+
+
+@leaf
+def _sum_squares(x: np.ndarray, i: int, nodes: np.ndarray, j: int, has_gaps: bool) -> float:
+    """Do the work of `squared_distance`. It is inlined once for each value of its flag."""
+    d = x.shape[1]
+    row, node, paired = np.int64(i) * d, np.int64(j) * d, d - d % (2 * LANES)
+    even = odd = splat(x, 0)  # two sums, so that an addition need not wait for the last
+    for c in range(0, paired, 2 * LANES):
+        first = load(x, row + c) - convert(x, load(nodes, node + c))
+        second = load(x, row + c + LANES) - convert(x, load(nodes, node + c + LANES))
+        even, odd = even + _square(first, has_gaps), odd + _square(second, has_gaps)
+    for c in range(paired, d, LANES):
+        cells = convert(x, load_first(nodes, node + c, d - c))
+        even = even + _square(load_first(x, row + c, d - c) - cells, has_gaps)
+    return lane_sum(even + odd)
 
 
 @leaf
 def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
     """Measure from `x[i]` to `nodes[j]` in the precision of `x`, alike on every CPU."""
-    d = x.shape[1]
-    row, node, paired = np.int64(i) * d, np.int64(j) * d, d - d % (2 * LANES)
-    even = odd = splat(x, 0)  # two sums, so that an addition need not wait for the last
-    for c in range(0, paired, 2 * LANES):
-        even = even + _square(load(x, row + c) - convert(x, load(nodes, node + c)))
-        odd = odd + _square(load(x, row + c + LANES) - convert(x, load(nodes, node + c + LANES)))
-    for c in range(paired, d, LANES):
-        cells = load_first(nodes, node + c, d - c)
-        even = even + _square(load_first(x, row + c, d - c) - convert(x, cells))
-    return lane_sum(even + odd)
+    return _sum_squares(x, i, nodes, j, np.bool_(True))
+
+
+@leaf
+def squared_without_gaps(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
+    """Give the same bits as `squared_distance` in fewer steps, for a row that knows every cell."""
+    return _sum_squares(x, i, nodes, j, np.bool_(False))
 
 
 @leaf

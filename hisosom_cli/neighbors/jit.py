@@ -71,7 +71,7 @@ def source_digest(package: str) -> str:
 
 
 @cache
-def _package_folders(package: str) -> list[Path]:
+def package_folders(package: str) -> list[Path]:
     """Return where a package's machine code may be. The last is written, if any can be.
 
     Those before it are read-only, as in an image.
@@ -86,7 +86,7 @@ def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function when it is first called, and cache it in its package's folder."""
     compiled = compile_lazily(function, **options, **_OPTIONS)
     package, _, module = function.__module__.removeprefix("hisosom_cli.").partition(".")
-    if folders := _package_folders(package):
+    if folders := package_folders(package):
         cache_in(compiled, *(folder / f"{module}.{function.__qualname__}" for folder in folders))
     return compiled
 

@@ -21,6 +21,7 @@ from hisosom_cli.neighbors.screen.quantise import (
     quantise_nodes,
     robust_centre,
 )
+from hisosom_cli.neighbors.screen.rough import rank_roughly
 from hisosom_cli.neighbors.screen.scan import ScreenInput, scan
 from hisosom_cli.neighbors.simd import LANES
 from hisosom_cli.neighbors.tiles import RowTiles, measure_balls, tile
@@ -29,6 +30,7 @@ from hisosom_cli.neighbors.tiles import RowTiles, measure_balls, tile
 # for rows of this many columns, and for those of at least 16 when the nodes have this many cells.
 WIDE = 64
 MANY_CELLS = 12_000
+MOST_ROUGH_NODES = 1024  # among more, ranking all estimates takes longer than measuring a few
 
 
 class ScreenedRows(NamedTuple):
@@ -97,6 +99,12 @@ def span(rows: PreparedRows, start: int, stop: int) -> PreparedRows:
     )
 
 
+@inner
+def _in_bytes(rows: PreparedRows) -> ScreenedRows:
+    """Return the rows as the screen takes them. Narrow ones are rounded only now."""
+    return rows.screened if rows.x.shape[1] >= WIDE else _round_rows(rows.x, first_numbers(rows.n))
+
+
 @leaf
 def _in_floats(nodes: np.ndarray) -> bool:
     """Tell whether these nodes are searched in floats, and not through the screen."""
@@ -109,11 +117,31 @@ def k_nearest(rows: PreparedRows, nodes: np.ndarray, k: int) -> tuple[np.ndarray
     if _in_floats(nodes):
         return tile_search.k_nearest(rows.tiles, nodes, k)
     order, x, shape = first_numbers(rows.n), rows.x, (rows.n, min(k, len(nodes)))
-    ids, centre, codes = rows.screened if x.shape[1] >= WIDE else _round_rows(x, order)
+    ids, centre, codes = _in_bytes(rows)
     node_codes = quantise_nodes(nodes, first_numbers(len(nodes)), centre, rows.has_gaps)
     found = Matches(np.empty(shape, np.int32), np.empty(shape, x.dtype))
     scan(ScreenInput(x, ids, codes, nodes, node_codes), order, found)
     return found.node, found.distance
+
+
+@inner
+def roughly_nearest(rows: PreparedRows, nodes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Answer as `k_nearest` does, but for wide rows only to within about 1% of a distance."""
+    if nodes.shape[1] >= WIDE // 2 and len(nodes) <= MOST_ROUGH_NODES and not rows.has_gaps:
+        _, centre, codes = _in_bytes(rows)
+        shape = rows.n, min(k, len(nodes))
+        found = Matches(np.empty(shape, np.int32), np.empty(shape, nodes.dtype))
+        if rank_roughly(codes, centre, nodes, found):
+            return found.node, found.distance
+    return k_nearest(rows, nodes, k)
+
+
+@inner
+def rough_bmus(rows: PreparedRows, nodes: np.ndarray) -> np.ndarray:
+    """Return the first of each row's `roughly_nearest` nodes."""
+    if _in_floats(nodes):
+        return tile_search.bmus(rows.tiles, nodes)[0]
+    return roughly_nearest(rows, nodes, np.int64(1))[0].reshape(rows.n)
 
 
 @kernel

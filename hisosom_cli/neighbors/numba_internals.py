@@ -175,3 +175,36 @@ def _symbol(path: Path) -> str:
 def cache_in(compiled: Any, *stems: Path) -> None:
     """Keep the machine code of `compiled` in files whose names start with one of the `stems`."""
     compiled._cache = _Cache(stems, compiled.py_func)
+
+
+def compile_without_running() -> None:
+    """Spare this process the steps that make no difference to the code that it caches.
+
+    numba makes machine code of every inlined helper, and sets up LLVM's passes for every function
+    that is only declared. No compiled function may be called afterwards.
+    """
+    library, inlined = codegen.JITCodeLibrary, [False]
+    compile_one, finalize = CPUDispatcher.compile, library._finalize_final_module
+
+    def compile_and_note(self: Any, signature: Any) -> Any:
+        inlined.append(not isinstance(self._cache, _Cache))
+        try:
+            return compile_one(self, signature)
+        finally:
+            inlined.pop()
+
+    def finalize_unless_inlined(self: Any) -> None:
+        if not inlined[-1]:
+            finalize(self)
+        self._finalized = True
+
+    def optimise_definitions(self: Any, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in (each for each in module.functions if not each.is_declaration):
+            manager, builder = self._codegen._function_pass_manager()
+            manager.run(function, builder)
+
+    CPUDispatcher.compile = compile_and_note
+    library._finalize_final_module = finalize_unless_inlined
+    library._optimize_functions = optimise_definitions
+    codegen.JITCPUCodegen.set_env = lambda *_: None

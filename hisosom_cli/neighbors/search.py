@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
+from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.matches import Matches
 
 __all__ = ["Matches", "NodeIndex"]
@@ -25,6 +26,19 @@ CELLS_AT_A_TIME = 1 << 21  # of the rows, to bound the memory of their float64 c
 FAR = 1e9
 # Only the spread's order of magnitude matters, so a few nodes estimate it.
 SPREAD_SAMPLE = 64
+
+
+@kernel
+def _finish(found: Matches, far: float) -> np.ndarray:
+    """Take the distances' roots, with NaN for no match. Returns the rows that are over `far`."""
+    rows, count = np.empty(len(found.node), np.int64), 0
+    for i in range(len(rows)):
+        for rank in range(found.node.shape[1]):
+            squared = found.distance[i, rank]
+            found.distance[i, rank] = np.sqrt(squared) if found.node[i, 0] >= 0 else np.nan
+        rows[count] = i
+        count += found.distance[i, 0] > far > 0
+    return rows[:count]
 
 
 class NodeIndex:
@@ -47,10 +61,11 @@ class NodeIndex:
         """Tell whether enough rows have come to repay sorting the nodes."""
         if self.x.shape[1] <= MOST_BOXED_COLUMNS:
             return self._rows_seen > ROWS_TO_SORT_BOXES
+        if len(self.ids) < FEWEST_IN_CELLS:
+            return False
         from hisosom_cli.neighbors.screen.cells import cell_count
 
-        count = len(self.ids)
-        return count >= FEWEST_IN_CELLS and self._rows_seen >= ROWS_PER_CELL * cell_count(count)
+        return self._rows_seen >= ROWS_PER_CELL * cell_count(len(self.ids))
 
     def _build(self) -> Callable[[np.ndarray, Matches], object]:
         """Build the search. Each route imports its own kernels, so no query waits for both."""
@@ -68,7 +83,7 @@ class NodeIndex:
         """Return the search for that many more rows, and rebuild it if sorting now pays."""
         with self._lock:
             self._rows_seen += rows
-            if self._search is None or self._sorted != self._worth_sorting():
+            if self._search is None or (not self._sorted and self._worth_sorting()):
                 self._sorted = self._worth_sorting()
                 self._search = self._build()
             return self._search
@@ -79,11 +94,10 @@ class NodeIndex:
         found = Matches(np.empty((n, k), np.int64), np.empty((n, k)))
         search, step = self._ready_for(n), max(1, CELLS_AT_A_TIME // d)
         for start in range(0, n, step):
-            some = np.require(rows[start : start + step], np.float64, ("C", "W"))
-            search(some, Matches(*(column[start : start + step] for column in found)))
-        found.distance[found.node[:, 0] < 0] = np.nan
-        np.sqrt(found.distance, out=found.distance)
-        for i in np.flatnonzero(found.distance[:, 0] > self._far) if self._far else ():
+            some, part = rows[start : start + step], slice(start, start + step)
+            some = some.astype(np.float64, "C", copy=not some.flags.writeable)
+            search(some, Matches(found.node[part], found.distance[part]))
+        for i in _finish(found, self._far):
             found.node[i], found.distance[i] = self._rank_for_far_row(rows[i], found.node[i, 0], k)
         return found
 

@@ -3,7 +3,22 @@
 import numpy as np
 
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.preprocess.cells import RowArray, is_sparse, read_only, with_values
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    absolute,
+    convert,
+    if_bit,
+    if_less,
+    load,
+    load_first,
+    load_one,
+    nan_bits,
+    nan_to_zero,
+    prefetch,
+    splat,
+    store,
+)
+from hisosom_cli.preprocess.cells import ROWS_AT_ONCE, RowArray, is_sparse, read_only, with_values
 
 ROUNDING = 1e-12  # a spread of this share of the mean is that of a constant column
 
@@ -77,20 +92,36 @@ def _sparse_moments(x: RowArray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
 def _moments(
     x: np.ndarray, weight: np.ndarray, origin: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the known weight, mean, squared deviations and reach of dense columns."""
+    """Return the known weight, mean, squared deviations and reach of dense columns.
+
+    The sums count from each column's first cell that matters, so one pass loses no precision.
+    """
     n, d = x.shape
-    known, mean, squares, reach = np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(d)
-    for i in range(n):
-        for c in range(d):
-            cell = x[i, c] - origin[c]
-            w, cell = (weight[i], cell) if cell == cell else (0.0, 0.0)
-            known[c] += w
-            mean[c] += w * cell
-            reach[c] = abs(cell) if abs(cell) > reach[c] else reach[c]
+    width = -(-d // LANES) * LANES
+    first, known, mean = np.zeros(width), np.zeros(width), np.zeros(width)
+    squares, reach, zero = np.zeros(width), np.zeros(width), splat(origin, 0)
     for c in range(d):
-        mean[c] = mean[c] / known[c] if known[c] > 0 else 0.0
-    for i in range(n):
-        for c in range(d):
-            gap = x[i, c] - origin[c] - mean[c]
-            squares[c] += weight[i] * (gap * gap if gap == gap else 0.0)
-    return known, mean, squares, reach
+        for i in range(n):
+            if weight[i] > 0 and x[i, c] == x[i, c]:
+                first[c] = x[i, c] - origin[c]
+                break
+    for top in range(0, n, ROWS_AT_ONCE):
+        for c in range(0, d, LANES):
+            centre, shift, far = load_first(origin, c, d - c), load(first, c), load(reach, c)
+            mass, total, squared = load(known, c), load(mean, c), load(squares, c)
+            for i in range(top, min(n, top + ROWS_AT_ONCE)):
+                prefetch(x, (i + ROWS_AT_ONCE) * d + c)
+                cell = convert(origin, load_first(x, i * d + c, d - c)) - centre
+                w = if_bit(nan_bits(cell), zero, load_one(weight, i))
+                gap, far = (
+                    nan_to_zero(cell - shift),
+                    if_less(far, absolute(cell), absolute(cell), far),
+                )
+                mass, total, squared = mass + w, total + w * gap, squared + w * gap * gap
+            for sums, lanes in (known, mass), (mean, total), (squares, squared), (reach, far):
+                store(sums, c, lanes)
+    for c in range(d):
+        step = mean[c] / known[c] if known[c] > 0 else 0.0
+        squares[c] -= min(squares[c], step * mean[c])
+        mean[c] = first[c] + step
+    return known[:d], mean[:d], squares[:d], reach[:d]

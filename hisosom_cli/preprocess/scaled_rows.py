@@ -6,13 +6,15 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+import xxhash
 
+from hisosom_cli.neighbors.arrays import scale_rows
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.preprocess.cells import nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.reading.raw import RawRows
 from hisosom_cli.preprocess.scaling import Transforms
-from hisosom_cli.preprocess.steps import Whiten
+from hisosom_cli.preprocess.steps import Affine, Whiten
 from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows
 from hisosom_cli.streams.workers import Workers
@@ -25,6 +27,8 @@ Sink = Callable[[str, int, NumberedRows], Receipt]
 # leaves enough rows to calibrate a tail probability of 1%, and by the second in any case.
 REFERENCE_CELLS, MOST_REFERENCE_CELLS = 1 << 21, 1 << 23
 ENOUGH_REFERENCE_ROWS, MOST_REFERENCE_ROWS = 2000, 20_000
+CHEAP_TO_COPY = 1 << 22  # cells; fewer are copied in a few milliseconds
+CHECKED_ROWS = 256  # of a borrowed array, which show if it has been scaled, shuffled or reused
 
 
 def _reference_picks(facts: DataFacts, seed: int) -> dict[str, np.ndarray]:
@@ -41,6 +45,29 @@ def _in_small_pages(shape: tuple[int, int], dtype: str) -> np.ndarray:
     takes five times as long to fill those, which is half of a training."""
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
     return np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+
+
+class BorrowedRows(ArrayRows):
+    """Training rows that stay in the caller's array, and are scaled whenever they are taken."""
+
+    def __init__(self, whole: NumberedRows, step: Affine) -> None:
+        super().__init__(whole)
+        self.scale, self._digest = (step.offset, step.factor), self._spot_check()
+
+    def block(self, index: int) -> NumberedRows:
+        return self.gather(np.arange(index * self.step, min(self.count, (index + 1) * self.step)))
+
+    def gather(self, picks: np.ndarray, workers: Workers | None = None) -> NumberedRows:
+        allocate = _in_small_pages if len(picks) > BLOCKS_A_TASK * self.step else np.empty
+        x = allocate((len(picks), self.width), self.whole.x.dtype.name)
+        scale_rows(self.whole.x, picks, self.scale, x)
+        return self.whole._replace(x=x[:0]).take(picks)._replace(x=x)
+
+    def _spot_check(self) -> int:
+        return xxhash.xxh3_64_intdigest(self.whole.x[:: self.count // CHECKED_ROWS + 1].tobytes())
+
+    def is_intact(self) -> bool:
+        return self._spot_check() == self._digest
 
 
 class _Done(NamedTuple, Generic[Receipt]):
@@ -117,6 +144,16 @@ class Scaler:
                     )
         return _Done(receipts, reference, stop)
 
+    def _borrow(self) -> BorrowedRows | None:
+        """Leave the rows where they are, if they are one array that needs only an affine step."""
+        raw, (step, *others) = self.raw, self.transforms.steps
+        large = len(raw.pieces) == 1 and raw.count * raw.width > CHEAP_TO_COPY
+        if others or not isinstance(step, Affine) or not large or len(raw.held_out):
+            return None
+        whole = raw.take(np.arange(raw.count))
+        usable = whole.x.dtype == self.dtype and whole.x.flags.writeable  # as kernels take them
+        return BorrowedRows(whole, step) if usable else None
+
     def run(
         self,
         workers: Workers,
@@ -127,6 +164,9 @@ class Scaler:
 
         `collect` gets what the sink returned, in the caller's process. The raw rows are used up.
         """
+        if not sink and (borrowed := self._borrow()):
+            picks = self.picks["train"]
+            return self._shuffled([self._refer(borrowed.gather(picks), picks, False)]), borrowed
         whole = None if sink else self._room(self.count, _in_small_pages)
         raw, blocks = self.raw, range(0, self.count, self.step)
         size = max(1, BLOCKS_A_TASK * min(self.step, raw.step) // self.step)
@@ -144,9 +184,12 @@ class Scaler:
         if workers.remote:
             shares = [range(at, len(raw.pieces), workers.count) for at in range(workers.count)]
             list(workers.map(raw.discard, shares))
+        return self._shuffled(sampled), ArrayRows(whole) if whole else None
+
+    def _shuffled(self, sampled: list[Reference]) -> Reference:
+        """Join the parts of the reference, which are used up, in a random order."""
         reference = Reference(*map(np.concatenate, zip(*sampled, strict=True)))
         sampled.clear()
         reference = reference.take(np.random.default_rng(self.seed).permutation(len(reference.x)))
         most = REFERENCE_CELLS // max(1, reference.unmixed.shape[1])
-        reference = reference._replace(unmixed=reference.unmixed[:most].copy())
-        return reference, ArrayRows(whole) if whole else None
+        return reference._replace(unmixed=reference.unmixed[:most].copy())

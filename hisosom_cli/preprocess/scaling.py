@@ -6,6 +6,7 @@ more columns (one for each category) or fewer (principal axes).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -51,15 +52,20 @@ class Transforms:
         """Whether it only scales and whitens, as version 1 of the file format can say."""
         return self.kinds == ["affine"] + ["whiten"] * (len(self.steps) - 1)
 
-    @property
+    @cached_property
     def cosine(self) -> bool:
         """Whether distances are cosine distances."""
         return bool(self.every(Normalise))
 
-    @property
+    @cached_property
     def reduced(self) -> bool:
         """Whether the rows are projected on principal axes."""
         return bool(self.every(Project))
+
+    @cached_property
+    def largest_constant(self) -> float:
+        """The largest size of an offset or a factor."""
+        return max((np.abs(part).max() for step in self.every(Affine) for part in step), default=0)
 
     def same_as(self, other: "Transforms") -> bool:
         """Tell whether both lead to the same scaled space."""
@@ -126,7 +132,7 @@ class Transforms:
         axes = self.every(Project)
         return np.arange(len(axes[0].centre if axes else self.every(Affine)[0].offset))
 
-    @property
+    @cached_property
     def mixed(self) -> list[np.ndarray]:
         """The groups of the user's columns of which a query must know all or none."""
         if self.cosine or self.reduced:

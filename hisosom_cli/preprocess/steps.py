@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hisosom_cli.neighbors.jit import kernel
+from hisosom_cli.neighbors.arrays import scale_rows
 from hisosom_cli.preprocess.cells import (
     RowArray,
     add_product,
@@ -127,14 +127,6 @@ def as_shares(x: np.ndarray) -> np.ndarray:
     return x / x.sum(axis=1, keepdims=True)
 
 
-@kernel
-def _affine(x: np.ndarray, offset: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to `(x - offset) * factor`."""
-    for i in range(len(x)):
-        for c in range(x.shape[1]):
-            out[i, c] = (x[i, c] - offset[c]) * factor[c]
-
-
 class Affine(NamedTuple):
     """Computes (x - offset) * factor. For sparse rows the offset is 0."""
 
@@ -147,7 +139,7 @@ class Affine(NamedTuple):
                 x if (self.factor == 1).all() else with_values(x, x.data * self.factor[x.indices])
             )
         out = np.empty(x.shape) if out is None else out
-        _affine(read_only(x), self.offset, self.factor, out)
+        scale_rows(read_only(x), np.arange(len(x)), (self.offset, self.factor), out)
         return out
 
     def invert(self, x: np.ndarray) -> np.ndarray:

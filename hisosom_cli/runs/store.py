@@ -37,6 +37,7 @@ from hisosom_cli.io.source import plan_source, source_files
 from hisosom_cli.io.transforms import add_reference, add_transforms, read_transforms
 from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph
 from hisosom_cli.model import Model
+from hisosom_cli.neighbors import ahead
 from hisosom_cli.preprocess.facts import DataFacts
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.preprocess.reading.read import RawTable
@@ -47,6 +48,7 @@ from hisosom_cli.runs.checkpoints import FolderCheckpoints
 from hisosom_cli.runs.content import CONTENT, Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine import memory
+from hisosom_cli.runs.machine.compilation import announce_compilation
 from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log, tracked
 from hisosom_cli.runs.staleness import ROOT_STEPS, START, State, Step
@@ -316,6 +318,11 @@ class RunStore(Store):
         if table and not (self.allowed.allow_fewer_rows or self.settings.data.generate):
             nightly.check_rows(self.folder, table.rows.count)
         memory.check_preparation(preparation, self.resources)
+
+    def compile_kernels(self) -> None:
+        if count := ahead.count_processes(self.resources.jobs, self.resources.room):
+            announce_compilation()
+            ahead.compile_ahead(count)
 
     def scratch(self, reserved: float = 0) -> FolderScratch:
         """Use what is left beside `reserved` bytes. Workers in other processes see only files."""

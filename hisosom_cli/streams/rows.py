@@ -115,7 +115,6 @@ class RowSource(ABC):
     count: int
     width: int
     row_bytes: int
-    whole: NumberedRows | None = None  # where they are in memory
 
     @abstractmethod
     def block(self, index: int) -> NumberedRows: ...
@@ -130,6 +129,10 @@ class RowSource(ABC):
 
     def blocks(self) -> Iterator[NumberedRows]:
         return map(self.block, range(self.n_blocks))
+
+    def is_intact(self) -> bool:
+        """Tell whether the rows are still those that were trained on."""
+        return True
 
     def _take(self, wanted: tuple[int, np.ndarray]) -> NumberedRows:
         return self.block(wanted[0]).take(wanted[1])
@@ -149,7 +152,8 @@ def bytes_a_row(width: int, dtype: np.typing.DTypeLike) -> int:
 class ArrayRows(RowSource):
     """Rows in memory, in one piece."""
 
-    whole: NumberedRows
+    # Each column's offset and factor, if `whole` still lacks them. Its blocks never do.
+    scale: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
 
     def __init__(self, whole: NumberedRows) -> None:
         self.whole, (self.count, self.width) = whole, whole.x.shape

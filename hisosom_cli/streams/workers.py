@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import chain, islice
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,20 +65,25 @@ class Threads:
 _blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), set[object]()
 
 
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (a limit reaches only what has been loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread. Its own would compete with ours, and sum in another order.
 
     The limit is the whole process's, so it lasts until the last of several threads has left.
     """
-    import scipy.linalg  # noqa: F401  (a limit reaches only what has been loaded)
-    from threadpoolctl import threadpool_limits
-
     user = object()
     try:
         with _blas_lock:
             if not _blas_users:
-                _blas_limit.enter_context(threadpool_limits(1))
+                _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
             _blas_users.add(user)
         yield
     finally:

@@ -100,7 +100,9 @@ def gaps(options):
 
 def single(options):
     """`Model.query` of one row at a time against `faiss.knn`"""
-    lines = (_query(name, options, 1, sides=("our_single", "faiss_single")) for name in options.sets)
+    lines = (
+        _query(name, options, 1, sides=("our_single", "faiss_single")) for name in options.sets
+    )
     renamed = (line._replace(work=line.work.replace("Top 1", "One row")) for line in lines)
     return with_mean(renamed, "One row")
 

@@ -16,7 +16,7 @@ from hisosom_cli.hierarchy.passes.sorting import PatchRows, one_patch
 from hisosom_cli.hierarchy.patches import Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Nodes
-from hisosom_cli.neighbors.arrays import first_numbers, group, take
+from hisosom_cli.neighbors.arrays import SCALED, Scale, first_numbers, group, take_scaled
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.random import mix, pick, uniform
 from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
@@ -53,7 +53,7 @@ def draw(
     The chances are laid end to end, and one point falls at random in each unit of length.
     `progress` (patches, 2) has the length and the points so far, so that slices can follow on.
     """
-    rows, ids, offsets, error = part
+    rows, ids, offsets, error, _ = part
     picks, weight = np.empty(len(ids), np.int64), np.empty(len(ids))
     starts, count = np.zeros(len(offsets), np.int64), 0
     for p in range(len(offsets) - 1):
@@ -86,6 +86,7 @@ def shuffle_patches(
     offsets: np.ndarray,
     key: np.ndarray,
     seed: int,
+    scale: Scale,
 ) -> PatchSamples:
     """Copy the rows `x[ids]` with their weights, each patch's in a random order."""
     order = first_numbers(len(ids))
@@ -97,7 +98,7 @@ def shuffle_patches(
     moved = np.empty(len(ids))
     for i in range(len(ids)):
         moved[i], order[i] = weight[order[i]], ids[order[i]]
-    return PatchSamples(take(x, order), moved, offsets)
+    return PatchSamples(take_scaled(x, order, scale), moved, offsets)
 
 
 def _check_counts(patches: Patches, seen: np.ndarray) -> None:
@@ -133,7 +134,7 @@ def collect(
         keys = np.concatenate([np.repeat(np.arange(count), np.diff(found[3])) for found in drawn])
         ids, offsets = group(keys, count)
         weight = np.concatenate([found[2] for found in drawn])[ids]
-    return shuffle_patches(x, ids, weight, offsets, patches.parent, seed)
+    return shuffle_patches(x, ids, weight, offsets, patches.parent, seed, part.scale)
 
 
 def even_sample(rows: RowSource, size: int, workers: Workers, seed: int) -> NumberedRows:
@@ -147,7 +148,9 @@ def _draw_from_block(
     """Draw from one block. With `nodes`, the rows of each node count as a patch."""
     part = one_patch(rows.block(index))
     if nodes is not None:
-        found = assign(part.rows.x, part.ids, part.offsets, nodes, np.array([0, len(nodes)]))
+        found = assign(
+            part.rows.x, part.ids, part.offsets, nodes, np.array([0, len(nodes)]), SCALED
+        )
         order, offsets = group(found.node, len(nodes))
         part = PatchRows(part.rows, order, offsets, found.error[order])
     own = chances._replace(key=index * len(chances.key) + chances.key)

@@ -12,9 +12,9 @@ import numpy as np
 
 from hisosom_cli.hierarchy.routing import descend
 from hisosom_cli.hierarchy.tree import Tree
-from hisosom_cli.neighbors.arrays import group, offsets_of
+from hisosom_cli.neighbors.arrays import SCALED, Scale, group, offsets_of
 from hisosom_cli.neighbors.jit import kernel
-from hisosom_cli.streams.rows import NumberedRows, RowSource, stacked
+from hisosom_cli.streams.rows import ArrayRows, NumberedRows, RowSource, stacked
 from hisosom_cli.streams.scratch import Kept, Scratch, kept_rows
 from hisosom_cli.streams.workers import Workers
 
@@ -31,6 +31,7 @@ class PatchRows(NamedTuple):
     ids: np.ndarray
     offsets: np.ndarray
     error: np.ndarray  # for each of `ids`, the squared distance to its patch's node
+    scale: Scale = SCALED  # which `rows.x` still lacks
 
 
 def one_patch(rows: NumberedRows) -> PatchRows:
@@ -91,10 +92,10 @@ class SortedIds(NamedTuple):
     whole: PatchRows
 
     def slice(self, first: int, count: int) -> PatchRows:
-        rows, ids, offsets, error = self.whole
+        rows, ids, offsets, error, scale = self.whole
         start, stop = offsets[first], offsets[first + count]
         inside = offsets[first : first + count + 1] - start
-        return PatchRows(rows, ids[start:stop], inside, error[start:stop])
+        return PatchRows(rows, ids[start:stop], inside, error[start:stop], scale)
 
     def discard(self) -> None:
         pass
@@ -147,7 +148,7 @@ def _place_rows(
             places[p] += 1
 
 
-def sorted_ids(rows: NumberedRows, parts: list[Routes], patch: np.ndarray) -> SortedIds:
+def sorted_ids(rows: ArrayRows, parts: list[Routes], patch: np.ndarray) -> SortedIds:
     """Sort the rows' numbers by patch, by counting.
 
     `patch` gives each node's patch, or -1. Its last entry is for the rows without a node.
@@ -159,7 +160,7 @@ def sorted_ids(rows: NumberedRows, parts: list[Routes], patch: np.ndarray) -> So
     ids, error = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], parts[0].error.dtype)
     for part in parts:
         _place_rows(part, patch, places, ids, error)
-    return SortedIds(PatchRows(rows, ids, offsets, error))
+    return SortedIds(PatchRows(rows.whole, ids, offsets, error, rows.scale))
 
 
 def sort_shard(rows: RowSource, tree: Kept, scratch: Scratch, blocks: range) -> SortedCopy:

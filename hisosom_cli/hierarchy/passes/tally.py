@@ -20,7 +20,7 @@ def _add_rows(
     part: PatchRows, found: Assigned, variance: np.ndarray, sums: np.ndarray, example: np.ndarray
 ) -> None:
     """Add each row to the sums of its node, and keep each node's nearest row as its example."""
-    rows, ids, offsets, _ = part
+    rows, ids, offsets, _, _ = part
     for p in range(len(offsets) - 1):
         for i in range(np.uint64(offsets[p]), np.uint64(offsets[p + 1])):
             if found.node[i] < 0:
@@ -53,7 +53,7 @@ class Tally:
     ) -> Assigned:
         """Count the rows in, and return their nodes. `variance` is that of each patch's rows."""
         rows = part.rows
-        found = assign(rows.x, part.ids, part.offsets, nodes, maps)
+        found = assign(rows.x, part.ids, part.offsets, nodes, maps, part.scale)
         _add_rows(part, found, variance, self.sums, self.example)
         if len(rows.label):
             label = rows.label[part.ids]

@@ -8,7 +8,7 @@ from hisosom_cli.hierarchy.patches import FittedMaps, Patches, PatchSamples
 from hisosom_cli.hierarchy.routing import assign
 from hisosom_cli.hierarchy.tree import Tree
 from hisosom_cli.hierarchy.warm_start.move_children import follow_patches
-from hisosom_cli.neighbors.arrays import offsets_of
+from hisosom_cli.neighbors.arrays import SCALED, offsets_of
 
 NEAR = 0.25  # a parent's squared move, over its old noise, beyond which its map is made anew
 SIZE_SLACK = 1.25  # a map keeps its size while `auto` asks for no more or less than this factor
@@ -74,7 +74,9 @@ class PreviousMaps:
 
         def tally() -> tuple[np.ndarray, np.ndarray]:
             """Return each map's noise on the present rows, and each node's least squared error."""
-            node, error, _ = assign(samples.x, np.arange(len(samples.x)), samples.offsets, x, maps)
+            node, error, _ = assign(
+                samples.x, np.arange(len(samples.x)), samples.offsets, x, maps, SCALED
+            )
             weight, least = samples.weight * (node >= 0), np.full(len(x) + 1, np.inf)
             np.minimum.at(least, node, error)
             sums = (np.bincount(node + 1, w, len(x) + 1)[1:] for w in (weight, weight * error))

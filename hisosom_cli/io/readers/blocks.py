@@ -29,6 +29,7 @@ from hisosom_cli.io.readers.table import (
 )
 from hisosom_cli.io.readers.types import Block, Rows, Source
 
+_CACHED = 1 << 17  # cells that are checked at a time, so that their flags stay in the cache
 _WATCHED_CELLS = 16  # of a column in each chunk
 _FEWEST_WATCHED = 20  # numbers that overturn the guess that a column is text
 
@@ -76,7 +77,8 @@ def float_type(table: Table, schema: Schema, positions: Positions) -> np.dtype:
 
 
 def _check_finite(table: Table, chunk: Chunk, numbers: Sequence[int]) -> None:
-    if np.isinf(chunk.x.data if table.sparse else chunk.x).any():
+    values = (chunk.x.data if table.sparse else chunk.x).ravel("K")
+    if any(np.isinf(values[at : at + _CACHED]).any() for at in range(0, values.size, _CACHED)):
         row, column = min(zip(*(abs(chunk.x) == np.inf).nonzero(), strict=True))
         raise InputError(
             f"{table.place(chunk.places[row], numbers[column])}: the value is infinite. "

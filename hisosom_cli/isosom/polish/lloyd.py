@@ -9,7 +9,7 @@ from hisosom_cli.isosom.som import WeightedRows, add_difference, move_to_means
 from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import bmus, k_nearest
+from hisosom_cli.neighbors.nearest import bmus, roughly_nearest
 from hisosom_cli.neighbors.random import mix, uniform
 from hisosom_cli.neighbors.simd import LANES
 
@@ -103,7 +103,7 @@ def _node_sums(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return each row's BMU, and each node's three sums, its heir and its proposed seed."""
     x, weight, m = data.x, data.weight, len(nodes)
-    near, error = k_nearest(data.prepared, nodes, np.int64(2))
+    near, error = roughly_nearest(data.prepared, nodes, np.int64(2))
     sums, heir, seed_row = np.zeros((3, m)), first_numbers(m), np.zeros(m, np.int64)
     bmu, nearest = np.empty(len(x), np.int32), np.empty(len(x), error.dtype)
     for i in range(len(x)):

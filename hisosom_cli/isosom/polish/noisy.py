@@ -27,7 +27,7 @@ from hisosom_cli.isosom.som import (
 )
 from hisosom_cli.neighbors.arrays import column_ranges
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
+from hisosom_cli.neighbors.nearest import k_nearest, prepare, rough_bmus
 from hisosom_cli.neighbors.random import mix
 
 # Rows with a greater `noise_contrast` lie on a sheet. The paper's surfaces have 2.7, pen strokes
@@ -138,7 +138,7 @@ def _rough_order(
         each = geometric(FIRST_ROWS, effort.epoch_rows, epoch, effort.epochs)
         batch = mini_batch(data, int(each * len(nodes)), epoch)
         now = geometric(start, radius, epoch, effort.epochs)
-        move_to_means(batch, bmus(batch.prepared, nodes)[0], nodes, lattice, now)
+        move_to_means(batch, rough_bmus(batch.prepared, nodes), nodes, lattice, now)
     for step in range(effort.move_rounds):
         batch = mini_batch(data, MIDDLE_ROWS * len(nodes), turn + step)
         paying = Relocation(radius, 0, effort.least_gain)

@@ -11,7 +11,7 @@ from hisosom_cli.isosom.lattice import are_adjacent
 from hisosom_cli.isosom.polish.annealing import NearestNodes, runner_up_shares
 from hisosom_cli.isosom.som import WeightedRows, add_difference
 from hisosom_cli.neighbors.jit import inner, kernel
-from hisosom_cli.neighbors.nearest import k_nearest
+from hisosom_cli.neighbors.nearest import roughly_nearest
 from hisosom_cli.neighbors.simd import (
     LANES,
 )
@@ -24,7 +24,7 @@ def find_nearest_nodes(
     data: WeightedRows, nodes: np.ndarray, count: int, softness: float
 ) -> NearestNodes:
     """Find each row's `count` nearest nodes. There must be at least two nodes."""
-    near, error = k_nearest(data.prepared, nodes, count)
+    near, error = roughly_nearest(data.prepared, nodes, count)
     return NearestNodes(near, error, softness)
 
 

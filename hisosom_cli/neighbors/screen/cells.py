@@ -15,7 +15,14 @@ from hisosom_cli.neighbors.arrays import first_numbers, group
 from hisosom_cli.neighbors.jit import kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import Matches, write
 from hisosom_cli.neighbors.screen.dots import PANEL, ROWS
-from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, RowEstimates, estimate, new_estimates
+from hisosom_cli.neighbors.screen.estimate import (
+    MOST_PANELS,
+    RowEstimates,
+    estimate,
+    estimate_from,
+    new_estimates,
+    pop_least,
+)
 from hisosom_cli.neighbors.screen.quantise import ERROR, ROW_LEVELS, NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.scan import (
     ScreenInput,
@@ -27,14 +34,7 @@ from hisosom_cli.neighbors.screen.scan import (
 from hisosom_cli.neighbors.screen.shortlist import bound_reach, within_any_reach
 from hisosom_cli.neighbors.screen.sketch import Sketch, project_codes, within_reach
 from hisosom_cli.neighbors.simd import (
-    LANES,
-    if_less,
-    least,
-    less_bits,
-    load,
     lowest_bit,
-    splat,
-    store,
 )
 
 SAMPLED_PER_CELL = 32  # nodes that place the centres, by one step of k-means
@@ -172,22 +172,10 @@ def _scan_blocks(
 @outlined
 def _find_homes(rows: RowCodes, route: _CellWorkspace, home: np.ndarray) -> None:
     """Give each row the cell with the least estimate, which need not be the nearest."""
-    block, width = route.block, len(route.ball_panels) * PANEL
+    block, panels = route.block, route.ball_panels
     for start in range(0, len(home), ROWS):
-        count = min(ROWS, len(home) - start)
-        for r in range(count):
-            block.rows[r] = start + r
-        estimate(rows, count, route.balls, route.ball_panels, np.int64(0), block)
-        for r in range(count):
-            first, place = r * block.estimates.shape[1], splat(block.estimates, 0)
-            lowest = load(block.estimates, first)
-            for at in range(LANES, width, LANES):
-                values = load(block.estimates, first + at)
-                place = if_less(values, lowest, splat(block.estimates, at), place)
-                lowest = if_less(values, lowest, values, lowest)
-            lane = lowest_bit(~less_bits(splat(block.estimates, least(lowest)), lowest))
-            store(block.estimates, first, place)
-            home[start + r] = np.int64(block.estimates[r, lane]) + lane
+        for r in range(estimate_from(start, rows, route.balls, panels, block)):
+            home[start + r] = pop_least(block, r, len(panels) * PANEL)[0]
 
 
 @kernel

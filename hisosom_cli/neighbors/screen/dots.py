@@ -49,6 +49,13 @@ def _avx2(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
     return builder.add(total, call(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, ones))
 
 
+def _sdot(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
+    """Emit one step with Arm's dot product, which takes signed bytes: a row's are 128 less."""
+    row, nodes = _view_as(builder, row, 8), _view_as(builder, nodes, 8)
+    signed = builder.xor(row, ir.Constant(row.type, [-128] * row.type.count))
+    return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, signed, nodes)
+
+
 def _portable(builder: Any, total: Any, row: Any, nodes: Any) -> Any:
     """Emit one step in 16 bits, which any SIMD unit can multiply: even bytes, then odd ones."""
     row, nodes = _view_as(builder, row, 16), _view_as(builder, nodes, 16)
@@ -69,6 +76,7 @@ class _Instruction(NamedTuple):
     words: int  # in a register
     rows: int  # at a time, so that all their sums stay in registers
     node_levels: int  # the largest code of a node; 63 where two products must fit in 16 bits
+    row_shift: int = 0  # what the step takes off each byte of a row
 
 
 def _best_instruction() -> _Instruction:
@@ -80,11 +88,13 @@ def _best_instruction() -> _Instruction:
         return _Instruction(_vnni, 8, 2, 127)
     if "avx2" in features:
         return _Instruction(_avx2, 8, 2, 63)
+    if "dotprod" in features:
+        return _Instruction(_sdot, 4, 2, 127, 128)
     return _Instruction(_portable, 4, 1, 63)
 
 
 _INSTRUCTION = _best_instruction()
-NODE_LEVELS = _INSTRUCTION.node_levels
+NODE_LEVELS, ROW_SHIFT = _INSTRUCTION.node_levels, _INSTRUCTION.row_shift
 
 
 def _sums(builder: Any, rows: list[Any], nodes: Any, steps: Any) -> list[Any]:

@@ -14,7 +14,18 @@ from hisosom_cli.neighbors.screen.quantise import (
     NodeCodes,
     RowCodes,
 )
-from hisosom_cli.neighbors.simd import LANES, if_less, load, load_one, multiply_add, splat, store
+from hisosom_cli.neighbors.simd import (
+    LANES,
+    if_less,
+    least,
+    less_bits,
+    load,
+    load_one,
+    lowest_bit,
+    multiply_add,
+    splat,
+    store,
+)
 
 MOST_PANELS = 320  # at a time, so that the estimates of 8 rows stay in the second-level cache
 
@@ -125,3 +136,33 @@ def estimate(
             if has_gaps:
                 _known_norms(rows, nodes, panel, block, (first, slot))
             _estimate_panel(rows, nodes, panel, block, (first, slot), has_gaps)
+
+
+@leaf
+def estimate_from(
+    start: int, rows: RowCodes, nodes: NodeCodes, panels: np.ndarray, block: RowEstimates
+) -> int:
+    """Estimate as many of the rows from `start` on as the block holds, and count them."""
+    count = min(len(block.rows), len(rows.codes) - start)
+    for r in range(count):
+        block.rows[r] = start + r
+    estimate(rows, count, nodes, panels, np.int64(0), block)
+    return count
+
+
+@leaf
+def pop_least(block: RowEstimates, r: int, width: int) -> tuple[int, float]:
+    """Return the place and the value of the least of row r's estimates, and make it infinite."""
+    values, first = block.estimates, r * block.estimates.shape[1]
+    lowest = load(values, first)
+    for at in range(first + LANES, first + width, LANES):
+        lowest = if_less(load(values, at), lowest, load(values, at), lowest)
+    value, place = least(lowest), 0
+    for at in range(width - PANEL, -1, -PANEL):  # with no branch, which would be mispredicted
+        low, high = load(values, first + at), load(values, first + at + LANES)
+        above = (
+            less_bits(splat(values, value), low) | less_bits(splat(values, value), high) << LANES
+        )
+        place = at + lowest_bit(~above) if above != (1 << PANEL) - 1 else place
+    values[np.uint64(r), np.uint64(place)] = np.inf
+    return place, value

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hisosom_cli.neighbors.boxes import Boxes
 
 MOST_SCREENED = 0.85  # where cells leave more of the nodes than this, they cost more than they save
+FEWEST_PAIRS = 8192  # of a row and a node; fewer are screened in the time that cells take to set up
 FEW_KNOWN = 0.6  # rows that know at most this share of their cells may be quicker through boxes
 # In the time that a box takes for one column, as measured: a box costs its known columns and the
 # first overhead, and the screen of its 16 nodes costs all columns and the second, over the speed.
@@ -74,18 +75,20 @@ class ScreenIndex:
         """Fill `found` with squared distances for float64 `rows`; node -1 if nothing is known."""
         every, cells = np.arange(len(rows)), self._cells
         codes = quantise(rows, every, self._centre, ROW_LEVELS)
-        # Rows with gaps take three times as long, and would slow the others in their block.
-        has_gaps, kind = len(codes.masks) > 0, codes.stats[:, HAS_GAPS].astype(np.int64)
-        if has_gaps:
+        has_gaps, kind, order = len(codes.masks) > 0, np.zeros(len(rows), np.int64), every
+        if has_gaps:  # such rows take three times as long, and would slow the others in their block
             known = rows.shape[1] - np.isnan(rows).sum(axis=1, dtype=np.int32)
             found.node[known == 0] = -1
+            kind[:] = codes.stats[:, HAS_GAPS]
             kind[(known == 0) | self._by_boxes(rows, known, found)] = -1
-        count, case = int((kind >= 0).sum()), (found.node.shape[1], has_gaps)
+            order = group(kind, 2)[0]
+        count, case = len(order), (found.node.shape[1], has_gaps)
         if not count:
             return
         given = ScreenInput(rows, every, codes, self._x, self._node_codes(has_gaps))
-        if cells is None or count < 2 * self._cells_failed.get(case, 0):
-            scan(given, group(kind, 2)[0], found)
+        few = count * len(self._ids) < FEWEST_PAIRS
+        if cells is None or few or count < 2 * self._cells_failed.get(case, 0):
+            scan(given, order, found)
             return
         balls = as_balls(self._centre_codes(has_gaps), cells.radii)
         sketch = (None if has_gaps else self._sketch) or no_sketch(balls)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.jit import inner, kernel, leaf
-from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL
+from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL, ROW_SHIFT
 from hisosom_cli.neighbors.simd import (
     LANES,
     absolute,
@@ -160,6 +160,7 @@ def _squares(codes: np.ndarray, panels: int, steps: int) -> np.ndarray:
             square, shift = (np.int64(codes[j, c]) - ZERO) ** 2, 8 * (c % 4)
             squares[j // PANEL, 1 + c // 4, j % PANEL] |= square // 128 << shift
             squares[j // PANEL, 1 + steps + c // 4, j % PANEL] |= square % 128 << shift
+            squares[j // PANEL, 0, j % PANEL] += ROW_SHIFT * (square // 128 + square % 128)
     return squares
 
 
@@ -173,7 +174,7 @@ def interleave(plain: RowCodes, ids: np.ndarray, for_gaps: bool) -> NodeCodes:
         panel, lane, total = np.uint64(j // PANEL), np.uint64(j % PANEL), np.int32(0)
         for c in range(codes.shape[1]):
             total = np.int32(total + codes[j, c] - ZERO)
-        words[panel, 0, lane] = -ZERO * total  # takes away what the rows' 128 adds
+        words[panel, 0, lane] = (ROW_SHIFT - ZERO) * total  # takes away what the rows' 128 adds
         for step in range(steps):
             words[panel, np.uint64(1 + step), lane] = _word(codes, j, step)
         error = stats[ERROR, j] = plain.stats[j, ERROR]

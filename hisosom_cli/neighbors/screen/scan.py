@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hisosom_cli.neighbors.arrays import first_numbers
-from hisosom_cli.neighbors.distance import squared_distance
+from hisosom_cli.neighbors.distance import squared_distance, squared_without_gaps
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import (
     BestLists,
@@ -19,7 +19,7 @@ from hisosom_cli.neighbors.matches import (
 )
 from hisosom_cli.neighbors.screen.dots import ROWS
 from hisosom_cli.neighbors.screen.estimate import MOST_PANELS, RowEstimates, estimate, new_estimates
-from hisosom_cli.neighbors.screen.quantise import NodeCodes, RowCodes
+from hisosom_cli.neighbors.screen.quantise import HAS_GAPS, NodeCodes, RowCodes
 from hisosom_cli.neighbors.screen.shortlist import (
     FINITE,
     Shortlists,
@@ -68,12 +68,16 @@ def _measure(given: ScreenInput, r: int, workspace: ScreenWorkspace, floors: Any
     block, lists, best = workspace
     low, high = splat(lists.floor, floors[0]), splat(lists.floor, floors[1])
     i, end, count = given.ids[np.uint64(block.rows[r])], lists.ends[r + 1], 0
+    has_gaps = given.row_codes.stats[np.uint64(block.rows[r]), HAS_GAPS] > 0
     for at in range(lists.ends[r], end, LANES):
         some = load(lists.floor, at)
         bits = first_lanes(end - at) & less_bits(low, some) & ~less_bits(high, some)
         while bits:
             j = given.node_codes.ids[np.uint64(lists.place[np.uint64(at + lowest_bit(bits))])]
-            offer(best, count, j, squared_distance(given.x, i, given.nodes, j))
+            if has_gaps:
+                offer(best, count, j, squared_distance(given.x, i, given.nodes, j))
+            else:
+                offer(best, count, j, squared_without_gaps(given.x, i, given.nodes, j))
             bits, count = bits & (bits - 1), count + 1
     take_offers(best, r, count)
 

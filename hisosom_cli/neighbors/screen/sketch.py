@@ -12,7 +12,12 @@ from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.jit import kernel, outlined
 from hisosom_cli.neighbors.screen.dots import NODE_LEVELS, PANEL, ROWS
-from hisosom_cli.neighbors.screen.estimate import RowEstimates, estimate, new_estimates
+from hisosom_cli.neighbors.screen.estimate import (
+    RowEstimates,
+    estimate,
+    estimate_from,
+    new_estimates,
+)
 from hisosom_cli.neighbors.screen.quantise import (
     ERROR,
     NORM,
@@ -46,11 +51,7 @@ def project_codes(rows: RowCodes, axes: NodeCodes, levels: int) -> RowCodes:
     n, first = len(rows.codes), first_numbers(np.int64(1))
     block, along = new_estimates(np.int64(ROWS), np.int64(1)), np.empty((n, AXES), np.float32)
     for start in range(0, n, ROWS):
-        count = min(ROWS, n - start)
-        for r in range(count):
-            block.rows[r] = start + r
-        estimate(rows, count, axes, first, np.int64(0), block)
-        for r in range(count):
+        for r in range(estimate_from(start, rows, axes, first, block)):
             for axis in range(AXES):
                 along[start + r, axis] = block.estimates[r, axis]
     codes = quantise(along, first_numbers(n), np.zeros(AXES, np.float32), levels)

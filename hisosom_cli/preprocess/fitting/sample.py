@@ -78,15 +78,15 @@ def _clipped_variance(
     for c in range(len(columns)):
         count, before = known[c], low[c]
         side = max(3, CLUSTER * count)
-        members = mean = squares = 0.0
+        members = first = total = squares = 0.0  # of one cluster, counted from its first cell
         for i in range(count):
             cell = min(max(columns[c, i], low[c]), high[c])
             if not i or (cell - before > gap[c] and side <= members and side <= count - i):
-                members, mean = 0.0, cell
-            members, step, before = members + 1, cell - mean, cell
-            mean += step / members
-            squares += step * (cell - mean)
-        variance[c] = squares / max(count, 1)
+                squares -= total * total / max(members, 1)
+                members, first, total = 0.0, cell, 0.0
+            members, before = members + 1, cell
+            total, squares = total + (cell - first), squares + (cell - first) ** 2
+        variance[c] = max(0.0, squares - total * total / max(members, 1)) / max(count, 1)
     return variance
 
 

@@ -29,13 +29,19 @@ def on_compilation(callback: Callable[[], None]) -> AbstractContextManager[Any]:
     return event.install_listener("numba:compile", _Listener(callback))
 
 
+@cache
+def announce_compilation() -> None:
+    """Say it once in each call."""
+    log.info(COMPILING)
+
+
 def announcing_compilation(resources: Resources) -> AbstractContextManager[Any]:
-    announce = cache(lambda: log.info(COMPILING))
+    announce_compilation.cache_clear()
 
     def check() -> None:
         """Each time, since the compiler keeps much of what it has used."""
         remedy = "Run `hisosom compile` first, without this limit"
         resources.require(COMPILER_BYTES, "Compiling kernels", remedy)
-        announce()
+        announce_compilation()
 
     return on_compilation(check)
