@@ -140,7 +140,8 @@ def fit(
     Parameters
     ----------
     x : array, sparse matrix, data frame or AnnData of shape (rows, columns)
-        NaN is an unknown cell. Columns get their roles as a file's do.
+        NaN is an unknown cell. Columns get their roles as a file's do. A large float32 array is
+        not copied, so leave it unchanged until the model has been clustered or saved.
     settings : mapping, optional
         The keys of a config, dotted or nested. No rows are held out unless it asks for that.
     labels, weights : array of shape (rows,), optional

@@ -8,6 +8,7 @@ are first used, so that a small query does not wait for them all.
 import math
 import os
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -767,8 +768,11 @@ class Model:
 
         def link() -> Links:
             rows = self.link_rows
-            if not (rows and rows.is_intact()):
-                rows = rows_in_model(self.tree, self.sample)
+            if rows and not rows.is_intact():
+                problem = "The training array has changed, so clusters rest on the model's sample"
+                warnings.warn(f"{problem}. Give `fit` a copy to prevent that.", stacklevel=1)
+                rows = None
+            rows = rows or rows_in_model(self.tree, self.sample)
             return link_leaves(self.tree, self.transforms, rows, Threads(self.jobs))
 
         return replace(self, links=self.links or self._tool("links", link), link_rows=None)

@@ -3,7 +3,9 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -169,27 +171,35 @@ def _in_the_way(path: Path) -> str:
     return f"{path} is not a hisosom report, and is kept. Move it, or use `report -o FILE.html`."
 
 
-def report_after_run(session: "Session", model: "Model") -> None:
-    """Write the run's page, unless a later command of this call will.
+def _name_regions(model: "Model") -> Any:
+    from hisosom_cli.views.report.page import name_regions
 
-    The training has succeeded, so a page that is in the way is only worth a warning.
+    return name_regions(model, None)
+
+
+@contextmanager
+def report_afterwards(session: "Session", model: "Model") -> Iterator[None]:
+    """Write the run's page after the block, unless a later command of this call will.
+
+    Its regions are named meanwhile. The training has succeeded, so a page that is in the way is
+    only worth a warning.
     """
-    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
-
     path, later = session.folder.report, click.get_current_context().meta[options.LATER_CALLS]
     if any(call.name == "report" and not call.options["output"] for call in later):
+        yield
         return
+    with ThreadPoolExecutor(1) as pool:
+        naming = pool.submit(_name_regions, model) if session.resources.jobs > 1 else None
+        yield
+    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
-    else:
-        content = PageContent(
-            model,
-            _metrics(session.folder, model),
-            None,
-            _summary_rows(session, session.folder, model),
-        )
-        write_report(path, content, session.folder.path)
-        click.echo(f"\n{click.format_filename(path)}")
+        return
+    metrics, rows = _metrics(session.folder, model), _summary_rows(session, session.folder, model)
+    content = PageContent(model, metrics, None, rows, regions=naming.result() if naming else None)
+    write_report(path, content, session.folder.path)
+    click.echo(f"\n{click.format_filename(path)}")
 
 
 @command("report")

@@ -8,7 +8,7 @@ import click
 
 from hisosom_cli.cli import options
 from hisosom_cli.cli.options import command
-from hisosom_cli.cli.pictures import report_after_run
+from hisosom_cli.cli.pictures import report_afterwards
 from hisosom_cli.cli.printing import print_records, print_scores
 
 if TYPE_CHECKING:
@@ -35,9 +35,9 @@ def run(session: "Session") -> None:
     model = run_stages(session.store, list(STAGE_HELP))
     assert model
     log_clusters(model)
-    print_scores(evaluate_run(session.store, model))
-    session.pool.close()  # a cluster's machines would idle through what follows
-    report_after_run(session, model)
+    with report_afterwards(session, model):
+        print_scores(evaluate_run(session.store, model))
+        session.pool.close()  # a cluster's machines would idle through what follows
 
 
 def _run_stage(stage: str, session: "Session") -> None:

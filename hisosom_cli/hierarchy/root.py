@@ -20,13 +20,12 @@ from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
 from hisosom_cli.isosom.som import WeightedRows, sorted_weighted_rows
-from hisosom_cli.neighbors.arrays import SCALED
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.kd_order import compact_order
 from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.settings.schema import Settings
-from hisosom_cli.streams.rows import RowSource
+from hisosom_cli.streams.rows import ArrayRows, RowSource
 from hisosom_cli.streams.workers import Threads, Workers
 
 # A large graph of wide rows is built in their first principal axes. Its work is the points squared
@@ -165,13 +164,13 @@ def root_sample(training: Training, tallied: Nodes | None = None) -> WeightedRow
     rows, workers, seed = training.rows, training.workers, training.settings.seed
     size = sizes.root_rows(training.settings, rows.count, rows.width)
     if tallied is not None and size < rows.count:
-        drawn = sampling.sample_by_error(rows, tallied, size, workers, seed)
-    else:
-        drawn = sampling.even_sample(rows, size, workers, seed)
-    ids, ends = np.arange(len(drawn.x)), np.array([0, len(drawn.x)])
-    mixed = sampling.shuffle_patches(
-        drawn.x, ids, drawn.weights(), ends, np.array([-1]), seed, SCALED
-    )
+        rows = ArrayRows(sampling.sample_by_error(rows, tallied, size, workers, seed))
+        size = rows.count
+    elif not isinstance(rows, ArrayRows):
+        rows = ArrayRows(sampling.even_sample(rows, size, workers, seed))
+    drawn, ids = rows.whole, pick(rows.count, size, seed)
+    weight, ends = drawn.weight[ids] if len(drawn.weight) else np.ones(size), np.array([0, size])
+    mixed = sampling.shuffle_patches(drawn.x, ids, weight, ends, np.array([-1]), seed, rows.scale)
     return sorted_weighted_rows(mixed.x, mixed.weight)
 
 

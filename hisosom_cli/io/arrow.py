@@ -40,6 +40,7 @@ def as_numbers(array: Any) -> np.ndarray | None:
     if not is_number(array.type) and not pa.types.is_boolean(array.type):
         return None
     values = as_vector(array)
+    values = values.astype(np.float32) if values.dtype == np.float16 else values  # which is slow
     return np.where(is_null(array), np.nan, values) if array.null_count else values
 
 

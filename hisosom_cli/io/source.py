@@ -46,16 +46,18 @@ class _Surface(NamedTuple):
 
 
 def plan_source(
-    data: Data, memory: int | None = None, like: Schema | None = None
+    data: Data, memory: int | None = None, like: Schema | None = None, threads: int = 1
 ) -> TrainingPlan | _Surface:
     """It can be sent to workers. `memory` is the bytes that each open shard may hold.
 
-    `like` is the schema of the model that training goes on from.
+    `like` is the schema of the model that training goes on from. The `threads` share a
+    lone file, since several are shared out whole.
     """
     if data.generate:
         return _Surface(data.generate)
+    files = source_files(data)
     source = Source(
-        tuple(source_files(data)),
+        tuple(files),
         data.key,
         None if data.header == "auto" else data.header,
         data.transpose,
@@ -68,6 +70,7 @@ def plan_source(
         if data.missing == "auto"
         else tuple(m for m in data.missing if isinstance(m, str)),
         memory=memory,
+        threads=threads if len(files) == 1 and files[0].is_file() else 1,
     )
     return plan_training(source, roles_of(data), like=like)
 

@@ -187,12 +187,25 @@ def _descend(
     return True
 
 
+@leaf
+def _fetch_group(boxes: Boxes, g: int) -> None:
+    """Ask for the boxes and the nodes of a group in the bottom tier."""
+    size = boxes.cells.shape[1] * LANES
+    for at in range(g * size, (g + 1) * size, LANES):
+        prefetch(boxes.low, at)
+        prefetch(boxes.high, at)
+    for t in range(g * LANES, (g + 1) * LANES):
+        prefetch(boxes.ids, t * LANES)
+        for at in range(t * size, (t + 1) * size, LANES):
+            prefetch(boxes.cells, at)
+
+
 @kernel
 def _walk(
     boxes: Boxes, rows: np.ndarray, route: tuple, allowed: int, work: BoxWorkspace, found: Matches
 ) -> np.ndarray:
     """Search in the order, and from the homes, of `route`. Returns which rows were answered."""
-    (order, home), answered = route, np.zeros(len(rows), np.bool_)
+    (order, home), answered, fetched = route, np.zeros(len(rows), np.bool_), -1
     best, skip, next_skip = new_best(np.int64(1), found.node.shape[1], np.int64(LANES)), 0, 0
     for turn in range(len(order)):
         if skip:
@@ -200,6 +213,12 @@ def _walk(
             continue
         i, ahead = order[turn], order[min(turn + PREFETCH_ROWS, len(order) - 1)]
         prefetch(rows, ahead * rows.shape[1])
+        for at in ahead * best.k, ahead * best.k + best.k - 1:
+            prefetch(found.node, at)
+            prefetch(found.distance, at)
+        if home[ahead] != fetched and rows.shape[1] <= MOST_BOXED_COLUMNS:
+            fetched = home[ahead]
+            _fetch_group(boxes, fetched)
         clear(best, 0)
         known = _load_row(rows, i, work)
         answered[i] = not known or _descend(boxes, work, known, home[i], allowed, best)

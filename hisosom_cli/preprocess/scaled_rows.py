@@ -21,7 +21,7 @@ from hisosom_cli.streams.workers import Workers
 
 Receipt = TypeVar("Receipt")
 # Takes `train` or `holdout`, a position in that split, and the rows from there on.
-Sink = Callable[[str, int, NumberedRows], Receipt]
+Sink = Callable[[str, int, NumberedRows], list[Receipt]]
 
 # The reference rows go into the model, so their cells are bounded: by the first figure if that
 # leaves enough rows to calibrate a tail probability of 1%, and by the second in any case.
@@ -122,7 +122,8 @@ class Scaler:
     def _task(
         self, sink: Sink[Receipt] | None, whole: NumberedRows | None, blocks: range
     ) -> _Done[Receipt]:
-        receipts, reference, stop = [], [], 0
+        receipts: list[Receipt] = []
+        reference, stop = [], 0
         for trained in blocks:
             start, stop = self._position(trained), self._position(trained + self.step)
             held = self.raw.held_between(start, stop)
@@ -137,7 +138,7 @@ class Scaler:
                 kept = whole if split == "train" else None
                 rows = kept.part(first, last) if kept else self._room(last - first)
                 self._scale(positions, rows)
-                receipts += [sink(split, first, rows)] if sink else []
+                receipts += sink(split, first, rows) if sink else []
                 if len(inside := picks[slice(*np.searchsorted(picks, (first, last)))] - first):
                     reference.append(
                         self._refer(rows.take(inside), positions[inside], split == "holdout")
@@ -158,7 +159,7 @@ class Scaler:
         self,
         workers: Workers,
         sink: Sink[Receipt] | None = None,
-        collect: Callable[[Receipt], None] | None = None,
+        collect: Callable[[list[Receipt]], None] | None = None,
     ) -> tuple[Reference, ArrayRows | None]:
         """Return the reference rows, and without a sink the training rows, which needs threads.
 
@@ -173,9 +174,8 @@ class Scaler:
         tasks = [blocks[at : at + size] for at in range(0, len(blocks), size)]
         sampled, freed = [], 0
         for done in workers.map(partial(self._task, sink, whole), tasks, "scaling"):
-            for receipt in done.receipts:
-                assert collect
-                collect(receipt)
+            if collect:
+                collect(done.receipts)
             sampled += done.reference
             if not workers.remote:  # there, a task may be repeated
                 used = int(np.searchsorted(raw.starts[1:], done.stop, "right"))

@@ -33,6 +33,7 @@ from hisosom_cli.io.model_file import (
 from hisosom_cli.io.provenance import provenance
 from hisosom_cli.io.rows import RowSlabs, StoredRows, store_ids
 from hisosom_cli.io.scratch import FolderScratch
+from hisosom_cli.io.slabs import Receipt
 from hisosom_cli.io.source import plan_source, source_files
 from hisosom_cli.io.transforms import add_reference, add_transforms, read_transforms
 from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph
@@ -48,6 +49,7 @@ from hisosom_cli.runs.checkpoints import FolderCheckpoints
 from hisosom_cli.runs.content import CONTENT, Content, Contents
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine import memory
+from hisosom_cli.runs.machine.allocator import return_freed_memory
 from hisosom_cli.runs.machine.compilation import announce_compilation
 from hisosom_cli.runs.machine.resources import Resources
 from hisosom_cli.runs.progress import log, tracked
@@ -67,6 +69,12 @@ class Permissions(NamedTuple):
     overwrite: bool = False
     allow_fewer_rows: bool = False
     allow_drift: bool = False
+
+
+def _collect(writer: Writer, receipts: list[Receipt]) -> None:
+    """Give the raw rows' memory back as they are written, so that they are never held twice."""
+    writer.collect(receipts)
+    return_freed_memory()
 
 
 class RunStore(Store):
@@ -309,7 +317,8 @@ class RunStore(Store):
     # Making them.
 
     def open_source(self, like: Schema | None) -> Shards:
-        shards: Shards = plan_source(self.settings.data, self.resources.reader_bytes, like)
+        room, jobs = self.resources.reader_bytes, self.resources.jobs
+        shards: Shards = plan_source(self.settings.data, room, like, jobs)
         if shards.n_shards == 1 and not self.workers.remote:  # show its blocks going by
             return OneShard(shards.schema, tracked(shards.blocks(0), "reading"))
         return shards
@@ -383,7 +392,7 @@ class RunStore(Store):
                 store_ids(writer, table.rows, self.workers)
             slabs = RowSlabs(writer, facts, table.rows)
             scaler = Scaler(table.rows, facts, transforms, self.settings.seed)
-            reference, _ = scaler.run(self.workers, slabs.write, writer.collect)
+            reference, _ = scaler.run(self.workers, slabs.write, partial(_collect, writer))
             add_transforms(writer, transforms)
             add_reference(writer, reference)
             if self.content:

@@ -9,6 +9,7 @@ from hisosom_cli.analysis.evaluation.topographic import topographic_errors
 from hisosom_cli.analysis.matching.searcher import Searcher
 from hisosom_cli.hierarchy.facts import snr_db
 from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.neighbors.search import Matches, NodeIndex
 from hisosom_cli.preprocess.moments import ColumnMoments
 from hisosom_cli.streams.rows import NumberedRows
 
@@ -17,9 +18,8 @@ Line = dict[str, Any]
 
 class LevelSums(NamedTuple):
     signal: ColumnMoments
-    levels: list[
-        ColumnMoments
-    ]  # of the distance, its Euclidean square, disorder and the right label
+    # Of the distance, its Euclidean square, disorder and the right label.
+    levels: list[ColumnMoments]
 
     def merge(self, other: "LevelSums") -> "LevelSums":
         merged = [a.merge(b) for a, b in zip(self.levels, other.levels, strict=True)]
@@ -37,13 +37,32 @@ class LevelMeter:
     def __init__(self, searchers: Sequence[Searcher]) -> None:
         """There is one exact searcher for each level that is to be measured."""
         self.searchers = searchers
+        self._added = {}  # by level, its own nodes, where they are few beside those that it keeps
+        for searcher in searchers[1:]:
+            own = searcher.ids[searcher.ids >= searcher.tree.starts[searcher.level - 1]]
+            if 2 * len(own) < len(searcher.ids):
+                self._added[searcher.level] = NodeIndex(searcher.x, own)
+
+    def _nearest(self, searcher: Searcher, x: np.ndarray, above: Matches | None) -> Matches:
+        """A row whose match in the level `above` has no children can only move to an added node."""
+        if above is None or searcher.level not in self._added:
+            return searcher.nearest(x, 1)
+        found, maps = self._added[searcher.level].nearest(x, 1), searcher.tree.maps
+        stays = above.distance <= found.distance
+        split = np.flatnonzero(stays & (maps[above.node + 2] > maps[above.node + 1]))
+        for column, kept, again in zip(found, above, searcher.nearest(x[split], 1), strict=True):
+            column[stays] = kept[stays]
+            column[split] = again
+        return found
 
     def sums(self, rows: NumberedRows) -> LevelSums:
         weight, levels, width = rows.weights(), [], rows.x.shape[1]
         # A row with gaps counts as if its unknown cells were as far off as its known ones.
         widened = np.sqrt(width / (width - np.count_nonzero(np.isnan(rows.x), axis=1)))
+        found = None
         for searcher in self.searchers:
-            node, distance = (column[:, 0] for column in searcher.nearest(rows.x, 1))
+            found = self._nearest(searcher, rows.x, found)
+            node, distance = found.node[:, 0], found.distance[:, 0]
             squared = distance**2
             if searcher.transforms.cosine:  # the SNR is of the nodes as trained, not at length 1
                 squared = np.nansum(np.square(rows.x - searcher.tree.nodes.x[node], dtype=float), 1)

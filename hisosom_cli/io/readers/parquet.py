@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,13 @@ from hisosom_cli.io.readers.bands import spilled
 from hisosom_cli.io.readers.files import folder_values, named_file, temporary_file
 from hisosom_cli.io.readers.table import Hints, Table
 from hisosom_cli.io.readers.types import Source
+from hisosom_cli.streams.workers import Threads
 
 _DEFAULT_MEMORY = 96 << 20  # bytes for the open columns, where the caller sets no limit
 _COLUMN_BYTES = 3 << 20  # an open column holds a page of 1 MB, packed and not, and a dictionary
 _MOST_OPEN = 2048  # columns; with more, a batch has so few rows that its overhead dominates
-_BUFFER_BYTES = 1 << 16
+_STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
+_HELD_GROUPS = 3  # for each thread that decodes whole row groups ahead of the caller
 
 
 def has_rows(path: Path) -> bool:
@@ -41,11 +43,21 @@ def _most_open(file: Any, group: int, memory: int) -> int:
     return min(max(1, memory // max(1, column)), _MOST_OPEN)
 
 
+def _decoded_bytes(group: Any) -> int:
+    cells = sum(group.column(i).num_values for i in range(group.num_columns))
+    return group.total_byte_size + 8 * cells
+
+
 def _read(
-    file: Any, memory: int, numbers: list[str], others: list[str], rows: int
+    stream: Any, file: Any, source: Source, numbers: list[str], others: list[str], rows: int
 ) -> Iterator[tuple[Any, Any]]:
     def batches(groups: list[int], fields: list[str]) -> Iterator[Any]:
-        return file.iter_batches(rows, groups, list(dict.fromkeys(fields)), use_threads=False)
+        own = pq.ParquetFile(stream, metadata=file.metadata, **_STREAMING)  # for this thread
+        return own.iter_batches(rows, groups, list(dict.fromkeys(fields)), use_threads=False)
+
+    def whole(groups: list[int]) -> Iterator[tuple[Any, Any]]:
+        for batch in batches(groups, numbers + others) if groups else ():
+            yield as_matrix(batch.select(numbers)) if numbers else None, batch
 
     def by_panels(group: int, panels: list[list[str]]) -> Iterator[np.ndarray]:
         """Read a row group a few columns at a time, and join them through a temporary file."""
@@ -60,10 +72,15 @@ def _read(
                 yield np.hstack([panel.take(False, start, stop) for panel in stored])
 
     groups = [i for i in range(file.num_row_groups) if file.metadata.row_group(i).num_rows]
+    memory = source.memory or _DEFAULT_MEMORY
     limit = min((_most_open(file, group, memory) for group in groups), default=0)
     if len(numbers) <= limit:
-        for batch in batches(groups, numbers + others) if groups else ():
-            yield as_matrix(batch.select(numbers)) if numbers else None, batch
+        size = max((_decoded_bytes(file.metadata.row_group(i)) for i in groups), default=1)
+        threads = min(source.threads, memory // (_HELD_GROUPS * size))
+        # The first group is streamed, since its first rows may be all that the caller wants.
+        yield from whole(groups[:1] if threads > 1 else groups)
+        later = groups[1:] if threads > 1 else []
+        yield from chain.from_iterable(Threads(threads).map(lambda at: list(whole([at])), later))
         return
     size = max(1, limit // 2)  # since Arrow is slow to give memory back
     panels = [numbers[at : at + size] for at in range(0, len(numbers), size)]
@@ -74,8 +91,8 @@ def _read(
 
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
     stream = stack.enter_context(pa.OSFile(str(named_file(path, stack))))
-    file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-    read = partial(_read, file, source.memory or _DEFAULT_MEMORY)
+    file = pq.ParquetFile(stream, **_STREAMING)
+    read = partial(_read, stream, file, source)
     folders = {k: v for k, v in folder_values(path.parent).items() if k in hints.folders}
     schema, length = file.schema_arrow, file.metadata.num_rows
     return arrow_table(str(path), schema, length, read, hints, folders, source.paths == (path,))

@@ -29,6 +29,7 @@ class Source:
     skip: tuple[str | int, ...] = ()  # lines to pass over, from 1, and ranges such as "3-10"
     missing: tuple[str, ...] = ()  # texts that stand for an unknown cell, such as ***
     memory: int | None = field(default=None, compare=False)  # bytes that one reader may hold
+    threads: int = 1  # that may decode one file
 
 
 def memory_source(rows: Any, name: str) -> Source:

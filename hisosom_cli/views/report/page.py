@@ -17,7 +17,7 @@ from hisosom_cli.version import __version__
 from hisosom_cli.views import words
 from hisosom_cli.views.clusters import ClusterTable
 from hisosom_cli.views.metrics import MetricLines
-from hisosom_cli.views.regions import name_regions
+from hisosom_cli.views.regions import Regions, name_regions
 from hisosom_cli.views.report import sections
 from hisosom_cli.views.report.excerpt import MOST_COLUMNS, ModelExcerpt
 from hisosom_cli.views.report.payload import pack_excerpt, pack_regions, pack_rows
@@ -44,6 +44,7 @@ class PageContent(NamedTuple):
     rows: PlacedRows | None = None
     summary_rows: Input | None = None  # for the table of clusters; else the model's sample serves
     own_rows: bool = True  # false if `rows` are not those that the model was trained on
+    regions: Regions | None = None  # if they have been named already
 
 
 def is_foreign(path: Path) -> bool:
@@ -98,7 +99,7 @@ def make_page(content: PageContent, source: str | None = "./", most_bytes: int =
         ),
         "settings": sections.format_settings(model),
     }
-    regions = name_regions(model, rows.words if rows else None)
+    regions = content.regions or name_regions(model, rows.words if rows else None)
     is_embedding = rows and rows.text and len(model.columns) > words.MOST_COLUMNS
     most_columns = EMBEDDING_COLUMNS if is_embedding else MOST_COLUMNS
     limit = min(MOST_BYTES, most_bytes or MOST_BYTES)
