@@ -70,7 +70,7 @@ def _is_one_block(x: Any, model: Model) -> bool:
         and x.shape[1:] == (len(model.columns),)
         and 0 < len(x) <= FEW_ROWS
         and model.schema.is_plain
-        and not np.isinf(x).any()
+        and not np.count_nonzero(np.isinf(x))
     )
 
 

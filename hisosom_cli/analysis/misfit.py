@@ -4,6 +4,7 @@ It is judged at the root, whose nodes have so many rows each that new rows fit t
 the training rows do. A few rows of each block are enough.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -55,4 +56,4 @@ class MisfitMeter:
     def measure(self, rows: np.ndarray) -> Misfit:
         """Judge a few of a block of scaled rows."""
         ratios = self.ratios(rows[:: -(-len(rows) // ROWS_JUDGED)])
-        return Misfit(float(np.log(np.maximum(ratios, CLOSEST)).sum()), len(ratios))
+        return Misfit(sum(math.log(max(ratio, CLOSEST)) for ratio in ratios.tolist()), len(ratios))

@@ -12,6 +12,7 @@ from hisosom_cli.neighbors.simd import (
     load,
     load_first,
     nan_to_zero,
+    prefetch,
     splat,
     store,
 )
@@ -25,12 +26,17 @@ def _square(gap: Any, has_gaps: bool) -> Any:
 
 
 @leaf
-def _sum_squares(x: np.ndarray, i: int, nodes: np.ndarray, j: int, has_gaps: bool) -> float:
+def _sum_squares(
+    x: np.ndarray, i: int, nodes: np.ndarray, j: int, ahead: int, has_gaps: bool
+) -> float:
     """Do the work of `squared_distance`. It is inlined once for each value of its flag."""
     d = x.shape[1]
     row, node, paired = np.int64(i) * d, np.int64(j) * d, d - d % (2 * LANES)
     even = odd = splat(x, 0)  # two sums, so that an addition need not wait for the last
     for c in range(0, paired, 2 * LANES):
+        if not has_gaps:
+            prefetch(nodes, ahead * d + c)
+            prefetch(nodes, ahead * d + c + LANES)
         first = load(x, row + c) - convert(x, load(nodes, node + c))
         second = load(x, row + c + LANES) - convert(x, load(nodes, node + c + LANES))
         even, odd = even + _square(first, has_gaps), odd + _square(second, has_gaps)
@@ -43,13 +49,16 @@ def _sum_squares(x: np.ndarray, i: int, nodes: np.ndarray, j: int, has_gaps: boo
 @leaf
 def squared_distance(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
     """Measure from `x[i]` to `nodes[j]` in the precision of `x`, alike on every CPU."""
-    return _sum_squares(x, i, nodes, j, np.bool_(True))
+    return _sum_squares(x, i, nodes, j, np.int64(j), np.bool_(True))
 
 
 @leaf
-def squared_without_gaps(x: np.ndarray, i: int, nodes: np.ndarray, j: int) -> float:
-    """Give the same bits as `squared_distance` in fewer steps, for a row that knows every cell."""
-    return _sum_squares(x, i, nodes, j, np.bool_(False))
+def squared_without_gaps(x: np.ndarray, i: int, nodes: np.ndarray, j: int, ahead: int) -> float:
+    """Give the same bits as `squared_distance` in fewer steps, for a row that knows every cell.
+
+    It also fetches the node `ahead`, which is to be measured next.
+    """
+    return _sum_squares(x, i, nodes, j, ahead, np.bool_(False))
 
 
 @leaf

@@ -37,7 +37,7 @@ def _calls(process: int) -> SimpleQueue[Any]:
 
 def call_off_main_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Return `function(*arguments)`. An interrupted call ends in the background."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.get_ident() != threading.main_thread().ident:
         return function(*arguments)
     reply: SimpleQueue[Any] = SimpleQueue()
     _calls(os.getpid()).put((function, arguments, reply))

@@ -31,7 +31,7 @@ def with_values(x: RowArray, values: np.ndarray) -> RowArray:
 def read_only(x: np.ndarray) -> np.ndarray:
     """Return a read-only, C-ordered view, so that a kernel is compiled for one kind of array."""
     view = np.ascontiguousarray(x).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -45,7 +45,7 @@ def nothing_known(x: RowArray) -> np.ndarray:
     if is_sparse(x):
         return gaps_by_row(x) == x.shape[1]
     empty = np.isnan(x[:, 0])
-    if empty.any():
+    if np.count_nonzero(empty):
         empty[empty] = np.isnan(x[empty]).all(axis=1)
     return empty
 

@@ -8,6 +8,7 @@ from hisosom_cli.neighbors.arrays import first_numbers
 from hisosom_cli.neighbors.distance import squared_distance, squared_without_gaps
 from hisosom_cli.neighbors.jit import inner, kernel, leaf, outlined
 from hisosom_cli.neighbors.matches import (
+    NODE,
     BestLists,
     Matches,
     clear,
@@ -27,7 +28,7 @@ from hisosom_cli.neighbors.screen.shortlist import (
     new_shortlists,
     shortlist,
 )
-from hisosom_cli.neighbors.simd import LANES, less_bits, load, lowest_bit, splat
+from hisosom_cli.neighbors.simd import LANES, less_bits, load, lowest_bit, prefetch, splat
 
 # More rows at a time share the cost of the calls and of reading the nodes, but their estimates
 # crowd the cache. They pay for rows that have this many columns for each panel of nodes.
@@ -74,11 +75,18 @@ def _measure(given: ScreenInput, r: int, workspace: ScreenWorkspace, floors: Any
         bits = first_lanes(end - at) & less_bits(low, some) & ~less_bits(high, some)
         while bits:
             j = given.node_codes.ids[np.uint64(lists.place[np.uint64(at + lowest_bit(bits))])]
-            if has_gaps:
-                offer(best, count, j, squared_distance(given.x, i, given.nodes, j))
-            else:
-                offer(best, count, j, squared_without_gaps(given.x, i, given.nodes, j))
+            offer(best, count, j, np.float64(0))
+            prefetch(given.nodes, j * given.nodes.shape[1])
             bits, count = bits & (bits - 1), count + 1
+    for s in range(count):
+        j, following = (
+            np.int64(best.offers[NODE, s]),
+            np.int64(best.offers[NODE, min(s + 1, count - 1)]),
+        )
+        if has_gaps:
+            offer(best, s, j, squared_distance(given.x, i, given.nodes, j))
+        else:
+            offer(best, s, j, squared_without_gaps(given.x, i, given.nodes, j, following))
     take_offers(best, r, count)
 
 
