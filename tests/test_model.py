@@ -246,3 +246,75 @@ def test_ctrl_c_at_any_moment_is_a_keyboard_interrupt():
     command = sys.executable, PROJECT / "scripts/interrupt.py", "--times", "5"
     done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
     assert done.returncode == 0 and "fit: 5 of 5" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_rows_get_the_answers_that_they_get_among_many(dtype):
+    table = frame().drop(columns="note")
+    model = hs.fit(table, {"train.nodes": 12, "refine.nodes": [4], "cluster.k": 2})
+    x = table[model.columns].to_numpy(dtype)[:100].copy(order="F")
+    x[1, 0] = np.nan
+    for known in None, model.columns[1:]:
+        few, many = (model.query(rows, 3, known=known) for rows in (x[:2], x))
+        for name in "node", "distance", "cluster":
+            np.testing.assert_array_equal(getattr(few, name), getattr(many, name)[:2])
+    with pytest.warns(UserWarning, match="The rows: the rows lie"):
+        model.query(1000 * x[:1])
+    with pytest.raises(hs.InputError, match="infinite"):
+        model.query(np.inf * x[:1])
+
+
+def test_each_levels_error_is_that_of_its_nearest_nodes():
+    x = np.random.default_rng(0).normal(size=(3000, 12))
+    model = hs.fit(x, {"train.nodes": 20, "refine.nodes": [10, 4], "refine.budget": [200, 240]})
+    assert model.levels[2].nodes < 100  # so most matches carry over from the level above
+    for line in model.evaluate(x)["levels"]:
+        nearest = cdist(x, model.nodes(line["level"]).x).min(axis=1)
+        assert line["mqe"] == pytest.approx(nearest.mean())
+
+
+def test_a_small_root_gets_a_small_graph_only_where_rows_fill_many_dimensions():
+    def points(x, nodes=16, most="auto"):
+        settings = {"graph.max_samples": most, "train.nodes": nodes, "refine.nodes": []}
+        return len(hs.fit(x, settings).anchors.x)
+
+    rng = np.random.default_rng(0)
+    noise, curved = rng.normal(size=(11_000, 20)), np.sin(rng.random((11_000, 3)) @ np.eye(3, 20))
+    assert [points(noise), points(noise, 100), points(noise, 256)] == [2048, 4000, 10_000]
+    assert [points(noise, most=3000), points(noise[:5000]), points(curved)] == [3000, 5000, 10_000]
+
+
+def test_the_graph_follows_the_root_under_overwrite_and_in_a_sweep(cli):
+    np.save("x.npy", np.random.default_rng(0).normal(size=(12_000, 20)))
+    common = "-d", "x.npy", "-s", "refine.nodes=[]"
+    for nodes, wanted in (16, 2048), (60, 2400):
+        cli(*common, "-r", "a", "-s", f"train.nodes={nodes}", "--overwrite", "graph", "embed")
+        cli("-r", "a", "--overwrite", "train")
+        assert len(hs.load("a").anchors.x) == wanted
+    cli("-r", "a", "-s", "train.nodes=16", "--overwrite", "train")  # any graph will do
+    Path("c.yaml").write_text("sweep: {train.nodes: [16, 60]}")
+    cli("-c", "c.yaml", *common, "-r", "s", "sweep")
+    models = Path("s").glob("*/model.h5")
+    assert sorted(len(hs.load(path).anchors.x) for path in models) == [2048, 2400]
+
+
+WITHOUT_LINUX = """
+import fcntl, os, sys
+del os.sched_getaffinity, fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW, fcntl.F_OFD_GETLK
+def refuse(event, arguments):
+    if event == "open" and str(arguments[0]).startswith(("/proc/", "/sys/")):
+        raise FileNotFoundError(arguments[0])
+sys.addaudithook(refuse)
+import numpy as np, hisosom_cli as hs
+x = np.random.default_rng(0).random((500, 3))
+hs.fit(x, {"cluster.k": 2}).save(sys.argv[1])
+print(len(hs.load(sys.argv[1]).query(x).cluster))
+"""
+
+
+def test_the_api_needs_nothing_that_only_linux_has(tmp_path):
+    script = "import threadpoolctl, scipy.linalg; from hisosom_cli.streams import workers\n"
+    script += "workers._thread_pools()  # threadpoolctl has its own way for each system\n"
+    command = [sys.executable, "-c", script + WITHOUT_LINUX, tmp_path / "m.h5"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == "500\n", done.stderr

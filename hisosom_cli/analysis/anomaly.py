@@ -1,7 +1,7 @@
 """Scores how strange each row is, says how rare that is, and finds the column to blame.
 
 The score is a soft maximum of two distances to the model's sample of rows. The local one is to the
-few nearest rows, after whitening by the scatter of the rows around their root nodes. It finds rows
+few nearest rows, after whitening by the scatter of the rows within small groups. It finds rows
 between groups, and readings that break their relation to the others. The broad one is to the
 nearest rows of the dense core. It finds extremes, even where training met a whole clump of them.
 
@@ -14,6 +14,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hisosom_cli.analysis.batches import Batch
 from hisosom_cli.analysis.gaussian import estimate_covariance, impute
@@ -30,9 +31,7 @@ from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed, unfold_c
 # These four were chosen by the mean AUC on tables with known anomalies (docs/comparisons.md).
 NEIGHBOURS = 3  # the local distance is the mean to so many rows
 BROAD_SHARE = 0.05  # the broad one is the mean to this share of the core
-CORE_SHARE = (
-    0.7  # the core is the densest so much of the rows, which leaves out clumps of anomalies
-)
+CORE_SHARE = 0.7  # the core is the densest so much of the rows, without clumps of anomalies
 WEIGHTS = np.array([1.0, 0.7])  # of the local and the broad distance
 
 # The local search takes most of the time. In narrow rows it is quick, and has twice the points.
@@ -41,6 +40,7 @@ MOST_POINTS, NARROW = 2048, 16
 # rows would take the whole tail of p, and hide what the local distance finds.
 BROAD_KNEE = 2.0
 CORE_CANDIDATES = 256  # more rows do not change a distance that is so broad
+GROUPING_STEPS = 2  # more do not change the scatter within the groups
 FOLDS = 10  # each fit then has nearly all the rows
 TRIMMED = 0.001  # of each tail of a column, so that one wild value does not set its spread
 TIED_SPREAD = 0.1  # of its range, is the least spread of a column that mostly holds one value
@@ -111,15 +111,27 @@ def _to_terms(distances: np.ndarray, median: np.ndarray, spread: np.ndarray) -> 
     return np.array([local, BROAD_KNEE * np.arcsinh(broad / BROAD_KNEE)])
 
 
-class AnomalyDistances:
-    """Measures the local and the broad distance from some rows `x`, whose root nodes are `node`."""
+def _group_means(x: np.ndarray, count: int) -> np.ndarray:
+    """Group shuffled rows by a few steps of k-means, and return the mean of each row's group.
 
-    def __init__(self, x: np.ndarray, node: np.ndarray) -> None:
+    The root's nodes would not do, since the rows that calibrate `p` have shaped them.
+    """
+    cells, known, rows = np.nan_to_num(x), 1.0 - np.isnan(x), prepare(x.astype(np.float32))
+    means = cells[:count]
+    for _ in range(GROUPING_STEPS):
+        group = k_nearest(rows, means.astype(np.float32), 1)[0][:, 0]
+        members = csr_array((np.ones(len(x)), (group, np.arange(len(x)))), (len(means), len(x)))
+        means = members @ cells / np.maximum(1, members @ known)
+    return means[group]
+
+
+class AnomalyDistances:
+    """Measures the local and the broad distance from some rows `x`, in that many `groups`."""
+
+    def __init__(self, x: np.ndarray, groups: int) -> None:
         self.centre, self.spread = _find_centre_and_spread(x)
         x = self.standardise(x)
-        means = np.empty(x.shape)
-        for each in np.unique(node):
-            means[node == each] = known_mean(x[node == each])
+        means = _group_means(x, groups)
         self.precision = np.eye(x.shape[1])
         for _ in range(3 if np.isnan(x).any() else 1):  # the gaps and the covariance, in turn
             residuals = impute(x - means, self.precision)
@@ -172,16 +184,12 @@ class Anomalies:
         sample, self.has_rows = sample_of(tree, reference), reference is not None
         self.unmixed = len(sample.unmixed) > 0
         x = sample.unmixed.astype(np.float64) if self.unmixed else fold_columns(sample.x)
-        root = tree.level(1).x
-        if self.unmixed:  # the nodes lie along axes that every fold shaped, so rows stand in
-            root = np.nan_to_num(sample.unmixed[: len(root)])
-        node = NodeIndex(root).nearest(x if self.unmixed else sample.x, 1).node[:, 0]
-        most = MOST_POINTS * (2 if x.shape[1] <= NARROW else 1)
+        groups, most = int(tree.starts[1]), MOST_POINTS * (2 if x.shape[1] <= NARROW else 1)
 
         def fit_without_each(fold: np.ndarray) -> list[AnomalyDistances]:
             # A table of one row has nothing else to be fitted to.
             others = (np.flatnonzero((fold != f) | (len(x) == 1))[:most] for f in np.unique(fold))
-            return [AnomalyDistances(x[kept], node[kept]) for kept in others]
+            return [AnomalyDistances(x[kept], groups) for kept in others]
 
         self.x, self.weight, self.fold = x, sample.weight, np.arange(len(x)) % FOLDS
         self.fits = self.calibrating_fits = fit_without_each(self.fold)

@@ -85,7 +85,7 @@ def _call(arguments: list[str]) -> None:
 
 
 @command("compile")
-def compile_all(_: "Session") -> None:
+def compile_all(session: "Session") -> None:
     """Compile all kernels now, for an image or a cluster.
 
     Otherwise each is compiled when it is first needed. Run this once on each kind of CPU.
@@ -93,11 +93,14 @@ def compile_all(_: "Session") -> None:
     import compileall
     import tempfile
 
+    from hisosom_cli.neighbors import ahead
     from hisosom_cli.neighbors.jit import cache_folder
 
     if (cache := cache_folder()) is None:
         raise InputError("No folder can keep the kernels. Set HISOSOM_CACHE_DIR to one of yours.")
     compileall.compile_dir(Path(__file__).parents[1], quiet=2)  # in case the installer did not
+    # Even on one core, since that also marks the cache as filled.
+    ahead.compile_ahead(ahead.count_processes(session.resources.jobs, session.resources.room) or 1)
     with tempfile.TemporaryDirectory() as folder:
         for precision in PRECISIONS:
             logs.log.info("compiling for rows in %s", precision)

@@ -33,9 +33,7 @@ from hisosom_cli.streams.workers import Threads, Workers
 GRAPH_AXES = 32
 MOST_GRAPH_WORK = 1 << 33
 AXES_ROWS = 1024  # enough to find those axes roughly, which is all that a graph needs
-# Rows that fill this many dimensions get a small graph. Five times the points would shorten its
-# edges by under a fifth, and polish finds such a map's order anyway.
-MANY_DIMENSIONS, SMALL_GRAPH = 8, 2048
+MANY_DIMENSIONS = 8  # five times the points then shorten the edges by under a fifth
 PROBES = 256  # fix the number of dimensions to about 6%
 # Each new sample costs a whole fit and two passes over all rows.
 MOST_REDRAWS = 3
@@ -92,8 +90,8 @@ def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = N
     """Draw a sample, and join each of its rows to the nearest (step I)."""
     draw = partial(_draw_points, rows, workers=workers or Threads(1), seed=settings.seed)
     size, small = sizes.sample_size(settings, rows.count, rows.width), False
-    if settings.graph.max_samples == "auto" and SMALL_GRAPH < size < rows.count:
-        sample, copies = draw(SMALL_GRAPH)
+    if (fewer := sizes.noisy_sample_size(settings, rows.count, rows.width)) < size:
+        sample, copies = draw(fewer)
         small = copies < len(sample.x) and _fills_many_dimensions(sample)
     if not small:
         sample, copies = draw(size)

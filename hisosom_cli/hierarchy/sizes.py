@@ -16,6 +16,9 @@ Default = TypeVar("Default")
 MOST_POINTS = 1 << 24  # the kernels count points in float32
 ROOT_SAMPLES = 10_000  # in the root's graph; they are also the anchors of `encode` and `decode`
 FEWEST_SAMPLES, SAMPLE_CELLS = 500, 1 << 25  # very wide rows get fewer, to bound the model's size
+# In many dimensions, more points hardly shorten a graph's edges. So a small root, whose map is
+# coarse anyway, gets a small graph. One of the default size gains from all of ROOT_SAMPLES.
+NOISY_SAMPLES_PER_NODE, FEWEST_NOISY_SAMPLES = 40, 2048
 # This is several times the most axes that `embed.dim: auto` can choose.
 ROOT_LANDMARKS = 128
 # This is the smallest lattice that has two dimensions.
@@ -43,6 +46,14 @@ def sample_size(settings: Settings, rows: int, width: int) -> int:
     if size > MOST_POINTS:
         raise InputError(f"graph.max_samples is over the limit of {MOST_POINTS:,}. Lower it.")
     return size
+
+
+def noisy_sample_size(settings: Settings, rows: int, width: int) -> int:
+    """Return the number of rows in the root's graph, if they fill many dimensions."""
+    size = sample_size(settings, rows, width)
+    if settings.graph.max_samples != "auto" or size == rows:
+        return size
+    return min(size, max(FEWEST_NOISY_SAMPLES, NOISY_SAMPLES_PER_NODE * root_nodes(settings, rows)))
 
 
 def landmarks(embed: Embed, auto: int) -> int:

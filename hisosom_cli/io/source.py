@@ -8,7 +8,6 @@ from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.readers import (
     Block,
     Roles,
-    Rows,
     Source,
     TrainingPlan,
     matching_paths,
@@ -41,9 +40,6 @@ class _Surface(NamedTuple):
 
         return map(Block, surface_blocks(self.asked.name, self.asked.n_samples, self.asked.seed))
 
-    def rows(self) -> Rows:
-        return Rows(self.schema, self.blocks(0))
-
 
 def plan_source(
     data: Data, memory: int | None = None, like: Schema | None = None, threads: int = 1
@@ -73,7 +69,3 @@ def plan_source(
         threads=threads if len(files) == 1 and files[0].is_file() else 1,
     )
     return plan_training(source, roles_of(data), like=like)
-
-
-def open_source(data: Data, memory: int | None = None) -> Rows:
-    return plan_source(data, memory).rows()

@@ -76,7 +76,8 @@ def compile_ahead(count: int) -> None:
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 del running[done]
                 free.append(done.result())
-        (package_folders("analysis")[-1] / _DONE).touch()
+        (mark := package_folders("analysis")[-1] / _DONE).parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
 
 
 def _serve() -> None:

@@ -183,8 +183,9 @@ def compile_without_running() -> None:
     numba makes machine code of every inlined helper, and sets up LLVM's passes for every function
     that is only declared. No compiled function may be called afterwards.
     """
-    library, inlined = codegen.JITCodeLibrary, [False]
-    compile_one, finalize = CPUDispatcher.compile, library._finalize_final_module
+    patched: Any = CPUDispatcher, codegen.JITCodeLibrary, codegen.JITCPUCodegen
+    (dispatcher, library, generator), inlined = patched, [False]
+    compile_one, finalize = dispatcher.compile, library._finalize_final_module
 
     def compile_and_note(self: Any, signature: Any) -> Any:
         inlined.append(not isinstance(self._cache, _Cache))
@@ -204,7 +205,7 @@ def compile_without_running() -> None:
             manager, builder = self._codegen._function_pass_manager()
             manager.run(function, builder)
 
-    CPUDispatcher.compile = compile_and_note
+    dispatcher.compile = compile_and_note
     library._finalize_final_module = finalize_unless_inlined
     library._optimize_functions = optimise_definitions
-    codegen.JITCPUCodegen.set_env = lambda *_: None
+    generator.set_env = lambda *_: None

@@ -234,12 +234,27 @@ class RunStore(Store):
 
     def is_current(self, step: Step) -> bool:
         """Say whether the step can be skipped. If it cannot, it may be made."""
+        if self.overwrite and step.name == "graph" and self._graph_is_for_another_root():
+            return False
         state = self.look_up(step, verify=True)
         if state.kind == "current":
             log.info("%s.h5 is current", step.name, extra={"stage": step.name})
         elif state.kind != "missing" and not self.overwrite:
             raise self._refusal(step.name, state)
         return state.kind == "current"
+
+    def graph_size(self, settings: Settings) -> int:
+        return sizes.noisy_sample_size(settings, self.data.rows.train, self.data.width)
+
+    def _graph_is_for_another_root(self) -> bool:
+        """Any root can use any graph, but one that may be replaced is sized as in a fresh run."""
+        with suppress(DamagedError):
+            if meta := self.folder.meta("graph"):
+                then = {key: meta["settings"]["train"].get(key) for key in ("nodes", "shape")}
+                train = self.settings.train.model_copy(update=then)
+                before = self.settings.model_copy(update={"train": train})
+                return self.graph_size(before) != self.graph_size(self.settings)
+        return False
 
     def accept(self) -> None:
         """Have the folder remember the settings, now that the call has passed its checks."""

@@ -51,7 +51,7 @@ def test_gaps_get_the_conditional_mean_of_a_gaussian():
 
 def test_distances_are_those_of_a_full_search():
     x, rows = skewed(300, 5, 0), skewed(40, 5, 1)
-    fitted = AnomalyDistances(x, np.arange(300) % 7)
+    fitted = AnomalyDistances(x, 7)
     points, standard = fitted.standardise(x), fitted.standardise(rows)
     local = np.sort(cdist(standard, points, "mahalanobis", VI=fitted.precision))[:, :3]
     broad = np.sort(cdist(standard, points[fitted.core]))[:, :9]

@@ -137,14 +137,11 @@ def test_child_maps_of_noisy_rows_are_better_ordered_than_a_narrow_som():
     assert ours["mqe"] < 1.01 * theirs["mqe"]
 
 
-class Streamed(ArrayRows):
+class Streamed(RowSource):
     """The same rows, as if they were in a file."""
 
-    gather = RowSource.gather
-
     def __init__(self, whole):
-        super().__init__(whole)
-        self.rows, self.whole = whole, None
+        self.rows, (self.count, self.width), self.row_bytes = whole, whole.x.shape, 300
 
     def block(self, index):
         return self.rows.part(index * self.step, (index + 1) * self.step)
@@ -152,7 +149,7 @@ class Streamed(ArrayRows):
 
 @pytest.mark.parametrize(("d", "holes"), [(3, 0), (70, 0.1)])
 def test_kept_routes_and_rows_in_memory_change_no_result(d, holes, monkeypatch):
-    monkeypatch.setattr(ArrayRows, "step", 700)
+    monkeypatch.setattr(RowSource, "step", 700)
     rows = numbered(cloud(5000, d, 0, holes), np.random.default_rng(0).pareto(1, 5000) + 1)
     sizes = {"graph.max_samples": 400, "train.nodes": 4, "refine.nodes": [5, 4]}
     settings, trees = settings_of(sizes), []

@@ -14,11 +14,11 @@ from hisosom_cli.isosom.initialise import starting_map
 from hisosom_cli.isosom.lattice import Lattice, positions, shaped_lattice
 from hisosom_cli.isosom.lli import interpolate
 from hisosom_cli.isosom.options import AUTO, MapSize
-from hisosom_cli.isosom.polish.annealing import anneal, find_affinities
+from hisosom_cli.isosom.polish.annealing import NearestNodes, anneal, find_affinities
 from hisosom_cli.isosom.polish.nudge import find_nearest_nodes, keep_within, nudge
 from hisosom_cli.isosom.som import Schedule, batch_som, mini_batch, points
 from hisosom_cli.neighbors.arrays import column_ranges
-from hisosom_cli.neighbors.nearest import bmus
+from hisosom_cli.neighbors.nearest import bmus, k_nearest
 from hisosom_cli.settings.schema import Embed, MapTraining
 from support.references import blobs, cloud, lli, mqe, sheet, squared_distances, topographic_error
 
@@ -191,7 +191,7 @@ def test_a_nudge_is_a_lloyd_step_and_the_gradient_of_a_soft_topographic_error(d,
     np.put_along_axis(force, near, weight[:, None] * np.c_[np.ones(2000), on_rivals], 1)
     step = np.einsum("ij,ijc->jc", force, np.nan_to_num(x[:, None] - nodes))
     wanted, data = nodes + step / np.abs(force).sum(axis=0)[:, None], points(x, weight)
-    nudge(data, nodes, z, find_nearest_nodes(data, nodes, 5, softness), pull)
+    nudge(data, nodes, z, NearestNodes(*k_nearest(data.prepared, nodes, 5), softness), pull)
     assert_allclose(nodes, wanted, atol=0.02)  # the kernel's softmax is approximate
 
 

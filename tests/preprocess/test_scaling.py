@@ -68,3 +68,16 @@ def test_whitening_inverts_and_fills_a_gap_by_regression():
 def test_float64_is_used_only_where_float32_would_blur(apart, size, dtype):
     x = cloud(200, 3).astype(float) * size + np.repeat([[-apart], [apart]], 100, axis=0)
     assert precision_for(x, np.abs(x).max()) == dtype
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_moments_of_any_shape_are_numpys_though_the_origin_is_far(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(20, 90), rng.integers(1, 50)
+    x, weight = cloud(n, d, seed, holes=0.2).astype(float) + 1e8, rng.random(n)
+    x[0], weight[0] = 1e15, 0  # as a held-out row
+    found, cells = ColumnMoments(x, weight, np.zeros(d)), np.ma.masked_invalid(x - 1e8)
+    mean = np.ma.average(cells, 0, weight)
+    assert_allclose(found.mean - 1e8, mean, atol=1e-7)
+    assert_allclose(found.variance, np.ma.average((cells - mean) ** 2, 0, weight))
+    assert_allclose([found.known, found.reach], [weight @ ~cells.mask, np.nanmax(x, axis=0)])

@@ -217,6 +217,13 @@ def test_a_sites_jobqueue_yaml_is_honoured(cli, call, queue):
     assert "--lifetime 55m" in command and "--interface lo" in command
 
 
+def test_jobs_are_not_sent_to_a_name_that_leads_to_loopback(cli, call, queue, monkeypatch):
+    monkeypatch.setattr(launch.socket, "gethostname", lambda: "127.0.1.1")
+    given = "-s", "dask={scheduler: slurm, wait: 0.1, jobqueue: {cores: 2, memory: 1GB}}"
+    assert "Set dask.host" in cli(*given, *call, code=2).err
+    assert not Path("submitted").exists()
+
+
 def test_a_signal_cancels_the_jobs(call, queue):
     with started("", "-q", *QUEUED, *call) as process:
         until(Path("submitted").exists)
@@ -234,6 +241,7 @@ def test_a_signal_cancels_the_jobs(call, queue):
         ("dask.jobqueue.cores=many", "jobqueue.cores: 'many'"),
         ("dask.jobqueue.cores=", "at least `cores` and `memory`"),
         ("dask.jobqueue.memory=lots", "dask.jobqueue: "),
+        ("dask.jobqueue.memory=8000", "Add its unit"),
         ("dask.jobqueue.qeue=a", "Did you mean queue?"),
         ("dask.jobqueue.processes=2", "hisosom sets itself"),
     ],

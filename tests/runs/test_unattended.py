@@ -248,3 +248,14 @@ def test_exact_isomap_on_200_000_rows_is_refused_before_any_work(cli):
     assert "Exact Isomap on 200,000 rows would need about" in log
     assert "the limit is 16 GiB" in log and "embed.landmarks" in log
     assert [path.name for path in A.iterdir()] == [".hisosom-lock"]
+
+
+def test_an_accent_is_printed_in_the_c_locale(cli, monkeypatch):
+    rows = "".join(f"{n % 7},{n % 5 / 2},café\n" for n in range(60))
+    Path("t.csv").write_text(f"a,b,label\n{rows}", encoding="utf-8")
+    cli("-d", "t.csv", "-r", "a", "run")
+    for name, value in ("LC_ALL", "C"), ("PYTHONUTF8", "0"), ("PYTHONCOERCECLOCALE", "0"):
+        monkeypatch.setitem(ENVIRONMENT, name, value)
+    with started("", "-r", "a", "query", "-i", "t.csv") as process:
+        out, log = process.communicate()
+    assert process.returncode == 0 and "café" in out, log

@@ -116,7 +116,7 @@ def test_planes_are_in_the_users_units_and_order(run):
     model = read_model(run / "model.h5")
     axes, x = figure(model, "components", columns=[3, 0]).axes, model.nodes(1).x
     for plane, bar, values in zip(axes[::2], axes[1::2], x[:, [3, 0]].T, strict=True):
-        assert bar.get_xlim() == scale_range(values, model.tree.level(1).mass)
+        assert bar.get_xlim() == pytest.approx(scale_range(values, model.tree.level(1).mass), 1e-12)
         assert fills(plane.collections[0])[values.argmax()] == channels(RAMPS["value"][-1])
 
 

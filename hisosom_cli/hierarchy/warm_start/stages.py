@@ -74,7 +74,7 @@ class WarmStart(Stages):
             probes = sample_by_weight(rows, min(PROBES, rows.count), workers, settings.seed).x
             x = anchors.x.astype(probes.dtype, copy=False)
             x = x[still_present(x, rows, workers)]
-            enough = min(len(anchors.x), sizes.sample_size(settings, rows.count, rows.width) / 2)
+            enough = min(len(anchors.x), sizes.sample_size(settings, rows.count, rows.width)) / 2
             if len(x) >= enough and _covers(x, probes):
                 sample = GraphSample(x, np.ones(len(x)), np.full(len(x), -1))
                 edges = NeighbourGraph(

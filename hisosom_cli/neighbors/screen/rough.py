@@ -45,7 +45,8 @@ def _rank_blocks(
                 i, (node, value) = np.uint64(start + r), pop_least(block, r, len(panels) * PANEL)
                 found.node[i, rank] = node
                 found.distance[i, rank] = max(np.float32(0), value + rows.stats[i, NORM])
-        for i in range(start, start + count):
+        for r in range(count):
+            i = np.uint64(start + r)
             error = rows.stats[i, ERROR] + nodes.stats[ERROR, found.node[i, 0]]
             doubts += error**2 > COARSE**2 * found.distance[i, 0] if error < np.inf else n
         if ONE_IN * doubts > n:

@@ -28,7 +28,8 @@ class SharingStore(RunStore):
         return ExitStack()
 
     def _page(self, step: Step) -> Path:
-        page = self.folder.path.parent / REGISTER / f"{step.name}-{step.fingerprint}"
+        name = f"graph-{self.graph_size(self.settings)}" if step.name == "graph" else step.name
+        page = self.folder.path.parent / REGISTER / f"{name}-{step.fingerprint}"
         page.mkdir(parents=True, exist_ok=True)
         return page
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -271,3 +272,12 @@ def test_refused_rows_in_memory(rows):
     with pytest.raises(InputError, match=r"^x\b") as caught:
         read(rows)
     assert "--" not in str(caught.value)
+
+
+def test_row_groups_that_threads_decode_come_in_order(tmp_path):
+    x, path = np.random.default_rng(0).random((1000, 5)), tmp_path / "t.parquet"
+    table = pa.table({"v": list(x[:, :4]), "w": x[:, 4], "id": [f"r{n}" for n in range(1000)]})
+    pq.write_table(table, path, row_group_size=70)
+    blocks = list(open_training(replace(source_of(path), threads=3), Roles(), 200).blocks)
+    assert_array_equal(np.concatenate([block.x for block in blocks]), x)
+    assert_array_equal(np.concatenate([block.id for block in blocks]), table["id"])
