@@ -19,6 +19,8 @@ from hisosom_cli.neighbors.tiles import STEP, RowTiles, distances, next_offsets,
 FILL_NEIGHBOURS = 8
 # The second round finds its neighbours among rows that are better filled.
 FILL_ROUNDS = 2
+# In rows times rows times columns. Beyond it, those neighbours are sought among a part of the rows.
+MOST_FILL_WORK = 1 << 34
 # In many columns all edges between two clusters are about as long. So in a large graph, bridges
 # are sought from only one tile of points in eight.
 MANY_POINTS, MANY_COLUMNS, SPARSE_SOURCES = 4096, 16, 8
@@ -101,14 +103,18 @@ def _fill_gaps(x: np.ndarray, fallback: np.ndarray) -> None:
         for i in range(n):
             if x[i, c] != x[i, c]:
                 x[i, c] = total / count if count else fallback[c]
+    step = 1 + int(n * n / MOST_FILL_WORK * d)
     for _ in range(FILL_ROUNDS):
-        near = k_nearest(rows, x, min(n, FILL_NEIGHBOURS))[0]
+        donors = first_numbers(-(-n // step))
+        for at in range(len(donors)):
+            donors[at] = at * step
+        near = k_nearest(rows, take(x, donors), min(len(donors), FILL_NEIGHBOURS))[0]
         for i in range(n):
             for c in range(d):
                 if np.isnan(rows.x[i, c]):
                     total = 0.0
                     for rank in range(near.shape[1]):
-                        total += x[near[i, rank], c]
+                        total += x[step * near[i, rank], c]
                     x[i, c] = total / near.shape[1]
 
 
