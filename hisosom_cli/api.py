@@ -164,9 +164,8 @@ def fit(
     if chosen.train.start == PREVIOUS:
         raise InputError("train.start is previous, but there is no run folder. Give start=model.")
     start = start or (load(chosen.train.start) if chosen.train.start else None)
-    source = replace(
-        memory_source(x, Store.where), transpose=chosen.data.transpose, key=chosen.data.key
-    )
+    how: dict[str, Any] = {"transpose": chosen.data.transpose, "key": chosen.data.key}
+    source = replace(memory_source(x, Store.where), **how, threads=jobs)
 
     # As one block, a float32 matrix can be trained on where it is.
     cells = x.size if isinstance(x, np.ndarray) and x.dtype == np.float32 else BLOCK_CELLS

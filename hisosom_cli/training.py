@@ -5,7 +5,7 @@ A run folder is a store that also skips what is current and checkpoints what is 
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -93,10 +93,11 @@ class Store:
     def check_memory(self, preparation: Preparation, table: RawTable | None = None) -> None:
         """Refuse rows that cannot be prepared, before they are read and again after."""
 
-    def compile_kernels(self) -> None:
-        """If this is a first training, compile what it needs on several cores."""
+    def getting_kernels(self) -> AbstractContextManager[object]:
+        """Compile a first training's kernels on several cores. The rows are read in the block."""
         if count := ahead.count_processes(self.workers.count, self.memory):
             ahead.compile_ahead(count)
+        return nullcontext()
 
     def scratch(self) -> Scratch:
         return MemoryScratch()
@@ -153,7 +154,11 @@ class Store:
     def _rows_to_link(self) -> RowSource:
         """Keep no more rows than the links need, since the model holds them until it is linked."""
         rows = self._rows
-        return rows if rows.count <= MOST_ROWS else ArrayRows(rows.gather(pick_rows(rows)))
+        return (
+            rows
+            if rows.count <= MOST_ROWS
+            else ArrayRows(rows.gather(pick_rows(rows), self.workers))
+        )
 
     def _inherit(self, model: Model) -> Model:
         """Give a new model the clusters of its warm start."""
@@ -172,8 +177,8 @@ def train(
 ) -> None:
     """Run these stages. `rows` opens the training data, and is called only if that must be read."""
     if "graph" in stages and store.needs("data"):
-        store.compile_kernels()
-        _prepare_first_that_fits(rows, settings, store)
+        with store.getting_kernels():
+            _prepare_first_that_fits(rows, settings, store)
     if "graph" in stages and store.needs("graph"):
         store.save_graph(_stages(store).build_graph(store.rows(), settings, store.workers))
     if "embed" in stages and store.needs("embedding"):

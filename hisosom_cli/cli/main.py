@@ -96,6 +96,7 @@ def main() -> NoReturn:
     # Our threads share out the work. BLAS's own would compete, and sum in another order.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     gc.set_threshold(1_000_000)  # imports make many objects and hardly any garbage
+    sys.setswitchinterval(0.0002)  # or a thread that leaves a kernel waits 5 ms for its turn
     logs.open_closed_streams()
     for stream in sys.stdout, sys.stderr:  # whatever the locale, as in our files
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")

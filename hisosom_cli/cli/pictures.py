@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -171,12 +170,6 @@ def _in_the_way(path: Path) -> str:
     return f"{path} is not a hisosom report, and is kept. Move it, or use `report -o FILE.html`."
 
 
-def _name_regions(model: "Model") -> Any:
-    from hisosom_cli.views.report.page import name_regions
-
-    return name_regions(model, None)
-
-
 @contextmanager
 def report_afterwards(session: "Session", model: "Model") -> Iterator[None]:
     """Write the run's page after the block, unless a later command of this call will.
@@ -188,11 +181,11 @@ def report_afterwards(session: "Session", model: "Model") -> Iterator[None]:
     if any(call.name == "report" and not call.options["output"] for call in later):
         yield
         return
-    with ThreadPoolExecutor(1) as pool:
-        naming = pool.submit(_name_regions, model) if session.resources.jobs > 1 else None
-        yield
-    from hisosom_cli.views.report.page import PageContent, is_foreign, write_report
+    from hisosom_cli.streams.workers import meanwhile
+    from hisosom_cli.views.report.page import PageContent, is_foreign, name_regions, write_report
 
+    with meanwhile(partial(name_regions, model, None), session.resources.jobs > 1) as naming:
+        yield
     if is_foreign(path):
         log.warning("%s", _in_the_way(path))
         return

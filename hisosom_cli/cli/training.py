@@ -1,6 +1,7 @@
 """The commands that train."""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,12 +32,19 @@ def run(session: "Session") -> None:
     """
     from hisosom_cli.runs.commands.evaluate import evaluate_run
     from hisosom_cli.runs.commands.train import log_clusters, run_stages
+    from hisosom_cli.streams.workers import meanwhile
 
-    model = run_stages(session.store, list(STAGE_HELP))
+    store = session.store
+    run_stages(store, ["graph"], last=False)
+    # The root leaves cores idle. It also imports no library, which two threads must not do at once.
+    idle = session.resources.jobs > 1 and not store.workers.remote
+    with meanwhile(partial(import_module, "hisosom_cli.views.report.page"), idle):
+        run_stages(store, ["embed", "train"], last=False)
+    model = run_stages(store, ["refine"])
     assert model
     log_clusters(model)
     with report_afterwards(session, model):
-        print_scores(evaluate_run(session.store, model))
+        print_scores(evaluate_run(store, model))
         session.pool.close()  # a cluster's machines would idle through what follows
 
 

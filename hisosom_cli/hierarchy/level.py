@@ -36,7 +36,7 @@ from hisosom_cli.streams.workers import Workers
 # A batch has about this many rows to train on: enough to repay a task, few enough for the cache.
 BATCH_ROWS = 1 << 15
 # Wide rows get smaller batches, to bound the memory of a task.
-BATCH_CELLS = 1 << 21
+BATCH_CELLS = 1 << 20
 MOST_BATCHES = 1024  # unless their rows would not fit in memory
 FEW_ROWS = 512  # patches with fewer would not fill a tile from each shard
 

@@ -15,14 +15,14 @@ from hisosom_cli.hierarchy.patches import FittedMaps
 from hisosom_cli.hierarchy.tree import Nodes, Tree
 from hisosom_cli.isosom.embed import isomap, residual_variance
 from hisosom_cli.isosom.fit import RootRows, fit_root_map
-from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph, distinct_sample, neighbour_graph
+from hisosom_cli.isosom.graph import GraphSample, NeighbourGraph, distinct_sample, join_neighbours
 from hisosom_cli.isosom.lattice import positions
 from hisosom_cli.isosom.options import AUTO
 from hisosom_cli.isosom.polish.lloyd import has_heavy_tail
 from hisosom_cli.isosom.som import WeightedRows, sorted_weighted_rows
 from hisosom_cli.neighbors.axes import main_subspace
 from hisosom_cli.neighbors.kd_order import compact_order
-from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare
+from hisosom_cli.neighbors.nearest import bmus, k_nearest, prepare, with_balls
 from hisosom_cli.neighbors.random import pick
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, RowSource
@@ -34,6 +34,7 @@ GRAPH_AXES = 32
 MOST_GRAPH_WORK = 1 << 33
 AXES_ROWS = 1024  # enough to find those axes roughly, which is all that a graph needs
 MANY_DIMENSIONS = 8  # five times the points then shorten the edges by under a fifth
+FEWEST_SHARED = 512  # points for a thread to search. Whole tiles of `compact_order` stay together
 PROBES = 256  # fix the number of dimensions to about 6%
 # Each new sample costs a whole fit and two passes over all rows.
 MOST_REDRAWS = 3
@@ -86,9 +87,9 @@ def _fills_many_dimensions(sample: GraphSample) -> bool:
         return bool(np.log(squared[:, 2] / squared[:, 1]).mean() < 2 / MANY_DIMENSIONS)
 
 
-def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = None) -> RootGraph:
+def build_graph(rows: RowSource, settings: Settings, workers: Workers) -> RootGraph:
     """Draw a sample, and join each of its rows to the nearest (step I)."""
-    draw = partial(_draw_points, rows, workers=workers or Threads(1), seed=settings.seed)
+    draw = partial(_draw_points, rows, workers=workers, seed=settings.seed)
     size, small = sizes.sample_size(settings, rows.count, rows.width), False
     if (fewer := sizes.noisy_sample_size(settings, rows.count, rows.width)) < size:
         sample, copies = draw(fewer)
@@ -98,7 +99,14 @@ def build_graph(rows: RowSource, settings: Settings, workers: Workers | None = N
     x, neighbours = sample.x, min(settings.graph.n_neighbors, len(sample.x) - 1)
     costly = rows.width > 2 * GRAPH_AXES and (small or len(x) ** 2 * rows.width > MOST_GRAPH_WORK)
     places = _principal_scores(x, settings.seed) if costly else x
-    return RootGraph(sample, neighbour_graph(places, neighbours), neighbours, copies)
+    threads = Threads(1) if workers.remote else workers
+    step = FEWEST_SHARED * -(-len(x) // (FEWEST_SHARED * threads.count))
+    parts = np.split(places, range(step, len(x), step))
+    found = threads.map(
+        lambda part: k_nearest(with_balls(prepare(part)), places, neighbours + 1), parts
+    )
+    graph = join_neighbours(places, *map(np.concatenate, zip(*found, strict=True)))
+    return RootGraph(sample, graph, neighbours, copies)
 
 
 def embed(graph: RootGraph, settings: Settings) -> RootEmbedding:

@@ -200,9 +200,13 @@ def neighbour_graph(x: np.ndarray, n_neighbors: int) -> NeighbourGraph:
 
     It is quickest for points in `compact_order`.
     """
-    n, rows = len(x), with_balls(prepare(x))
-    near, error = k_nearest(rows, x, n_neighbors + 1)
-    k = near.shape[1]
+    return join_neighbours(x, *k_nearest(with_balls(prepare(x)), x, n_neighbors + 1))
+
+
+@kernel
+def join_neighbours(x: np.ndarray, near: np.ndarray, error: np.ndarray) -> NeighbourGraph:
+    """Build that graph from each point's `k_nearest`, of which it is one itself."""
+    n, k = near.shape
     ends, squared = np.empty((n * (k + 1), 2), np.int64), np.empty(n * (k + 1), x.dtype)
     leader, count, components = first_numbers(n), 0, n
     for i in range(n):

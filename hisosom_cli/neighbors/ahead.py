@@ -19,7 +19,7 @@ from typing import Any
 from numba import types
 
 from hisosom_cli.neighbors.jit import package_folders
-from hisosom_cli.neighbors.numba_internals import compile_without_running
+from hisosom_cli.neighbors.numba_internals import compile_without_running, is_cached
 
 LIST = Path(__file__).with_name("first_run.jsonl")
 MOST_PROCESSES = 6  # more would wait for the longest chain of calls
@@ -37,6 +37,22 @@ def type_of(listed: Any) -> Any:
     name, _, axes = listed.removeprefix("const ").rstrip("]").partition("[")
     cell = getattr(types, name)
     return types.Array(cell, int(axes), "C", listed.startswith("const ")) if axes else cell
+
+
+def _entries() -> list[dict[str, Any]]:
+    return [json.loads(line) for line in LIST.read_text().splitlines()]
+
+
+def _resolve(entry: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
+    """Return an entry's kernel and the types of its arguments."""
+    return resolve_name(f"hisosom_cli.{entry['name']}"), type_of([None, *entry["types"]]).types
+
+
+def load_ahead() -> None:
+    """Load the listed kernels that are in the cache, so that their first calls need not."""
+    for compiled, signature in map(_resolve, _entries()):
+        if is_cached(compiled, signature):
+            compiled.compile(signature)
 
 
 def count_processes(jobs: int, memory: float) -> int:
@@ -58,7 +74,7 @@ def _ask(process: Any, entry: dict[str, Any]) -> Any:
 
 def compile_ahead(count: int) -> None:
     """Hand each entry to a free process once its callees are done, the earliest listed first."""
-    waiting = dict(enumerate(map(json.loads, LIST.read_text().splitlines())))
+    waiting = dict(enumerate(_entries()))
     running: dict[Future[Any], int] = {}
     own = os.environ | _SETTINGS | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
@@ -86,9 +102,8 @@ def _serve() -> None:
     compile_without_running()
     for entry in map(json.loads, sys.stdin):
         with suppress(Exception):
-            resolve_name(f"hisosom_cli.{entry['name']}").compile(
-                type_of([None, *entry["types"]]).types
-            )
+            compiled, signature = _resolve(entry)
+            compiled.compile(signature)
         print(flush=True)
 
 

@@ -177,6 +177,11 @@ def cache_in(compiled: Any, *stems: Path) -> None:
     compiled._cache = _Cache(stems, compiled.py_func)
 
 
+def is_cached(compiled: Any, signature: Any) -> bool:
+    """Tell whether this signature of a function can be loaded, and need not be compiled."""
+    return isinstance(compiled._cache, _Cache) and compiled._cache._path(signature).exists()
+
+
 def compile_without_running() -> None:
     """Spare this process the steps that make no difference to the code that it caches.
 

@@ -53,7 +53,8 @@ class Preparation:
         """Refuses what cannot be trained on as it is."""
         recipe, earlier = self.recipe, self.earlier
         as_given = all(group.scale in ("auto", "none") for group in recipe.groups.values())
-        how = ReadOptions(self.where, self.missing, recipe.sparse, recipe.cosine and as_given, ids)
+        directed, threads = recipe.cosine and as_given, 1 if workers.remote else workers.count
+        how = ReadOptions(self.where, self.missing, recipe.sparse, directed, ids, threads)
         facts = earlier.facts if earlier else None
         return read_table(self.shards, how, self.settings, scratch, workers, facts)
 

@@ -17,7 +17,7 @@ from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import Affine, Whiten
 from hisosom_cli.preprocess.unmixed import fold_columns, scale_unmixed
 from hisosom_cli.streams.rows import BLOCKS_A_TASK, ArrayRows, NumberedRows, block_rows
-from hisosom_cli.streams.workers import Workers
+from hisosom_cli.streams.workers import Threads, Workers
 
 Receipt = TypeVar("Receipt")
 # Takes `train` or `holdout`, a position in that split, and the rows from there on.
@@ -60,8 +60,13 @@ class BorrowedRows(ArrayRows):
     def gather(self, picks: np.ndarray, workers: Workers | None = None) -> NumberedRows:
         allocate = _in_small_pages if len(picks) > BLOCKS_A_TASK * self.step else np.empty
         x = allocate((len(picks), self.width), self.whole.x.dtype.name)
-        scale_rows(self.whole.x, picks, self.scale, x)
+        parts = (slice(at, at + self.step) for at in range(0, len(picks), self.step))
+        task = partial(self._scale_part, picks, x)
+        list((workers or Threads(1)).map(task, parts))
         return self.whole._replace(x=x[:0]).take(picks)._replace(x=x)
+
+    def _scale_part(self, picks: np.ndarray, out: np.ndarray, part: slice) -> None:
+        scale_rows(self.whole.x, picks[part], self.scale, out[part])
 
     def _spot_check(self) -> int:
         return xxhash.xxh3_64_intdigest(self.whole.x[:: self.count // CHECKED_ROWS + 1].tobytes())

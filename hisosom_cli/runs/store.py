@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -57,7 +57,7 @@ from hisosom_cli.runs.staleness import ROOT_STEPS, START, State, Step
 from hisosom_cli.runs.workers import WithProgress
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import ArrayRows, OneShard, RowSource, Shards
-from hisosom_cli.streams.workers import Threads, Workers
+from hisosom_cli.streams.workers import Threads, Workers, meanwhile
 from hisosom_cli.training import Store
 
 CHECKED_BY_CALLER = 1 << 28  # bytes; that takes less time than workers need to start
@@ -343,10 +343,11 @@ class RunStore(Store):
             nightly.check_rows(self.folder, table.rows.count)
         memory.check_preparation(preparation, self.resources)
 
-    def compile_kernels(self) -> None:
+    def getting_kernels(self) -> AbstractContextManager[object]:
         if count := ahead.count_processes(self.resources.jobs, self.resources.room):
             announce_compilation()
             ahead.compile_ahead(count)
+        return meanwhile(ahead.load_ahead, self.resources.jobs > 1)
 
     def scratch(self, reserved: float = 0) -> FolderScratch:
         """Use what is left beside `reserved` bytes. Workers in other processes see only files."""

@@ -62,6 +62,13 @@ class Threads:
             )
 
 
+@contextmanager
+def meanwhile(task: Callable[[], Result], wanted: bool) -> Iterator[Future[Result] | None]:
+    """If it is `wanted`, run a task on a thread of its own during the block, which waits for it."""
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(task) if wanted else None
+
+
 _blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), set[object]()
 
 

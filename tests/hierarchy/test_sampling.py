@@ -155,7 +155,7 @@ def test_kept_routes_and_rows_in_memory_change_no_result(d, holes, monkeypatch):
     settings, trees = settings_of(sizes), []
     for source, cache in (ArrayRows, RouteCache()), (ArrayRows, None), (Streamed, None):
         training = Training(source(rows), d, settings, Threads(1), MemoryScratch(), cache)
-        graph = build_graph(training.rows, settings)
+        graph = build_graph(training.rows, settings, Threads(1))
         tree, facts = fit_root(training, graph.sample, embed(graph, settings).y)
         levels = [facts]
         while patches := plan_level(tree, levels, settings, d):

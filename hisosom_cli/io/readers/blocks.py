@@ -28,8 +28,8 @@ from hisosom_cli.io.readers.table import (
     no_rows,
 )
 from hisosom_cli.io.readers.types import Block, Rows, Source
+from hisosom_cli.streams.workers import Threads
 
-_CACHED = 1 << 17  # cells that are checked at a time, so that their flags stay in the cache
 _WATCHED_CELLS = 16  # of a column in each chunk
 _FEWEST_WATCHED = 20  # numbers that overturn the guess that a column is text
 
@@ -76,9 +76,10 @@ def float_type(table: Table, schema: Schema, positions: Positions) -> np.dtype:
     return np.dtype(np.float32 if numbers and table.narrow.issuperset(numbers) else np.float64)
 
 
-def _check_finite(table: Table, chunk: Chunk, numbers: Sequence[int]) -> None:
+def _check_finite(table: Table, chunk: Chunk, numbers: Sequence[int], threads: int) -> None:
     values = (chunk.x.data if table.sparse else chunk.x).ravel("K")
-    if any(np.isinf(values[at : at + _CACHED]).any() for at in range(0, values.size, _CACHED)):
+    parts = (values[at : at + BLOCK_CELLS] for at in range(0, values.size, BLOCK_CELLS))
+    if any(Threads(threads).map(lambda part: np.isinf(part).any(), parts)):
         row, column = min(zip(*(abs(chunk.x) == np.inf).nonzero(), strict=True))
         raise InputError(
             f"{table.place(chunk.places[row], numbers[column])}: the value is infinite. "
@@ -211,7 +212,7 @@ class Plan:
         # The cells that a sparse row lacks cost nothing in training, but each answer has a size.
         free = table.sparse and schema.sparse and not self.rules.query
         for chunk in _watched(table, table.chunks(request), found.watched):
-            _check_finite(table, chunk, request.numbers)
+            _check_finite(table, chunk, request.numbers, self.source.threads)
             count, columns = (
                 len(chunk.places),
                 dict(zip(request.columns, chunk.columns, strict=True)),

@@ -4,7 +4,7 @@ Nothing that is found here depends on how the rows are cut into shards or blocks
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -22,8 +22,9 @@ from hisosom_cli.preprocess.cells import (
 )
 from hisosom_cli.preprocess.missing import without_codes
 from hisosom_cli.preprocess.reading.names import EARLY_CHECK, check_categories, check_labels
-from hisosom_cli.streams.rows import InputBlock, Shards, block_rows
+from hisosom_cli.streams.rows import BLOCKS_A_TASK, InputBlock, Shards, block_rows
 from hisosom_cli.streams.scratch import Kept, Scratch
+from hisosom_cli.streams.workers import Threads
 
 
 class ReadOptions(NamedTuple):
@@ -34,6 +35,7 @@ class ReadOptions(NamedTuple):
     sparse: bool  # keep sparse rows sparse
     need_direction: bool  # drop rows of zeros, which have no cosine with anything
     ids: bool
+    threads: int  # that share a very long block
 
 
 class StoredBlock(NamedTuple):
@@ -61,6 +63,14 @@ def _sparse_ranges(x: RowArray) -> tuple[np.ndarray, np.ndarray]:
     np.minimum.at(low, *cells)
     np.maximum.at(high, *cells)
     return low, high
+
+
+def _ranges(x: RowArray, threads: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+    """Give the `column_ranges` of parts of the rows."""
+    if is_sparse(x):
+        return [_sparse_ranges(x)]
+    step = BLOCKS_A_TASK * block_rows(x.shape[1])
+    return Threads(threads).map(column_ranges, np.split(read_only(x), range(step, len(x), step)))
 
 
 def _encode_texts(texts: np.ndarray, codes: defaultdict[str, int]) -> np.ndarray:
@@ -152,8 +162,8 @@ class _ShardReader:
         if not (usable := census.usable(x, weight, how.need_direction)).all():
             row = np.flatnonzero(usable)
             x, weight, label = (own[row] if own.shape[0] else own for own in (x, weight, label))
-        low, high = _sparse_ranges(x) if is_sparse(x) else column_ranges(read_only(x))
-        census.low, census.high = np.minimum(census.low, low), np.maximum(census.high, high)
+        for low, high in _ranges(x, how.threads):
+            census.low, census.high = np.minimum(census.low, low), np.maximum(census.high, high)
         arrays = (
             {"data": x.data, "indices": x.indices, "indptr": x.indptr} if how.sparse else {"x": x}
         )
