@@ -47,14 +47,14 @@ def test_a_signal_that_arrives_during_a_kernel_does_not_crash_its_return(call):
     accident = """
 import numpy, threading
 from hisosom_cli.hierarchy import root
-kernel = root.neighbour_graph
-def graph(x, k):
+from hisosom_cli.isosom.graph import neighbour_graph as kernel
+def graph(x, *_, k=10):
     many = numpy.random.default_rng(0).random((30_000, 3), x.dtype)
     kernel(x, k)
     threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGTERM)).start()
     while True:
         kernel(many, k)
-root.neighbour_graph = graph
+root.join_neighbours = graph
 """
     assert "Stopped by SIGTERM" in ended(accident, *call, code=75)
     assert not litter(A)
