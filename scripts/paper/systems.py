@@ -26,7 +26,9 @@ def train(x, config, settings, **more):
     """Without a `config`, all but `settings` is the default. Columns keep their own units."""
     given = yaml.safe_load((CONFIGS / f"{config}.yaml").read_text()) if config else {}
     method = {key: value for key, value in given.items() if key not in ("run_dir", "data")}
-    return hs.fit(x, dotted(method) | {"data.scale": "none"} | settings, **more)
+    return hs.fit(
+        x, dotted(method) | {"data.scale": "none", "data.transform": "none"} | settings, **more
+    )
 
 
 def levels(model, x):

@@ -89,7 +89,9 @@ class Methods:
         if method != "kmeans":
             return partitions.find_consensus(self.cuts(k, method), rows)
         if self.categorical:  # their gaps are no valleys, so the error alone decides
-            return partitions.best_kmeans(x, rows, self.cuts(k, "ward") + self.cuts(k, "leiden"))
+            starts = self.cuts(k, "ward") + self.cuts(k, "leiden")
+            starts += partitions.draw_starts(x, rows, k, self.seed)
+            return partitions.best_kmeans(x, rows, starts)
         first = partitions.best_kmeans(x, rows, self.cuts(k, "ward"))
         second = partitions.best_kmeans(x, rows, self.cuts(k, "leiden"))
         if modularity(graph, second) > BETTER_START * modularity(graph, first):

@@ -3,7 +3,9 @@
 import numpy as np
 from graspologic_native import leiden_csr
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
+RANDOM_STARTS = 20  # categories give k-means many poor minima
 MOST_ITERATIONS = 50  # of Lloyd's; later ones move next to nothing
 
 
@@ -49,6 +51,14 @@ def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[fl
             break
         labels = nearest
     return float(weight @ squared[np.arange(len(labels)), labels]), labels
+
+
+def draw_starts(x: np.ndarray, weight: np.ndarray, k: int, seed: int) -> list[np.ndarray]:
+    """Partition the points around `k` of them that are drawn by weight, several times over."""
+    rng = np.random.default_rng(seed)
+    drawn = (rng.choice(len(x), k, False, weight / weight.sum()) for _ in range(RANDOM_STARTS))
+    starts = (cdist(x, x[centres]).argmin(axis=1) for centres in drawn)
+    return [start for start in starts if len(np.unique(start)) == k]
 
 
 def best_kmeans(x: np.ndarray, weight: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:

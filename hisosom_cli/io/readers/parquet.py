@@ -43,7 +43,9 @@ def _most_open(file: Any, group: int, memory: int) -> int:
     return min(max(1, memory // max(1, column)), _MOST_OPEN)
 
 
-def _decoded_bytes(group: Any) -> int:
+def _largest_group(file: Any, groups: list[int]) -> int:
+    """Estimate the bytes of the longest of these row groups, once it is decoded."""
+    group = max(map(file.metadata.row_group, groups), key=lambda group: group.num_rows)
     cells = sum(group.column(i).num_values for i in range(group.num_columns))
     return group.total_byte_size + 8 * cells
 
@@ -75,8 +77,8 @@ def _read(
     memory = source.memory or _DEFAULT_MEMORY
     limit = min((_most_open(file, group, memory) for group in groups), default=0)
     if len(numbers) <= limit:
-        size = max((_decoded_bytes(file.metadata.row_group(i)) for i in groups), default=1)
-        threads = min(source.threads, memory // (_HELD_GROUPS * size))
+        room = memory // (_HELD_GROUPS * _largest_group(file, groups)) if groups[1:] else 1
+        threads = min(source.threads, room)
         # The first group is streamed, since its first rows may be all that the caller wants.
         yield from whole(groups[:1] if threads > 1 else groups)
         later = groups[1:] if threads > 1 else []
