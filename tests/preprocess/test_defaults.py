@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import flowio
 import numpy as np
 import pandas as pd
 import pytest
@@ -271,3 +272,19 @@ def test_a_column_of_whole_numbers_is_filled_with_those():
     x = np.column_stack([age, age > 40, age // 20, age / 7]).astype(float)
     filled = hs.fit(x).fill(x + RNG.normal(0, 3, (500, 1)), known="c3").x
     assert (filled[:, :3] % 1 == 0).all() and set(filled[:, 1]) == {0, 1}
+
+
+@pytest.mark.parametrize("raw", [True, False])
+def test_a_cytometers_raw_channels_are_compressed_and_an_empty_one_stays_quiet(cli, raw):
+    kind = np.arange(3000) % 3
+    markers = np.array([[0.5, 0.5], [4, 0.5], [4, 6]])[kind] + 0.3 * cloud(3000, 2)
+    dyes = np.column_stack([markers, 0.1 * cloud(3000, 1, 1)])
+    x = np.column_stack([6e4 + 9e3 * cloud(3000, 2, 2), 150 * np.sinh(dyes) if raw else dyes])
+    with open("cells.fcs", "wb") as file:  # noqa: PTH123
+        flowio.create_fcs(file, x.ravel().tolist(), ["FSC-A", "SSC-A", "FL1-A", "FL2-A", "FL3-A"])
+    log = cli("-d", "cells.fcs", "-r", "a", "-s", "cluster.k=3", "run").err
+    assert ("raw channels" in log) == raw
+    if raw:
+        model = hs.load("a")
+        assert model.data.scale == "none"
+        assert len(set(zip(kind, model.query(x).cluster, strict=True))) == 3

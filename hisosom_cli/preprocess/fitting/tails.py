@@ -25,8 +25,10 @@ def choose_cofactors(x: np.ndarray, schema: Schema) -> tuple[np.ndarray, str]:
         cells = x[:, channels]
         if np.nanquantile(cells, 0.99, axis=0).max() > RAW_FLUORESCENCE:
             counts_ions = np.mean(cells == 0) > 0.2 and np.nanmin(cells) >= -1
-            cofactor[channels] = MASS_COFACTOR if counts_ions else FLOW_COFACTOR
-        return cofactor, "they are raw fluorescence"
+            # Scatter too. In its own unit it would call for standardising, which gives an empty
+            # channel as much say as a marker.
+            cofactor[:] = MASS_COFACTOR if counts_ions else FLOW_COFACTOR
+        return cofactor, "they are a cytometer's raw channels"
     if x.shape[1] > (NARROW if schema.named else MOST_MEASURES) or schema.image_shape or schema.geo:
         return cofactor, ""
     for at in np.flatnonzero(np.mean(x < 0, axis=0) < 0.05):
