@@ -46,7 +46,11 @@ def _super_k_means(x, count, quantizer="f32"):
 
 
 def superkmeans(data, count, quantizer="f32"):
-    return timed(lambda x: _super_k_means(x, count, quantizer), np.load(data))
+    width = (x := np.load(data)).shape[1]
+    if quantizer == "rabitq" and width % 8:
+        x = np.pad(x, ((0, 0), (0, -width % 8)))
+    result = timed(lambda x: _super_k_means(x, count, quantizer), x)
+    return result | {"x": result["x"][:, :width]}
 
 
 def superkmeans_script(data, count):
