@@ -1,7 +1,9 @@
 """The values of `by`, which split the rows of a summary or of a count of transitions."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -45,8 +47,11 @@ def index_values(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """Return the distinct values, with None for a gap, and each row's index among them."""
     if values.dtype.kind in "Mm":
         values = np.where(np.isnat(values), "", values.astype(str)).astype(object)
-    distinct, codes = values, np.arange(len(values))
-    if not values.dtype.hasobject:
+    if values.dtype.hasobject:
+        seen: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, values.tolist()), np.int64, len(values))
+        distinct = np.fromiter(seen, object, len(seen))
+    else:
         distinct, codes = np.unique(np.ma.getdata(values), return_inverse=True)
         codes = np.where(np.ma.getmaskarray(values), len(distinct), codes)
     index: dict[Any, int] = {}

@@ -85,7 +85,7 @@ def timing(setup: Setup) -> None:
     (rows, gaps), ours = _blanked(x, 0), []
     for _ in range(2):  # the first may compile
         started = time.perf_counter()
-        filled = hs.fit(rows, jobs=1).fill(rows)[0]
+        filled = hs.fit(rows, jobs=1).fill(rows).x
         ours.append(time.perf_counter() - started)
     imputer, started = KNNImputer().fit(rows), time.perf_counter()
     with threadpool_limits(1):
