@@ -33,7 +33,7 @@ CASES: dict[str, tuple[tuple[int, int], list[tuple[str, int]]]] = {
             ("embed train", 256),
             ("embed train refine eval report", 500),
             ("query -i {data} -o out.h5 -k 10", 500),
-            ("query -i {data} -o out.parquet --complete --score", 500),
+            ("query -i {data} -o out.parquet --complete --score", 550),
             ("encode -i {data} -o out.h5", 500),
             ("summary -i {data} -o out.csv", 500),
             ("fill -i {data} -o out.parquet", 500),

@@ -10,6 +10,7 @@ MOST_STAND_INS = 5000  # nodes are smoother than rows, so more of them add littl
 MOST_CELLS = 1 << 21  # several float64 copies are made
 FEWEST_ROWS = 200  # however wide they are
 SAMPLE_COPIES, COVARIANCES = 11, 5  # held at the peak, as measured on 8 to 2,000 columns
+SCORE_COPIES = 16  # scores keep a fit for each fold
 
 
 def sample_of(tree: Tree, reference: Reference | None) -> Reference:
@@ -43,8 +44,11 @@ def known_mean(x: np.ndarray) -> np.ndarray:
     return np.nansum(x, axis=0) / np.maximum(1, np.sum(~np.isnan(x), axis=0))
 
 
-def bytes_to_calibrate(tree: Tree, reference: Reference | None, classes: bool) -> float:
-    """Bound the peak of fitting scores or fills to the sample, or with `classes` a classifier."""
+def bytes_to_calibrate(
+    tree: Tree, reference: Reference | None, classes: bool, scores: bool
+) -> float:
+    """Bound the peak of fitting fills to the sample, or a classifier or scores if so asked."""
     rows, width = (reference.x if reference else tree.nodes.x).shape
     cells = min(rows * width, max(MOST_CELLS, FEWEST_ROWS * width))
-    return 8.0 * (SAMPLE_COPIES * cells + COVARIANCES * width**2 * classes)
+    copies = SCORE_COPIES if scores else SAMPLE_COPIES
+    return 8.0 * (copies * cells + COVARIANCES * width**2 * classes)

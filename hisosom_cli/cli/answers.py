@@ -97,7 +97,7 @@ def query(session: "Session", output: Path | None, model: Path | None, **given: 
     rows = options.take_input(session, given, "query", bool(output))
     loaded, asked = session.model(model, output), Question(**given)
     if asked.score or asked.proba:
-        session.check_calibration(loaded, asked.proba)
+        rows = session.beside_calibration(rows, loaded, asked.proba, asked.score)
     query(loaded, rows, asked, output)
 
 
@@ -114,7 +114,7 @@ def fill(session: "Session", output: Path | None, model: Path | None, **given: A
 
     rows = options.take_input(session, given, "fill", bool(output))
     loaded = session.model(model, output)
-    session.check_calibration(loaded, bool(loaded.data.categories))
+    rows = session.beside_calibration(rows, loaded, bool(loaded.data.categories))
     fill(loaded, rows, output, **given)
 
 

@@ -5,7 +5,7 @@ Imports are late, so that a query loads neither the config's libraries nor the t
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.parts import PartsFolder, check_parts
 from hisosom_cli.runs.folder import RunFolder
-from hisosom_cli.runs.machine.resources import Resources
+from hisosom_cli.runs.machine.resources import JOB_BYTES, Resources
 from hisosom_cli.runs.progress import log
 from hisosom_cli.runs.workers import WorkerPool, check_workers
 from hisosom_cli.streams.workers import Workers
@@ -168,8 +168,6 @@ class Session(ExitStack):
         self, source: "Source", id_column: str | None, what: str, shared: bool = True
     ) -> "TableInput":
         """Return an input for the command `what`. Unless it is `shared`, Dask is not used."""
-        from dataclasses import replace
-
         from hisosom_cli.io.inputs import TableInput
         from hisosom_cli.io.readers import STDIN
 
@@ -191,12 +189,16 @@ class Session(ExitStack):
         self.check_output(output, model)
         return model
 
-    def check_calibration(self, model: "Model", classes: bool) -> None:
-        """Refuse scores, fills or probabilities whose fits to the model's sample do not fit."""
+    def beside_calibration(
+        self, rows: "TableInput", model: "Model", classes: bool, scores: bool = False
+    ) -> "TableInput":
+        """Give the input's readers the room that the fits to the model's sample leave, if any."""
         from hisosom_cli.analysis.sample import bytes_to_calibrate
 
-        need = bytes_to_calibrate(model.tree, model.sample, classes)
-        self.resources.require(need, "Calibrating the answers", "Train with data.reduce")
+        need, limits = bytes_to_calibrate(model.tree, model.sample, classes, scores), self.resources
+        limits.require(need + JOB_BYTES, "Calibrating the answers", "Train with data.reduce")
+        memory = int(limits.reader_bytes * (limits.left() - need) / limits.room)
+        return replace(rows, source=replace(rows.source, memory=memory))
 
     def data_files(self) -> list[Path]:
         """Find the data where the settings look for it now. It may have moved since training."""
