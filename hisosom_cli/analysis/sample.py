@@ -11,6 +11,7 @@ MOST_CELLS = 1 << 21  # several float64 copies are made
 FEWEST_ROWS = 200  # however wide they are
 SAMPLE_COPIES, COVARIANCES = 11, 5  # held at the peak, as measured on 8 to 2,000 columns
 SCORE_COPIES = 16  # scores keep a fit for each fold
+STRETCH_COPIES = 9  # and one for each stretch, if the rows are in sequence
 
 
 def sample_of(tree: Tree, reference: Reference | None) -> Reference:
@@ -51,4 +52,6 @@ def bytes_to_calibrate(
     rows, width = (reference.x if reference else tree.nodes.x).shape
     cells = min(rows * width, max(MOST_CELLS, FEWEST_ROWS * width))
     copies = SCORE_COPIES if scores else SAMPLE_COPIES
+    if scores and reference and find_stretches(reference, 1) is not None:
+        copies += STRETCH_COPIES
     return 8.0 * (copies * cells + COVARIANCES * width**2 * classes)

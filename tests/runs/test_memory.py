@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+import hisosom_cli as hs
+from hisosom_cli.analysis.sample import bytes_to_calibrate
 from hisosom_cli.runs.machine.resources import Resources
 from support.batch import ended
 
@@ -86,6 +88,16 @@ def test_many_categories_are_refused_before_they_fill_the_memory(cli):
     write(20_000, 1000)
     log = ended(REPORT_PEAK, "-r", "a", "--memory", f"{LIMIT}M", *given, code=2)
     assert "Training the root" in log and int(re.search(r"peak (\d+)", log)[1]) <= LIMIT
+
+
+def test_the_scores_of_rows_in_sequence_are_expected_to_need_more():
+    rng = np.random.default_rng(0)
+    walk = np.cumsum(rng.normal(size=(1000, 8)), axis=0)
+    in_order, shuffled = (
+        bytes_to_calibrate(model.tree, model.sample, classes=False, scores=True)
+        for model in (hs.fit(walk), hs.fit(rng.permutation(walk)))
+    )
+    assert in_order > 1.5 * shuffled
 
 
 def test_scores_whose_calibration_cannot_fit_are_refused(cli):
