@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,12 +96,15 @@ def _answer(
 
 
 def _take(columns: Arrays, row: np.ndarray) -> Arrays:
-    from hisosom_cli.io.arrow import from_vector
+    return {name: _take_cells(column, row) for name, column in columns.items()}
 
-    return {
-        name: column[row] if isinstance(column, np.ndarray) else column.take(from_vector(row))
-        for name, column in columns.items()
-    }
+
+def _take_cells(column: Any, row: np.ndarray) -> Any:
+    if isinstance(column, np.ndarray):
+        return column[row]
+    from hisosom_cli.io.arrow import from_vector  # late, since a printed answer needs no Arrow
+
+    return column.take(from_vector(row))
 
 
 def choose_kept(model: Model, keep: tuple[str, ...]) -> tuple[Keep, bool]:

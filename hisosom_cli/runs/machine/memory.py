@@ -1,4 +1,4 @@
-"""What each stage and answer needs in memory, so that what cannot fit is refused beforehand."""
+"""What each training stage needs in memory, so that one which cannot fit is refused beforehand."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
