@@ -1,9 +1,7 @@
 """The door of the Python API: `fit` and `load` check their arguments and return a `Model`."""
 
 import os
-import sys
 import time
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -15,13 +13,13 @@ import numpy as np
 from hisosom_cli.analysis.batches import Answer, Work
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, rows_from
+from hisosom_cli.interrupts import interruptible, warn
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.inputs import TableInput
 from hisosom_cli.io.model_file import read_model, write_model
 from hisosom_cli.io.readers import Block, Source, open_training
 from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.model import Model
-from hisosom_cli.neighbors.signals import call_off_main_thread
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine.resources import allowed_cores, allowed_memory
 from hisosom_cli.streams.rows import OneShard
@@ -32,14 +30,6 @@ __all__ = ["Model", "fit", "load"]
 BLOCK_CELLS = 1 << 24  # the blocks of an array are views of it, so large ones cost nothing
 _ROWS = (Path("The rows"),)  # their name in messages
 FEW_ROWS = 16  # fit in one block, however wide they are
-
-
-def _warn(text: str) -> None:
-    """Raise a warning in the name of the first caller outside this package."""
-    frame, depth = sys._getframe(), 1
-    while frame.f_back and frame.f_globals["__name__"].startswith(("hisosom_cli", "contextlib")):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(text, stacklevel=depth)
 
 
 class PythonInput(TableInput):
@@ -54,13 +44,10 @@ class PythonInput(TableInput):
         if keep or not _is_one_block(x, model):
             with one_blas_thread():
                 return super().reduce(model, work, mask, keep, hide)
-
-        def answer() -> Answer:
-            with rows_from(0, self.where):
-                batch = model.prepare(Block(np.ascontiguousarray(x)), 0, mask if hide else None)
-                return Answer(work(batch), batch.notes)
-
-        return self.conclude(call_off_main_thread(answer, ()))  # once, and not for each kernel
+        with rows_from(0, self.where):
+            batch = model.prepare(Block(np.ascontiguousarray(x)), 0, mask if hide else None)
+            answer = Answer(work(batch), batch.notes)
+        return self.conclude(answer)
 
 
 def _is_one_block(x: Any, model: Model) -> bool:
@@ -78,7 +65,7 @@ class PythonFrontend:
     """Rows come in through the readers, as a file's do, and warnings are raised."""
 
     def as_input(self, rows: Any, jobs: int) -> TableInput:
-        return PythonInput(Source(_ROWS, in_memory=rows), None, Threads(jobs), _warn, "", _memory())
+        return PythonInput(Source(_ROWS, in_memory=rows), None, Threads(jobs), warn, "", _memory())
 
     def save(self, model: Model, path: str | os.PathLike[str]) -> None:
         RunFolder.check_not_an_artifact(Path(path))
@@ -110,6 +97,7 @@ def _count_threads(jobs: int | None) -> int:
     return jobs or allowed_cores()
 
 
+@interruptible
 def load(path: str | os.PathLike[str], *, jobs: int | None = None) -> Model:
     """Read a trained model.
 
@@ -125,6 +113,7 @@ def load(path: str | os.PathLike[str], *, jobs: int | None = None) -> Model:
     return replace(model, jobs=_count_threads(jobs), frontend=PythonFrontend())
 
 
+@interruptible
 def fit(
     x: Any,
     settings: Mapping[str, Any] | None = None,
@@ -177,7 +166,7 @@ def fit(
             schema = replace(schema, weight=schema.weight if weights is None else "weight")
         return OneShard(schema, blocks)
 
-    store = Store(chosen, Threads(jobs), _warn, lambda: [start] if start else [], allow_drift)
+    store = Store(chosen, Threads(jobs), warn, lambda: [start] if start else [], allow_drift)
     store.memory = _memory()
     with one_blas_thread():
         train(rows, chosen, store)

@@ -8,7 +8,6 @@ are first used, so that a small query does not wait for them all.
 import math
 import os
 import threading
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -32,6 +31,7 @@ from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
 from hisosom_cli.hierarchy.facts import Anchors, EmbeddingFacts, LevelFacts
 from hisosom_cli.hierarchy.tree import Tree
+from hisosom_cli.interrupts import interruptible, warn
 from hisosom_cli.preprocess.cells import dense, nothing_known
 from hisosom_cli.preprocess.facts import DataFacts, Reference
 from hisosom_cli.preprocess.scaling import Transforms
@@ -193,6 +193,7 @@ class Model:
         ids = np.arange(self.tree.starts[level]) if all_levels else self.tree.at_level(level)
         return NodeTable(ids, self)
 
+    @interruptible
     def query(
         self,
         rows: Any,
@@ -230,6 +231,7 @@ class Model:
         node, distance, cluster = self._concatenate(rows, known, answer)
         return MatchTable(self, node, distance, cluster, _index_of(rows))
 
+    @interruptible
     def complete(
         self,
         rows: Any,
@@ -251,6 +253,7 @@ class Model:
         complete = self.searcher(Method(level, beam).checked()).completed
         return self._concatenate(rows, known, lambda b: [complete(dense(b.x), b.scaled)])[0]
 
+    @interruptible
     @one_blas_thread()
     def fill(
         self, rows: Any, *, known: Columns | None = None, level: int | None = None
@@ -299,6 +302,7 @@ class Model:
         """The label's values, in the order of the columns of `proba`."""
         return self.data.classes
 
+    @interruptible
     @one_blas_thread()
     def proba(self, rows: Any, *, known: Columns | None = None) -> np.ndarray:
         """Give each row a calibrated probability for each class of the label.
@@ -318,6 +322,7 @@ class Model:
         classifier = self._tool("label", lambda: fit_label_classifier(*parts))
         return self._concatenate(rows, known, lambda batch: [classifier.predict(batch.scaled)])[0]
 
+    @interruptible
     @one_blas_thread()
     def score(self, rows: Any, *, known: Columns | None = None) -> RowScores:
         """Say how strange each row is, and which column is most to blame.
@@ -342,6 +347,7 @@ class Model:
 
         return RowScores(*self._concatenate(rows, known, answer), index=_index_of(rows))
 
+    @interruptible
     def encode(self, rows: Any, *, known: Columns | None = None) -> Coordinates:
         """Take rows to the root's embedding, to its lattice, and to the layout of all levels.
 
@@ -362,6 +368,7 @@ class Model:
         y, z, layout = self._concatenate(rows, known, answer)
         return Coordinates(y, z, layout, self.embedding_id, index=_index_of(rows))
 
+    @interruptible
     def decode(self, coordinates: Any, *, lattice: bool = False) -> np.ndarray:
         """Take coordinates back to rows in the user's units.
 
@@ -388,6 +395,7 @@ class Model:
             self.codec.restore(self.codec.lift(given) if lattice else given)
         )
 
+    @interruptible
     @one_blas_thread()
     def evaluate(
         self,
@@ -428,6 +436,7 @@ class Model:
         rows = validation.rows_that_count(self.data, batch)
         return self.evaluator(*trial).measure(rows) if len(rows.x) else None
 
+    @interruptible
     def summary(
         self,
         rows: Any,
@@ -469,6 +478,7 @@ class Model:
             groups = self.cluster_columns(np.unique(self.clusters))
         return total.summary(self.data, asked, groups, by is not None)
 
+    @interruptible
     def transitions(
         self, rows: Any, by: Any = None, *, per_node: bool = False, known: Columns | None = None
     ) -> Transitions:
@@ -516,6 +526,7 @@ class Model:
             return StepCounts.of(batch, group, by, room)
         return sum_batch(self.data, batch, group, count, by, asked, room)
 
+    @interruptible
     def cluster(self, k: int | Literal["auto"] = "auto", method: str | None = None) -> Self:
         """Return a model whose nodes are grouped into clusters.
 
@@ -532,6 +543,7 @@ class Model:
             settings_of({"cluster": {"k": k, "method": method or "auto"}}).cluster
         )
 
+    @interruptible
     def name_clusters(self, names: Mapping[int, str]) -> Self:
         """Return a model whose clusters have these names, by their numbers.
 
@@ -539,6 +551,7 @@ class Model:
         """
         return self.named_from(names, "The names")
 
+    @interruptible
     def cut_at(self, level: int | None) -> Self:
         """Return a model without the levels below `level`."""
         level = self.tree.checked_level(level)
@@ -551,6 +564,7 @@ class Model:
         found = self.clustering.found[: tree.starts[-1]]
         return replace(cut, clustering=replace(self.clustering, found=found))
 
+    @interruptible
     def interpolated(self, factor: int) -> Self:
         """Return a model whose last level is `factor` times denser along each lattice axis."""
         from hisosom_cli.hierarchy.interpolation import densify
@@ -564,6 +578,7 @@ class Model:
         denser = self._derive(tree, f"interpolated {factor} times")
         return denser.with_clusters_of(self) if self._clustered_level == tree.depth else denser
 
+    @interruptible
     def without_rows(self) -> Self:
         """Return a model that holds none of the training rows, and not the folders of its files.
 
@@ -581,6 +596,7 @@ class Model:
         model = self.linked() if self.link_rows else self
         return replace(model, tree=tree, anchors=None, reference=None, origin=origin)
 
+    @interruptible
     def plot(self, kind: str | None = None, rows: Any = None, **options: Any) -> Any:
         """Draw the map, and return a matplotlib Figure, which a notebook shows.
 
@@ -596,6 +612,7 @@ class Model:
         assert self.frontend
         return self.frontend.plot(self, kind, rows, **options)
 
+    @interruptible
     def report(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -620,6 +637,7 @@ class Model:
         assert self.frontend
         return self.frontend.report(self, path, rows, text=text, keep=keep)
 
+    @interruptible
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, which `load` and the commands read."""
         assert self.frontend
@@ -652,6 +670,7 @@ class Model:
         unseen = {column: rows for column, rows in unseen.items() if mask is None or mask[column]}
         return Batch(block, np.arange(start, start + len(scaled)), given, x, scaled, notes, unseen)
 
+    @interruptible
     def in_units(self, rows: Any) -> np.ndarray:
         """Return the rows in the model's columns and the user's units. A category is its index."""
         return self._concatenate(rows, None, lambda batch: [dense(batch.x)])[0]
@@ -679,6 +698,7 @@ class Model:
         results = self._reduce(rows, lambda batch: Collected([answer(batch)]), known)
         return [_join(parts) for parts in zip(*results, strict=True)]
 
+    @interruptible
     def _tool(self, key: Hashable, build: Callable[[], Tool]) -> Tool:
         """Return what `build` gives, which is called once for each `key`."""
         with _building_a_tool:
@@ -761,6 +781,7 @@ class Model:
         names = np.array([*self.cluster_names, ""], object)
         return {"cluster": cluster, "cluster_name": names[cluster]}
 
+    @interruptible
     @one_blas_thread()
     def linked(self) -> Self:
         """Return a model that holds the links of its leaves, in place of the rows for them."""
@@ -770,7 +791,7 @@ class Model:
             rows = self.link_rows
             if rows and not rows.is_intact():
                 problem = "The training array has changed, so clusters rest on the model's sample"
-                warnings.warn(f"{problem}. Give `fit` a copy to prevent that.", stacklevel=1)
+                warn(f"{problem}. Give `fit` a copy to prevent that.")
                 rows = None
             rows = rows or rows_in_model(self.tree, self.sample)
             return link_leaves(self.tree, self.transforms, rows, Threads(self.jobs))

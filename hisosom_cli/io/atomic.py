@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hisosom_cli.errors import InputError
+from hisosom_cli.interrupts import stop_if_abandoned
 
 PARTIAL = ".hisosom-partial"
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
@@ -120,6 +121,7 @@ def replacing(path: Path, *, durable: bool = True, follow_link: bool = True) -> 
                 yield partial
                 if durable:
                     _sync(partial)
+            stop_if_abandoned()
             partial.replace(path)
             if durable:
                 _sync_folder(path.parent)

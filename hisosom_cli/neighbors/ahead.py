@@ -18,6 +18,7 @@ from typing import Any
 
 from numba import types
 
+from hisosom_cli.interrupts import stop_if_abandoned
 from hisosom_cli.neighbors.jit import package_folders
 from hisosom_cli.neighbors.numba_internals import compile_without_running, is_cached
 
@@ -85,6 +86,7 @@ def compile_ahead(count: int) -> None:
             free.append(stack.enter_context(process))
             stack.callback(process.kill)
         while waiting or running:
+            stop_if_abandoned()
             unfinished = {*waiting, *running.values()}
             ready = [at for at, entry in waiting.items() if unfinished.isdisjoint(entry["calls"])]
             for at in ready[: len(free)]:

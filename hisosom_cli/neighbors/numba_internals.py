@@ -18,7 +18,7 @@ from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import nrtdynmod, rtsys
 
-from hisosom_cli.neighbors.signals import call_off_main_thread
+from hisosom_cli.interrupts import interruptible
 
 _config: Any = numba.config
 _njit: Any = numba.njit  # numba's annotations do not know its private options
@@ -31,8 +31,7 @@ stack_variable = cgutils.alloca_once_value
 class _OffMainThread(CPUDispatcher):
     """A kernel that no signal can crash."""
 
-    def __call__(self, *arguments: Any) -> Any:
-        return call_off_main_thread(super().__call__, arguments)
+    __call__ = interruptible(CPUDispatcher.__call__)
 
 
 def compile_lazily(

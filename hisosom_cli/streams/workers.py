@@ -10,6 +10,8 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
+from hisosom_cli.interrupts import stop_if_abandoned
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -51,6 +53,7 @@ class Threads:
         running: deque[Future[Result]] = deque()
         try:
             for item in items:
+                stop_if_abandoned()
                 running.append(pool.submit(task, item))
                 if len(running) > 2 * self.count:
                     yield running.popleft().result()
