@@ -13,6 +13,9 @@ WELL_APART, ONE_PEAK = 4.0, 3.0
 # Clusters from the graph follow the valleys in the data. They are taken if they cut under this
 # share of the links that k-means cuts. Handwriting has 0.3 to 0.7, and cells that blend about 1.
 FEWER_LINKS = 0.9
+# Clusters of unequal sizes cut fewer links even without a valley, but have less modularity. Those
+# must cut under this share.
+FEWER_LINKS_IF_UNEQUAL = 0.5
 # Leiden's communities are of a size, so they may split a large population. Then `graph` cuts about
 # half as many links, and otherwise over 0.9 times as many.
 FAR_FEWER_LINKS = 0.7
@@ -47,14 +50,16 @@ def choose_method(methods: Methods, k: int) -> str:
     if _stability(methods, k) < STEADY:
         has_valleys = modular["leiden"] > modular["kmeans"] + MODULARITY_GAIN
     else:
-        has_valleys = leak["leiden"] < FEWER_LINKS * leak["kmeans"]
+        fewer = FEWER_LINKS if modular["leiden"] > modular["kmeans"] else FEWER_LINKS_IF_UNEQUAL
+        has_valleys = leak["leiden"] < fewer * leak["kmeans"]
     is_uneven = leak["graph"] < FAR_FEWER_LINKS * min(leak["leiden"], leak["kmeans"])
     if is_uneven and "graph" in balanced and not methods.categorical:
         return "graph"
     if has_valleys and not methods.categorical:
         return "leiden"
     if "ward" in balanced and np.bincount(found["ward"], rows).min() < SMALL * rows.sum() / k:
-        return "graph" if "graph" in balanced and leak["graph"] < leak["ward"] else "ward"
+        blends = leak["ward"] < FEWER_LINKS * leak["graph"]
+        return "ward" if blends or "graph" not in balanced else "graph"
     return "kmeans"
 
 
