@@ -42,17 +42,44 @@ def bmus(rows: RowTiles, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @leaf
-def _insert(found: Any, point: Any, best: np.ndarray, who: np.ndarray) -> None:
-    """Put a candidate into each lane's sorted list, without branches."""
-    current, current_who = load(best, best.size - LANES), load(who, best.size - LANES)
-    for at in range(best.size - LANES, 0, -LANES):
-        above, above_who = load(best, at - LANES), load(who, at - LANES)
-        store(best, at, if_less(found, above, above, if_less(found, current, found, current)))
-        kept = if_less(found, current, point, current_who)
-        store(who, at, if_less(found, above, above_who, kept))
-        current, current_who = above, above_who
-    store(best, 0, if_less(found, current, found, current))
-    store(who, 0, if_less(found, current, point, current_who))
+def _candidate(shortlist: TileShortlist, j: int, count: int) -> Any:
+    """Return the measured point j as `_exchange` takes it. Those from `count` on never get in."""
+    work = shortlist.work
+    found = load(work, j % STEP * LANES) if j < count else splat(work, np.inf)
+    return found, found, splat(work, shortlist.short[np.uint64(j)])
+
+
+@leaf
+def _exchange(place: Any, candidate: Any) -> Any:
+    """Take one step of an insertion into each lane's sorted list, without branches.
+
+    A `place` is a distance and an id. A `candidate` is its own distance, and then the distance and
+    the id that it carries down the list: its own at first, and later those that it has displaced.
+    """
+    (held, held_who), (own, carried, who) = place, candidate
+    kept = if_less(own, held, carried, held), if_less(own, held, who, held_who)
+    return kept, (own, if_less(own, held, held, carried), if_less(own, held, held_who, who))
+
+
+@leaf
+def _insert_four(shortlist: TileShortlist, j: int, count: int, best: Any, who: Any) -> None:
+    """Insert the points from j on. Four share each load and store, and one unpredictable branch."""
+    a, b = _candidate(shortlist, j, count), _candidate(shortlist, j + 1, count)
+    c, d = _candidate(shortlist, j + 2, count), _candidate(shortlist, j + 3, count)
+    last = load(best, best.size - LANES)
+    if (
+        less_bits(a[0], last)
+        | less_bits(b[0], last)
+        | less_bits(c[0], last)
+        | less_bits(d[0], last)
+    ):
+        for at in range(0, best.size, LANES):
+            place, a = _exchange((load(best, at), load(who, at)), a)
+            place, b = _exchange(place, b)
+            place, c = _exchange(place, c)
+            place, d = _exchange(place, d)
+            store(best, at, place[0])
+            store(who, at, place[1])
 
 
 @leaf
@@ -66,18 +93,10 @@ def _best_k(
         store(who, rank * LANES, splat(cells, rank))
     count = list_candidates(shortlist, rows, t, k)
     for j in range(0, count, STEP):
-        distances(
-            cells,
-            t,
-            points,
-            listed_offsets(points, shortlist.short, j),
-            rows.has_gaps,
-            shortlist.work,
-        )
-        for s in range(min(STEP, count - j)):
-            found = load(shortlist.work, s * LANES)
-            if j < 4 * k or less_bits(found, load(best, (k - 1) * LANES)):
-                _insert(found, splat(cells, shortlist.short[np.uint64(j + s)]), best, who)
+        offsets = listed_offsets(points, shortlist.short, j)
+        distances(cells, t, points, offsets, rows.has_gaps, shortlist.work)
+        for first in range(j, j + STEP, 4):
+            _insert_four(shortlist, first, count, best, who)
 
 
 @inner
