@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial import KDTree
 
+from hisosom_cli.analysis.clusters.linkage import WardLinkage, cut, merge_order, squared_distances
 from hisosom_cli.model import Model
+from hisosom_cli.neighbors.nearest import bmus, prepare
 from hisosom_cli.views.colours import REGION_COLOURS
 from hisosom_cli.views.grid import MapGrid
 from hisosom_cli.views.words import NodeWords, describe_in_words, members_of
@@ -49,10 +49,11 @@ def _group_root(model: Model) -> Iterator[np.ndarray]:
     lengths = np.linalg.norm(x, axis=1, keepdims=True)
     x /= np.maximum(1, lengths / (FARTHEST * np.median(lengths) or 1))
     x, z = x / (np.linalg.norm(x) or 1), COMPACTNESS * z / (np.linalg.norm(z) or 1)
-    merges = linkage(np.hstack([x, z]), "ward") if len(ids) > 1 else None
-    nearest, count = KDTree(root.z[ids]).query(root.z)[1], min(len(REGION_COLOURS), len(ids) ** 0.5)
-    while merges is not None and count <= len(ids) / 2:
-        yield fcluster(merges, round(count), "maxclust")[nearest] - 1
+    ward = WardLinkage(squared_distances(np.hstack([x, z])), np.ones(len(ids)), power=1)
+    merges, nearest = merge_order(ward, len(ids)), bmus(prepare(root.z), root.z[ids])[0]
+    count = min(len(REGION_COLOURS), len(ids) ** 0.5)
+    while count <= len(ids) / 2:
+        yield cut(merges, round(count))[nearest]
         count *= FINER
 
 

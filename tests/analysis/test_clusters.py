@@ -88,6 +88,16 @@ def test_cuts_are_scipys(method):
         assert adjusted_rand_score(found, fcluster(scipy_linkage(x, method), k, "maxclust")) == 1
 
 
+def test_ward_with_the_full_power_is_scipys():
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    merges = linkage.merge_order(
+        linkage.WardLinkage(linkage.squared_distances(x), np.ones(40), 1), 40
+    )
+    for k in 2, 7, 30:
+        theirs = fcluster(scipy_linkage(x, "ward"), k, "maxclust")
+        assert adjusted_rand_score(linkage.cut(merges, k), theirs) == 1
+
+
 def test_lloyds_iterations_are_scikit_learns():
     rng = np.random.default_rng(0)
     x, weight = rng.normal(size=(200, 3)), rng.uniform(1, 9, 200)

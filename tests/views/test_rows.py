@@ -99,11 +99,12 @@ def test_regions_are_named_by_their_own_words_at_every_scale(model, run):
 
 
 def test_without_text_labels_come_first_and_then_columns(run):
-    z = grid(6, 6)
+    z = grid(8, 8)
     model = made_to_order(run, [z], z, labels=["north", "south"])
-    model.tree.nodes.label[:], model.tree.nodes.hits[:] = z[:, 1] > 2, 50
+    model.tree.nodes.label[:], model.tree.nodes.hits[:] = z[:, 1] > 3, 50
     regions = name_regions(model, None)
-    assert set(regions.top_names[regions.root_top[0]]) == {"north", "low c0"}
+    label, *columns = regions.top_names[regions.root_top[0]]
+    assert (label, set(columns)) == ("north", {"low c0", "low c1"})
     assert regions.top_names[regions.root_top[-1]][0] == "south"
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from hisosom_cli.analysis.clusters.partitions import fold, group_means
 
@@ -38,7 +37,7 @@ def separation(x: np.ndarray, rows: np.ndarray, noise: np.ndarray, labels: np.nd
     """
     centres, count = group_means(x, rows, labels), np.bincount(labels, rows)[:, None]
     offsets = x - centres[labels]
-    squared = cdist(centres, centres, "sqeuclidean")
+    squared = np.array([np.square(centres - centre).sum(axis=1) for centre in centres])
     along = offsets @ centres.T
     along = np.square(along - along[np.arange(len(x)), labels, None])
     along /= np.maximum(squared[labels], 1e-300)

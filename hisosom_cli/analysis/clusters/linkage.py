@@ -51,13 +51,13 @@ def squared_distances(x: np.ndarray) -> np.ndarray:
 
 
 class WardLinkage:
-    """Merges near and small clusters first."""
+    """Merges near and small clusters first. With the `power` 1 it is Ward's own method."""
 
-    def __init__(self, squared: np.ndarray, weight: np.ndarray) -> None:
-        self.squared, self.weight = squared.copy(), weight.copy()
+    def __init__(self, squared: np.ndarray, weight: np.ndarray, power: float = SIZE_POWER) -> None:
+        self.squared, self.weight, self.power = squared.copy(), weight.copy(), power
 
     def costs(self, a: int) -> np.ndarray:
-        return self.squared[a] / (1 / self.weight + 1 / self.weight[a]) ** SIZE_POWER
+        return self.squared[a] / (1 / self.weight + 1 / self.weight[a]) ** self.power
 
     def merge(self, a: int, b: int) -> None:
         """The distances between centroids follow from Lance and Williams's formula."""

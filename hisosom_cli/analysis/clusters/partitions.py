@@ -3,7 +3,6 @@
 import numpy as np
 from graspologic_native import leiden_csr
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 RANDOM_STARTS = 20  # categories give k-means many poor minima
 MOST_ITERATIONS = 50  # of Lloyd's; later ones move next to nothing
@@ -37,6 +36,11 @@ def find_communities(graph: sparse.csr_array, resolution: float, seed: int) -> n
     return renumber(np.array([community[point] for point in range(graph.shape[0])]))
 
 
+def _relative_distances(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The squared distances from the points to the centres, less each point's squared length."""
+    return (centres**2).sum(axis=1) - 2 * (x @ centres.T)
+
+
 def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
     """Weighted k-means from `labels`, which stops before it would empty a cluster.
 
@@ -45,7 +49,7 @@ def run_lloyd(x: np.ndarray, weight: np.ndarray, labels: np.ndarray) -> tuple[fl
     """
     for _ in range(MOST_ITERATIONS):
         means = group_means(x, weight, labels)
-        squared = (means**2).sum(axis=1) - 2 * (x @ means.T)
+        squared = _relative_distances(x, means)
         nearest = squared.argmin(axis=1)
         if (nearest == labels).all() or not np.bincount(nearest, minlength=means.shape[0]).all():
             break
@@ -57,7 +61,7 @@ def draw_starts(x: np.ndarray, weight: np.ndarray, k: int, seed: int) -> list[np
     """Partition the points around `k` of them that are drawn by weight, several times over."""
     rng = np.random.default_rng(seed)
     drawn = (rng.choice(len(x), k, False, weight / weight.sum()) for _ in range(RANDOM_STARTS))
-    starts = (cdist(x, x[centres]).argmin(axis=1) for centres in drawn)
+    starts = (_relative_distances(x, x[centres]).argmin(axis=1) for centres in drawn)
     return [start for start in starts if len(np.unique(start)) == k]
 
 
