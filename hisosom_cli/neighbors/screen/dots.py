@@ -130,23 +130,27 @@ _SUMS = types.UniTuple(Lanes(types.float32), ROWS * PANEL // LANES)
 
 
 @operation(
-    lambda rows, starts, first, nodes, at, steps: _SUMS(
-        rows, starts, types.int64, nodes, types.int64, types.int64
+    lambda rows, starts, first, count, nodes, at, steps: _SUMS(
+        rows, starts, types.int64, types.int64, nodes, types.int64, types.int64
     )
 )
 def byte_dots(
-    site: CallSite, rows: Any, starts: Any, first: Any, nodes: Any, at: Any, steps: Any
+    site: CallSite, rows: Any, starts: Any, first: Any, count: Any, nodes: Any, at: Any, steps: Any
 ) -> Any:
     """Multiply the rows that begin at `starts[first:first + 8]` by the 32 nodes at word `at`.
 
     Returns 16 float32 vectors: the two of the first row, then those of the second, and so on.
+    Only those of the first `count` rows mean anything, which saves time in a search for one row.
     """
     builder, group, sums = site.builder, _INSTRUCTION.rows, []
     for r in range(0, ROWS, group):
         places = (builder.add(first, first.type(r + more)) for more in range(group))
         offsets = (builder.load(site.address(starts, place, argument=1)) for place in places)
         some = [site.address(rows, offset, WORD) for offset in offsets]
-        sums += _sums(builder, some, site.address(nodes, at, argument=3), steps)
+        wanted = builder.select(
+            builder.icmp_signed(">", count, count.type(r)), steps, steps.type(0)
+        )
+        sums += _sums(builder, some, site.address(nodes, at, argument=4), wanted)
     vectors = [
         builder.sitofp(vector, site.result.element) for vector in _concatenate(builder, sums)
     ]

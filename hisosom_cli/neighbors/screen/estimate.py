@@ -70,9 +70,9 @@ def _known_norms(
     rows: RowCodes, nodes: NodeCodes, panel: int, block: RowEstimates, at: Any
 ) -> None:
     """Write the nodes' squared norms, over each row's known columns, where the estimates go."""
-    (first, slot), stats, steps = at, nodes.stats, nodes.squares.shape[1] - 1
+    (first, count, slot), stats, steps = at, nodes.stats, nodes.squares.shape[1] - 1
     start, masks = panel * (steps + 1) * PANEL, len(block.rows) + first
-    sums = byte_dots(rows.masks, block.starts, masks, nodes.squares, start, steps)
+    sums = byte_dots(rows.masks, block.starts, masks, count, nodes.squares, start, steps)
     for half in range(2):
         j = panel * PANEL + half * LANES
         scale, norm = (
@@ -89,11 +89,11 @@ def _known_norms(
 def _estimate_panel(
     rows: RowCodes, nodes: NodeCodes, panel: int, block: RowEstimates, at: Any, has_gaps: bool
 ) -> None:
-    """Estimate 8 rows against 32 nodes. `at` is the first row, and the panel's slot."""
-    (first, slot), stats, steps = at, nodes.stats, nodes.words.shape[1] - 1
+    """Estimate 8 rows against 32 nodes. `at` is the first, how many count, and the panel's slot."""
+    (first, count, slot), stats, steps = at, nodes.stats, nodes.words.shape[1] - 1
     out, minima = block.estimates, block.minima
     sums = byte_dots(
-        rows.codes, block.starts, first, nodes.words, panel * (steps + 1) * PANEL, steps
+        rows.codes, block.starts, first, count, nodes.words, panel * (steps + 1) * PANEL, steps
     )
     scales, norms = SCALE * stats.shape[1] + panel * PANEL, NORM * stats.shape[1] + panel * PANEL
     scale_a, scale_b = load(stats, scales), load(stats, scales + LANES)
@@ -134,8 +134,8 @@ def estimate(
         panel = panels[slot]
         for first in range(0, count, ROWS):
             if has_gaps:
-                _known_norms(rows, nodes, panel, block, (first, slot))
-            _estimate_panel(rows, nodes, panel, block, (first, slot), has_gaps)
+                _known_norms(rows, nodes, panel, block, (first, count - first, slot))
+            _estimate_panel(rows, nodes, panel, block, (first, count - first, slot), has_gaps)
 
 
 @leaf
