@@ -82,9 +82,10 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        if threading.get_ident() == threading.main_thread().ident:
+        if _current.get():
+            stop_if_abandoned()
+        elif threading.get_ident() == threading.main_thread().ident:
             return _hand_over(partial(function, *arguments, **keywords))
-        stop_if_abandoned()
         return function(*arguments, **keywords)
 
     return call

@@ -6,7 +6,7 @@ calibrated behind them would raise too many alarms. The axes also hide what they
 
 import numpy as np
 
-from hisosom_cli.preprocess.cells import RowArray, dense
+from hisosom_cli.preprocess.cells import RowArray, dense, is_sparse
 from hisosom_cli.preprocess.scaling import Transforms
 from hisosom_cli.preprocess.steps import Whiten, apply_steps
 
@@ -20,9 +20,12 @@ def fold_columns(x: RowArray) -> np.ndarray:
     nothing to the data. A sum with an unknown cell is unknown.
     """
     if (width := x.shape[1]) > MOST_COLUMNS:
+        signs, columns = np.random.default_rng(0).choice([-1.0, 1.0], width), np.arange(width)
+        if not is_sparse(x):  # SciPy takes longer to import than a small table to prepare
+            parts = np.split(x * signs, columns[MOST_COLUMNS::MOST_COLUMNS], axis=1)
+            return sum(np.pad(part, ((0, 0), (0, MOST_COLUMNS - part.shape[1]))) for part in parts)
         from scipy.sparse import csr_array
 
-        signs, columns = np.random.default_rng(0).choice([-1.0, 1.0], width), np.arange(width)
         x = x @ csr_array((signs, (columns, columns % MOST_COLUMNS)))
     return dense(x)
 
