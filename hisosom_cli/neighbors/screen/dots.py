@@ -22,7 +22,7 @@ from hisosom_cli.neighbors.simd import (
     operation,
 )
 
-# The sums of so many rows with one panel fill half of AVX-512's 32 registers.
+# So many rows share the reading of a panel.
 ROWS = 8
 PANEL = 2 * LANES  # nodes that are multiplied, and ruled out, together
 
@@ -83,7 +83,7 @@ def _best_instruction() -> _Instruction:
     """Choose the quickest way that the CPU has."""
     features = cpu_features()
     if "avx512vnni" in features:
-        return _Instruction(_vnni, 16, 8, 127)
+        return _Instruction(_vnni, 16, 4, 127)
     if "avxvnni" in features:
         return _Instruction(_vnni, 8, 2, 127)
     if "avx2" in features:
