@@ -10,7 +10,7 @@ measure them, so that the route leaves no trace.
 """
 
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -113,21 +113,14 @@ def _load_row(rows: np.ndarray, i: int, work: BoxWorkspace) -> int:
 
 
 @leaf
-def _measure(boxes: Boxes, t: int, work: BoxWorkspace, known: int) -> Any:
-    """Return the squared distances to the 16 nodes of tile t."""
+def _visit(boxes: Boxes, t: int, work: BoxWorkspace, known: int, best: BestLists) -> None:
+    """Measure the 16 nodes of tile t, and offer those that may be among the best."""
     base, total = t * boxes.cells.shape[1] * LANES, splat(work.value, 0)
     for c in range(known):
         gap = convert(work.value, load(boxes.cells, base + work.offset[c])) - load_one(
             work.value, c
         )
         total = total + gap * gap
-    return total
-
-
-@leaf
-def _visit(boxes: Boxes, t: int, work: BoxWorkspace, known: int, best: BestLists) -> None:
-    """Offer those nodes of tile t that may be among the best."""
-    total = _measure(boxes, t, work, known)
     limit = splat(work.value, SLACK * min(worst(best, 0), least(total) if best.k == 1 else np.inf))
     bits = ~less_bits(limit, total) & ((1 << min(LANES, len(boxes.ids) - t * LANES)) - 1)
     store(work.lanes, 0, total)
@@ -173,9 +166,6 @@ def _descend(
     """Search depth first from the `home` group. Returns false once `allowed` boxes are used up."""
     tier, g, left = 0, home, work.left
     left[0] = _open(boxes, 0, home, work, known)
-    # For one match in a single group, each tile's true least distance costs less than wrong turns.
-    for t in range(len(boxes.cells) if best.k == 1 and len(boxes.sizes) == 1 else 0):
-        work.lanes[1, t] = least(_measure(boxes, t, work, known))
     for above in range(1, len(boxes.sizes)):
         home, lane = home // LANES, home % LANES
         left[above] = _open(boxes, above, home, work, known) & ~(1 << lane)

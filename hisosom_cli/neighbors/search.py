@@ -12,11 +12,13 @@ from functools import partial
 import numpy as np
 
 from hisosom_cli.neighbors import MOST_BOXED_COLUMNS
+from hisosom_cli.neighbors.few_nodes import match_among_few
 from hisosom_cli.neighbors.jit import kernel
 from hisosom_cli.neighbors.matches import Matches
 
 __all__ = ["Matches", "NodeIndex"]
 
+FEW_NODES = 256  # for one match, boxes are quicker only among more, even in two columns
 FEWEST_IN_CELLS = 512  # fewer nodes are all screened sooner than they are grouped
 ROWS_TO_SORT_BOXES = 32  # for fewer rows, tight boxes take longer to build than they save
 ROWS_PER_CELL = 4  # and likewise cells, for fewer rows than this for each
@@ -79,8 +81,10 @@ class NodeIndex:
         cells = make_cells(self.x, self.ids, NodeIndex) if self._sorted else None
         return ScreenIndex(self.x, self.ids, cells).search
 
-    def _ready_for(self, rows: int) -> Callable[[np.ndarray, Matches], object]:
+    def _ready_for(self, rows: int, k: int) -> Callable[[np.ndarray, Matches], object]:
         """Return the search for that many more rows, and rebuild it if sorting now pays."""
+        if k == 1 and len(self.ids) <= FEW_NODES and self.x.shape[1] <= MOST_BOXED_COLUMNS:
+            return partial(match_among_few, self.x, np.sort(self.ids))
         with self._lock:
             self._rows_seen += rows
             if self._search is None or (not self._sorted and self._worth_sorting()):
@@ -92,7 +96,7 @@ class NodeIndex:
         """Return the `k` nearest nodes of each row, or all of them if there are fewer."""
         (n, d), k = rows.shape, min(k, len(self.ids))
         found = Matches(np.empty((n, k), np.int64), np.empty((n, k)))
-        search, step = self._ready_for(n), max(1, CELLS_AT_A_TIME // d)
+        search, step = self._ready_for(n, k), max(1, CELLS_AT_A_TIME // d)
         for start in range(0, n, step):
             some, part = rows[start : start + step], slice(start, start + step)
             some = some.astype(np.float64, "C", copy=not some.flags.writeable)

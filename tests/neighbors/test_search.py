@@ -83,6 +83,16 @@ def test_many_nodes_and_a_row_with_nothing_known(columns):
         assert np.isnan(distance[0]).all()
 
 
+@pytest.mark.parametrize("kind", ["sheet", "ties"])
+def test_one_match_among_few_nodes_has_the_bits_of_the_first_of_many(kind):
+    x, rows = KINDS[kind](300, 0), KINDS[kind](101, 1).astype(float)
+    rows[np.isnan(cloud(*rows.shape, holes=0.4))] = rows[-1] = np.nan
+    index = NodeIndex(x, np.arange(299, 100, -1))
+    one, many = index.nearest(rows, 1), index.nearest(rows, 3)
+    assert_array_equal(one, [column[:, :1] for column in many])
+    assert one.node[-1] == -1
+
+
 def test_wide_rows_that_know_few_cells_get_the_same_bits_through_boxes():
     x, rows = (np.sin(sheet(n, n) @ cloud(2, 20)) for n in (20_000, 60))
     rows[np.isnan(cloud(60, 20, holes=0.7))] = np.nan
