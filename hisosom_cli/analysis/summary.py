@@ -193,17 +193,17 @@ def sum_batch(
         x[rows],
         np.ones(len(rows)) if batch.block.weight is None else batch.block.weight[rows],
     )
-    used, value = np.unique(codes[rows], return_inverse=True)
+    used = np.flatnonzero(np.bincount(codes[rows]))
     keys, line, lines = (
         [keys[code] for code in used],
-        value * count + group[rows],
+        used.searchsorted(codes[rows]) * count + group[rows],
         len(used) * count,
     )
     size = COPIES * 24.0 * lines * (2 + len(names)) + ENTRY_BYTES * len(used)
     check_size(size, room)
 
     sums = np.zeros((3, lines, 2 + len(names)))
-    members = sparse.csr_array((weight, (line, np.arange(len(rows)))), (lines, len(rows)))
+    members = sparse.csc_array((weight, line, np.arange(len(rows) + 1)), (lines, len(rows)))
     sums[0] = sums[1] = np.bincount(line, weight, lines)[:, None]
     sums[1, :, 0] = np.bincount(line, minlength=lines)
     if sparse.issparse(x) and asked.stat == "mean":

@@ -74,7 +74,7 @@ def _layers(model: Model, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, bool]
 
 
 def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
-    """Make a name of the first candidates. Of texts' words, join phrases and skip near repeats."""
+    """Make a name of the first of a text's candidate words. Join phrases, and skip near repeats."""
     name: list[str] = []
     for word in candidates:
         for at, known in enumerate(name):
@@ -83,7 +83,7 @@ def _tidy(candidates: list[str], words: NodeWords) -> list[str]:
                     f"{known} {word}" if (known, word) in words.phrases else f"{word} {known}"
                 )
                 break
-            if not words.least_share and known[:STEM].lower() == word[:STEM].lower():
+            if known[:STEM].lower() == word[:STEM].lower():
                 break
         else:
             name.append(word)
@@ -117,7 +117,7 @@ def _choose_names(
     names: list[list[str]] = [[] for _ in rows]
     for at, code in zip(region[order].tolist(), word[order].tolist(), strict=True):
         names[at].append(words.words[code])
-    return [_tidy(name, words) for name in names]
+    return [name[:NAME_WORDS] if words.least_share else _tidy(name, words) for name in names]
 
 
 def name_regions(model: Model, words: NodeWords | None) -> Regions:
