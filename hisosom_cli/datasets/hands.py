@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from hisosom_cli.datasets.hand_render import SIZE, Images, camera_axes, render
+from hisosom_cli.datasets.hand_render import Images, camera_axes, render
 from hisosom_cli.datasets.hand_skeleton import POSES, pose_capsules
 from hisosom_cli.datasets.moments import hu_moments, smooth_features
 from hisosom_cli.errors import InputError
@@ -62,7 +62,7 @@ def hand_table(
     angles = view_angles(views, n_samples, seed)
     blocks = []
     for gesture in gestures:
-        for images in _batches(gesture, angles, jitter, shaded, seed):
+        for images in render_gesture(gesture, angles, jitter, shaded, seed):
             blocks.append(np.hstack([hu_moments(kind) for kind in images if kind is not None]))
     moments = np.concatenate(blocks)
 
@@ -74,21 +74,6 @@ def hand_table(
         table[f"view_{axis}"] = np.tile(column, len(gestures))
     table["label"] = np.repeat(np.array(gestures, dtype=object), len(angles))
     return table
-
-
-def hand_images(
-    gesture: str, angles: np.ndarray, *, jitter: float = 0.0, shaded: bool = False, seed: int = 0
-) -> np.ndarray:
-    """Draw a gesture from yaw, pitch and roll (n, 3), as uint8 images (n, 128, 128)."""
-    check_gestures([gesture], jitter)
-    angles = np.asarray(angles, dtype=np.float64)
-    if angles.ndim != 2 or angles.shape[1] != 3 or not np.isfinite(angles).all():
-        raise InputError("each view must be a row of three finite angles: yaw, pitch and roll")
-    blocks = [np.empty((0, SIZE, SIZE), np.uint8)]
-    for images in _batches(gesture, angles, jitter, shaded, seed):
-        grey = images.silhouette if images.shaded is None else images.shaded
-        blocks.append(np.rint(255 * grey.clip(0, 1)).astype(np.uint8))
-    return np.concatenate(blocks)
 
 
 def check_gestures(gestures: Sequence[str], jitter: float) -> None:
@@ -109,10 +94,10 @@ def _grid(step: float, counts: tuple[int, ...]) -> np.ndarray:
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
 
 
-def _batches(
-    gesture: str, angles: np.ndarray, jitter: float, shaded: bool, seed: int
+def render_gesture(
+    gesture: str, angles: np.ndarray, jitter: float = 0.0, shaded: bool = False, seed: int = 0
 ) -> Iterator[Images]:
-    """Yield the images of one gesture, a few views at a time."""
+    """Yield the images of a gesture from each yaw, pitch and roll (n, 3), a few at a time."""
     pose = np.array([POSES[gesture]], dtype=np.float64)
     capsules = pose_capsules(pose)
     # A stream for each gesture, so that its rows do not depend on which others were asked for.

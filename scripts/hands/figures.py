@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hisosom_cli.datasets.hands import hand_images, view_angles
+from hisosom_cli.datasets.hands import render_gesture, view_angles
 
 STYLES = {
     "H-ISOSOM, interpolated": ("#0072B2", "-"),
@@ -22,8 +22,8 @@ DPI = 110
 
 def draw_hands(path: Path) -> None:
     angles = np.random.default_rng(0).permutation(view_angles("test"))[:16]
-    pairs = zip(*(hand_images("pick", angles, shaded=s) for s in (True, False)), strict=True)
-    cells = [np.vstack(pair) for pair in pairs]
+    batches = render_gesture("pick", angles, shaded=True)
+    cells = [cell.clip(0, 1) for b in batches for cell in np.hstack([b.shaded, b.silhouette])]
     figure = Figure(figsize=(8, 4))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(np.block([cells[:8], cells[8:]]), cmap="gray")

@@ -9,7 +9,7 @@ from skimage import measure
 from hisosom_cli.datasets import hand_render
 from hisosom_cli.datasets.hand_render import FOCAL_LENGTH, SIZE, camera_axes, render
 from hisosom_cli.datasets.hand_skeleton import POSES, pose_capsules
-from hisosom_cli.datasets.hands import GESTURES, hand_images, hand_table, view_angles
+from hisosom_cli.datasets.hands import GESTURES, hand_table, render_gesture, view_angles
 from hisosom_cli.datasets.moments import hu_moments, smooth_features
 from hisosom_cli.errors import InputError
 
@@ -78,10 +78,10 @@ def test_a_capsule_seen_end_on_is_a_disc_with_a_soft_edge():
 
 @pytest.mark.parametrize("gesture", GESTURES)
 def test_the_whole_hand_is_in_the_picture(gesture):
-    images = hand_images(gesture, view_angles("random", 100), jitter=5.0)
+    batches = render_gesture(gesture, view_angles("random", 100), jitter=5.0)
+    images = np.concatenate([batch.silhouette for batch in batches])
     assert images.shape == (100, SIZE, SIZE)
-    assert images.dtype == np.uint8
-    assert (images.max(axis=(1, 2)) == 255).all()
+    assert (images.max(axis=(1, 2)) >= 1).all()
     assert not images[:, [0, -1]].any()
     assert not images[:, :, [0, -1]].any()
 
