@@ -52,6 +52,7 @@ def hisosom() -> None:
 @hisosom.result_callback()
 @click.pass_context
 def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
+    from hisosom_cli.neighbors.numba_internals import stop_timing_llvm
     from hisosom_cli.runs.machine import allocator
     from hisosom_cli.runs.machine.compilation import announcing_compilation
     from hisosom_cli.runs.session import Session
@@ -66,6 +67,7 @@ def _run_chain(ctx: click.Context, calls: list[Call]) -> None:
     with Session(**shared, stages=stages, inputs=read, outputs=written) as session:
         if ctx.obj == OWN_PROCESS:
             allocator.tune(session.resources.room, session.resources.jobs)
+            stop_timing_llvm()
         session.enter_context(announcing_compilation(session.resources))
         if session.config or session.overrides:
             session.check_settings()

@@ -20,7 +20,11 @@ from numba import types
 
 from hisosom_cli.interrupts import stop_if_abandoned
 from hisosom_cli.neighbors.jit import package_folders
-from hisosom_cli.neighbors.numba_internals import compile_without_running, is_cached
+from hisosom_cli.neighbors.numba_internals import (
+    compile_without_running,
+    is_cached,
+    stop_timing_llvm,
+)
 
 LIST = Path(__file__).with_name("first_run.jsonl")
 MOST_PROCESSES = 6  # more would wait for the longest chain of calls
@@ -101,6 +105,7 @@ def compile_ahead(count: int) -> None:
 def _serve() -> None:
     """Compile the entry on each line of the input, which ends with the parent process."""
     gc.disable()
+    stop_timing_llvm()
     compile_without_running()
     for entry in map(json.loads, sys.stdin):
         with suppress(Exception):

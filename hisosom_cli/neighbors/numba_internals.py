@@ -181,6 +181,11 @@ def is_cached(compiled: Any, signature: Any) -> bool:
     return isinstance(compiled._cache, _Cache) and compiled._cache._path(signature).exists()
 
 
+def stop_timing_llvm() -> None:
+    """Spare this process numba's events for each call of LLVM, which slow a kernel's loading."""
+    llvm.ffi.lib._lock._cblist.clear()
+
+
 def compile_without_running() -> None:
     """Spare this process the steps that make no difference to the code that it caches.
 
