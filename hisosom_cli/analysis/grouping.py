@@ -23,7 +23,7 @@ def by_values(batch: Batch, by: Any, alone: bool = True) -> np.ndarray:
     """
     kept, ids = batch.block.kept or {}, batch.block.id
     if by is None:
-        return np.zeros(len(batch.row), int)
+        return np.broadcast_to(0, len(batch.row))
     if not isinstance(by, str):
         return by.ravel().take(batch.row, mode="clip")  # its length is checked at the end
     at = 0 if alone and len(kept) == 1 else Finder(list(kept)).named(by)
@@ -45,6 +45,9 @@ def by_values(batch: Batch, by: Any, alone: bool = True) -> np.ndarray:
 
 def index_values(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """Return the distinct values, with None for a gap, and each row's index among them."""
+    if values.strides == (0,) and len(values) > 1:  # one value for all, such as a file's name
+        first, code = index_values(values[:1])
+        return first, code.repeat(len(values))
     if values.dtype.kind in "Mm":
         values = np.where(np.isnat(values), "", values.astype(str)).astype(object)
     if values.dtype.hasobject:

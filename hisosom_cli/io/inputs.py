@@ -57,7 +57,7 @@ class OpenInput:
         with _naming_options(self.source):
             for block in self.plan.blocks(shard):
                 if self.files:
-                    name = np.full(block.x.shape[0], self.files[shard], object)
+                    name = np.broadcast_to(np.array(self.files[shard], object), block.x.shape[0])
                     block = replace(block, own={FILE: name} | (block.own or {}))
                 yield block
 

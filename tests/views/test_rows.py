@@ -100,7 +100,8 @@ def test_regions_are_named_by_their_own_words_at_every_scale(model, run):
 
 def test_without_text_labels_come_first_and_then_columns(run):
     z = grid(8, 8)
-    model = made_to_order(run, [z], z, labels=["north", "south"])
+    x = z + np.random.default_rng(0).normal(0, 0.01, z.shape)  # so that no merges tie
+    model = made_to_order(run, [x], z, labels=["north", "south"])
     model.tree.nodes.label[:], model.tree.nodes.hits[:] = z[:, 1] > 3, 50
     regions = name_regions(model, None)
     label, *columns = regions.top_names[regions.root_top[0]]

@@ -60,8 +60,9 @@ def find_neighbours(
     """
     near = k_nearest(prepare(x), centres, NEAR_CELLS)[0].astype(np.int64)
     rows, row_starts = group(near[:, 0].copy(), len(centres))
-    entries, entry_starts = group(near.ravel(), len(centres))
-    candidates = np.split(entries // near.shape[1], entry_starts[1:-1])
+    # A cell's own rows come first, so that the search can pass over most of the others.
+    entries, entry_starts = group(near.T.ravel(), len(centres))
+    candidates = np.split(entries % len(x), entry_starts[1:-1])
     cells = zip(np.split(rows, row_starts[1:-1]), candidates, strict=True)
     found = workers.map(
         partial(_search_cell, x, k), [cell for cell in cells if len(cell[0])], "finding neighbours"

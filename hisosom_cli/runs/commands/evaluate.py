@@ -16,7 +16,9 @@ from hisosom_cli.streams.rows import RowSource
 
 # Of more than twice as many training rows, this many are measured: the MQE is then within 0.5%.
 SAMPLE_ROWS = 25_000
-TASK_ROWS = 4096  # at most, so that the threads share even a small sample
+# So that the threads share even a small sample, a task has so many rows, or an eighth of a block of
+# narrow ones.
+TASK_ROWS = 4096
 
 
 def _measure(
@@ -32,7 +34,8 @@ def _evaluate_split(
     workers = store.workers
     rows = store.held_rows if split == "train" and store.held_rows else store.stored_rows(split)
     picks = range(rows.count) if rows.count <= most else pick(rows.count, most, store.settings.seed)
-    step = min(rows.step, TASK_ROWS) if most < rows.count or split == "holdout" else rows.step
+    shared = min(rows.step, max(TASK_ROWS, rows.step // 8))
+    step = shared if most < rows.count or split == "holdout" else rows.step
     tasks = [picks[at : at + step] for at in range(0, len(picks), step)]
     total = merge_all(workers.map(partial(_measure, model, options, rows), tasks, f"eval: {split}"))
     assert total is not None
