@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +79,10 @@ def _read(
     if len(numbers) <= limit:
         room = memory // (_HELD_GROUPS * _largest_group(file, groups)) if groups[1:] else 1
         threads = min(source.threads, room)
-        # The first group is streamed, since its first rows may be all that the caller wants.
-        yield from whole(groups[:1] if threads > 1 else groups)
-        later = groups[1:] if threads > 1 else []
-        yield from chain.from_iterable(Threads(threads).map(lambda at: list(whole([at])), later))
+        # The first batch comes alone, since it may be all that the caller wants.
+        yield from islice(whole(groups[:1]), 1) if threads > 1 else whole(groups)
+        decoded = Threads(threads).map(lambda at: list(whole([at])), groups if threads > 1 else [])
+        yield from islice(chain.from_iterable(decoded), 1, None)
         return
     size = max(1, limit // 2)  # since Arrow is slow to give memory back
     panels = [numbers[at : at + size] for at in range(0, len(numbers), size)]
