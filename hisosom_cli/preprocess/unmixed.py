@@ -22,8 +22,8 @@ def fold_columns(x: RowArray) -> np.ndarray:
     if (width := x.shape[1]) > MOST_COLUMNS:
         signs, columns = np.random.default_rng(0).choice([-1.0, 1.0], width), np.arange(width)
         if not is_sparse(x):  # SciPy takes longer to import than a small table to prepare
-            parts = np.split(x * signs, columns[MOST_COLUMNS::MOST_COLUMNS], axis=1)
-            return sum(np.pad(part, ((0, 0), (0, MOST_COLUMNS - part.shape[1]))) for part in parts)
+            padded = np.pad(x * signs, ((0, 0), (0, -width % MOST_COLUMNS)))
+            return padded.reshape(len(x), padded.shape[1] // MOST_COLUMNS, MOST_COLUMNS).sum(axis=1)
         from scipy.sparse import csr_array
 
         x = x @ csr_array((signs, (columns, columns % MOST_COLUMNS)))
