@@ -17,8 +17,7 @@ from hisosom_cli.interrupts import interruptible, warn
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.inputs import TableInput
 from hisosom_cli.io.model_file import read_model, write_model
-from hisosom_cli.io.readers import Block, Source, open_training
-from hisosom_cli.io.readers.types import memory_source
+from hisosom_cli.io.readers import Block, Source, plan_training
 from hisosom_cli.model import Model
 from hisosom_cli.runs.folder import RunFolder
 from hisosom_cli.runs.machine.resources import allowed_cores, allowed_memory
@@ -154,13 +153,14 @@ def fit(
         raise InputError("train.start is previous, but there is no run folder. Give start=model.")
     start = start or (load(chosen.train.start) if chosen.train.start else None)
     how: dict[str, Any] = {"transpose": chosen.data.transpose, "key": chosen.data.key}
-    source = replace(memory_source(x, Store.where), **how, threads=jobs)
+    source = Source((Path(Store.where),), in_memory=x, threads=jobs, **how)
 
     # As one block, a float32 matrix can be trained on where it is.
     cells = x.size if isinstance(x, np.ndarray) and x.dtype == np.float32 else BLOCK_CELLS
 
     def rows(like: Schema | None) -> OneShard:
-        schema, blocks = open_training(source, roles_of(chosen.data), cells, like=like)
+        plan = plan_training(source, roles_of(chosen.data), cells, like=like)
+        schema, blocks = plan.schema, plan.all_blocks()
         if labels is not None or weights is not None:
             blocks = _add_columns(blocks, _label_texts(labels), _check_weights(weights))
             schema = replace(schema, weight=schema.weight if weights is None else "weight")

@@ -7,6 +7,8 @@ Messages serve Python and the commands alike. They name an argument as Python do
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class HisosomError(Exception):
@@ -68,6 +70,19 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def listed(names: Sequence[str], limit: int = 8) -> str:
+def listed(names: Sequence[str], limit: int = 8, notes: Sequence[str] = ()) -> str:
+    """Quote the first names, each with its note in brackets if there are `notes`."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(shown, names[:limit])) + more
+    items = (shown(n) + (f" ({notes[i]})" if notes else "") for i, n in enumerate(names[:limit]))
+    return ", ".join(items) + more
+
+
+def needs(module: str, extra: str, where: str) -> Any:
+    """Import the library of an optional extra, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{where} needs the {module} library, which is missing. Install it with "
+            f"pip install '.[{extra}]' in hisosom's source folder."
+        ) from error

@@ -39,7 +39,7 @@ from scipy import sparse
 from scipy.io import arff, loadmat, mmread, mmwrite, savemat
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from hisosom_cli.io.readers import Roles, Source, open_training, plan_query
+from hisosom_cli.io.readers import Roles, Source, plan_query, plan_training
 
 SECONDS, FEWEST_RUNS = 0.5, 3  # for each side
 SHARDS = (100, 200, 400, 800)
@@ -48,10 +48,10 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": s
 # Run in a process of its own, so that it can time any checkout.
 TIMED_READ = """
 import pathlib, sys, time
-from hisosom_cli.io.readers import Roles, Source, open_training
+from hisosom_cli.io.readers import Roles, Source, plan_training
 def once():
     started = time.process_time()
-    for _ in open_training(Source((pathlib.Path(sys.argv[1]),)), Roles()).blocks:
+    for _ in plan_training(Source((pathlib.Path(sys.argv[1]),)), Roles()).blocks(0):
         pass
     return time.process_time() - started
 print(min(once() for _ in range(5)))
@@ -236,16 +236,17 @@ def time_shards() -> None:
                 for path in source.paths:
                     write(path, index=False)
                 started = time.process_time()
-                schema, blocks = open_training(source, Roles())
-                list(blocks), list(plan_query(source, schema, fallback=source).rows().blocks)
+                plan = plan_training(source, Roles())
+                query = plan_query(source, plan.schema, fallback=source)
+                list(plan.all_blocks()), list(query.all_blocks())
                 each.append(1000 * (time.process_time() - started) / count)
         print(f"| {count} | {each[0]:.2f} | {each[1]:.2f} |", flush=True)
 
 
 def check(path: Path, theirs: Any) -> tuple[int, int]:
     """The shape that we read, whose values must be the library's."""
-    schema, blocks = open_training(Source((path,)), Roles())
-    parts = [block.x for block in blocks]
+    plan = plan_training(Source((path,)), Roles())
+    schema, parts = plan.schema, [block.x for block in plan.all_blocks()]
     ours = sparse.vstack(parts) if schema.sparse else np.concatenate(parts)
     if ours.shape != theirs.shape:  # time, or land, is left out
         theirs = theirs[:, [schema.file_names.index(name) for name in schema.names]]
@@ -257,7 +258,7 @@ def check(path: Path, theirs: Any) -> tuple[int, int]:
 
 
 def read(path: Path) -> None:
-    for _ in open_training(Source((path,)), Roles()).blocks:
+    for _ in plan_training(Source((path,)), Roles()).all_blocks():
         pass
 
 

@@ -91,9 +91,9 @@ def read(data: bytes) -> None:
     path = input_path(data)
     path.write_bytes(data[2:])
     source = readers.Source((path,), memory=1 << 26, **SETTINGS[data[1] % len(SETTINGS)])
-    schema, blocks = readers.open_training(source, readers.Roles(categorical="auto"))
-    assert all(block.x.shape[1] == len(schema.names) for block in blocks)
-    for block in readers.plan_query(source, schema, fallback=source, keep="all").rows().blocks:
+    plan = readers.plan_training(source, readers.Roles(categorical="auto"))
+    assert all(block.x.shape[1] == len(plan.schema.names) for block in plan.all_blocks())
+    for block in readers.plan_query(source, plan.schema, fallback=source, keep="all").all_blocks():
         assert all(len(column) == block.x.shape[0] for column in (block.kept or {}).values())
 
 

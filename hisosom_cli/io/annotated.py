@@ -9,10 +9,9 @@ import h5py
 import numpy as np
 
 from hisosom_cli.analysis.results import as_frame, spread_matrices
-from hisosom_cli.errors import InputError
+from hisosom_cli.errors import InputError, needs
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.readers import Source
-from hisosom_cli.io.readers.files import needs
+from hisosom_cli.io.readers import Source, fcs
 
 ENDINGS = (".h5ad", ".fcs")
 PREFIX = "hisosom_"  # so that no column of the user's is replaced
@@ -66,13 +65,25 @@ def _write_anndata(source: Source, results: Results, model_id: int, path: Path) 
         write_elem(file.require_group("uns"), "hisosom", {"model": model_id})
 
 
+def _read_as_floats(source: Source) -> tuple[fcs.Keywords, np.ndarray]:
+    """Give an FCS file's keywords and stored values. Floats cannot be logarithmic, so none is."""
+    with source.paths[0].open("rb") as stream:
+        text, start, stop = fcs.choose_set(stream, stream.name, source.key)
+        events = fcs.stored_events(stream, text, start, stop, stream.name).whole().astype("f4")
+    for n, values in enumerate(events.T, 1):
+        decades, lowest, _ = fcs.amplifier(text, n)
+        if decades:
+            values[:] = lowest * 10 ** (decades * values / float(text[f"p{n}r"]))
+            text |= {f"p{n}r": str(round(lowest * 10**decades)), f"p{n}g": "1"}
+        text |= {f"p{n}e": "0,0", f"p{n}datatype": ""}
+    return text, events
+
+
 def _write_fcs(source: Source, results: Results, model_id: int, path: Path) -> None:
     """Channels hold numbers, so the clusters' names go into a keyword."""
     import flowio
 
-    from hisosom_cli.io.readers.fcs import read_for_copy
-
-    keywords, events = read_for_copy(source)
+    keywords, events = _read_as_floats(source)
     numbers = range(1, events.shape[1] + 1)
     channels = [keywords[f"p{n}n"] for n in numbers]
     if any(channel.startswith(PREFIX) for channel in channels):

@@ -12,7 +12,7 @@ import xxhash
 from hisosom_cli.errors import InputError, TryAgainError
 from hisosom_cli.io.artifact import digest_of
 from hisosom_cli.io.readers import formats
-from hisosom_cli.io.readers.files import check_file, explained
+from hisosom_cli.io.readers.files import check_file, describe, explained
 from hisosom_cli.streams.workers import Threads, Workers
 
 CONTENT = "the data's content"  # the key of the digest among what data.h5 depends on
@@ -24,7 +24,7 @@ def _stamp(path: Path) -> Stamp:
     with explained(str(path)):
         check_file(path)
         if not path.is_file():
-            raise InputError(f"Training reads its data twice, so save {path} to a file.")
+            raise InputError(f"Training reads its data twice, so save {describe(path)} to a file.")
         with path.open("rb") as stream:  # opening makes NFS ask the server
             status = os.fstat(stream.fileno())
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -72,9 +72,10 @@ def from_tree(parsed: Parsed, base: Path, source: str) -> list[Change]:
 def _anchored(value: Any, base: Path) -> Any:
     if isinstance(value, list):
         return [_anchored(item, base) for item in value]
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value == "-":
         return value
-    path = Path(value).expanduser()
+    if (base / (path := Path(value).expanduser())).is_fifo():  # whose link leads to no file
+        return str(base / path)
     pattern = re.search(r"[*?[]", value) and not (base / path).exists()
     return str(Path(glob.escape(str(base))) / path if pattern else (base / path).resolve())
 

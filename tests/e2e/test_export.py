@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hisosom_cli.datasets.surfaces import surface
-from hisosom_cli.io.readers import Roles, Source, open_training
+from hisosom_cli.io.readers import Roles, Source
 from support.calls import arrays
+from support.reading import open_training
 from support.references import brute_force, cloud, descend, mqe, sheet
 from support.runs import Run, assert_same_arrays, meta, read_csv, stamps, write_csv
 

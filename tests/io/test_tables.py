@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.outputs import as_columns, join_results, result_writer
-from hisosom_cli.io.readers import Roles, Source, open_training
+from hisosom_cli.io.readers import Roles, Source
 from hisosom_cli.io.tables import TABLE_ENDINGS, delimited, table_writer
-from support.reading import query, read
+from support.reading import open_training, query, read
 
 
 @pytest.mark.parametrize("ending", TABLE_ENDINGS)

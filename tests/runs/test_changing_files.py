@@ -36,6 +36,13 @@ def test_data_that_is_cut_and_restored_while_it_is_read(cli, monkeypatch, whole_
     assert not Path("a/data.h5").exists()
 
 
+def test_a_pipe_is_refused_as_training_data(cli):
+    ends = os.pipe()
+    for name in "-", f"/dev/fd/{ends[0]}":
+        assert "reads its data twice" in cli("-d", name, "-r", "a", "graph", code=2).err
+    list(map(os.close, ends))
+
+
 def test_shards_that_are_all_gone(cli):
     np.save("part-0.npy", sheet(50))
     run = Run(cli, "part-*.npy", *SIZES)

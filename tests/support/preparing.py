@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hisosom_cli.io.readers import plan_training
-from hisosom_cli.io.readers.types import memory_source
 from hisosom_cli.io.source import roles_of
 from hisosom_cli.preprocess.prepare import Preparation
 from hisosom_cli.settings.python import settings_of
 from hisosom_cli.streams.rows import OneShard
 from hisosom_cli.streams.workers import Threads
 from hisosom_cli.training import Store
+from support.reading import source_of
 
 
 class Ready(NamedTuple):
@@ -28,8 +28,8 @@ class Ready(NamedTuple):
 
 def ready(x, earlier=None, block_cells=1 << 20, jobs=1, seed=0, **data):
     settings = settings_of({"data": {"holdout": 0} | data, "seed": seed})
-    plan = plan_training(memory_source(x, "x"), roles_of(settings.data), block_cells)
-    return prepared(*plan.rows(), settings, jobs, earlier)
+    plan = plan_training(source_of(x), roles_of(settings.data), block_cells)
+    return prepared(plan.schema, plan.all_blocks(), settings, jobs, earlier)
 
 
 def prepared(schema, blocks, settings, jobs=1, earlier=None):

@@ -1,23 +1,30 @@
 """Read a whole file, or rows in memory, through the readers' public functions."""
 
-from dataclasses import replace
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
-from hisosom_cli.io.readers import Roles, Source, open_training, plan_query
-from hisosom_cli.io.readers.types import memory_source
+from hisosom_cli.io.readers import Roles, Source, plan_query, plan_training
+
+Rows = namedtuple("Rows", "schema blocks")
 
 
 def source_of(given, **options):
     if isinstance(given, Path | tuple):
         return Source(given if isinstance(given, tuple) else (given,), **options)
-    return replace(memory_source(given, "x"), **options)
+    return Source((Path("x"),), in_memory=given, **options)
+
+
+def open_training(*arguments, **options):
+    plan = plan_training(*arguments, **options)
+    return Rows(plan.schema, plan.all_blocks())
 
 
 def open_query(source, schema, **options):
-    return plan_query(source, schema, **options).rows()
+    plan = plan_query(source, schema, **options)
+    return Rows(plan.schema, plan.all_blocks())
 
 
 def _joined(parts):

@@ -10,8 +10,8 @@ from hisosom_cli.io.readers.cells import as_text
 from hisosom_cli.io.readers.files import check_file, describe, explained
 from hisosom_cli.io.readers.formats import matching_paths, shard_files, source_files
 from hisosom_cli.io.readers.query import Keep, QueryPlan, plan_query
-from hisosom_cli.io.readers.training import open_training, plan_training
-from hisosom_cli.io.readers.types import STDIN, Block, Roles, Rows, Source, memory_source
+from hisosom_cli.io.readers.training import plan_training
+from hisosom_cli.io.readers.types import STDIN, Block, Roles, Source
 
 __all__ = [
     "STDIN",
@@ -19,7 +19,6 @@ __all__ = [
     "Keep",
     "QueryPlan",
     "Roles",
-    "Rows",
     "Source",
     "TrainingPlan",
     "as_text",
@@ -27,8 +26,6 @@ __all__ = [
     "describe",
     "explained",
     "matching_paths",
-    "memory_source",
-    "open_training",
     "plan_query",
     "plan_training",
     "shard_files",

@@ -56,10 +56,6 @@ def _columns(file: Hdf5File, frame: Any) -> dict[str, Stored]:
     return columns
 
 
-def is_anndata(root: Any) -> bool:
-    return attribute(root, "encoding-type") == "anndata" or {"X", "obs", "var"} <= root.keys()
-
-
 def annotated(file: Hdf5File, arrays: dict[str, Stored]) -> dict[str, Stored]:
     """Name the columns of the matrices that have one for each gene, and add those of `obs`."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.errors import InputError, shown
+from hisosom_cli.errors import InputError, listed, shown
 from hisosom_cli.io.readers.cells import DATES, TEXT
 from hisosom_cli.io.readers.files import refusal
 from hisosom_cli.io.readers.frames import ColumnBatch, Field, frame_table
@@ -17,17 +17,13 @@ from hisosom_cli.io.readers.table import INDEX, LABEL_NAMES, Hints, Table
 from hisosom_cli.io.readers.types import Source
 
 _MOST_SPARSE_ROWS = 1 << 16  # in a block, since work on a row costs something however empty it is
-_MOST_LISTED = 30
 
 Arrays = Mapping[str, Stored]
 
 
 def _listing(arrays: Arrays) -> str:
-    items = [
-        f"{shown(k)} ({' x '.join(map(str, a.shape)) or 'one value'})" for k, a in arrays.items()
-    ]
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+    shapes = [" x ".join(map(str, array.shape)) or "one value" for array in arrays.values()]
+    return listed(list(arrays), 30, shapes)
 
 
 def _choose_keys(where: str, arrays: Arrays, source: Source, hints: Hints) -> list[str]:

@@ -27,7 +27,7 @@ from hisosom_cli.io.readers.table import (
     Table,
     no_rows,
 )
-from hisosom_cli.io.readers.types import Block, Rows, Source
+from hisosom_cli.io.readers.types import Block, Source
 from hisosom_cli.streams.workers import Threads
 
 _WATCHED_CELLS = 16  # of a column in each chunk
@@ -54,8 +54,6 @@ def list_shards(source: Source) -> tuple[list[Path], frozenset[str]]:
 
     Those are the folders below one that was named, and those that all of several paths have.
     """
-    if not source.paths:
-        raise refusal("No data file is named. Set data.path.")
     if source.in_memory is not None:
         return list(source.paths), frozenset()
     named, files = matching_paths(source.paths), shard_files(source.paths)
@@ -186,10 +184,7 @@ class Plan:
             table = table or self.open(index, stack)
             yield from self._read(table, *self.locate(index, table), index)
 
-    def rows(self) -> Rows:
-        return Rows(self.schema, self._all_blocks())
-
-    def _all_blocks(self) -> Iterator[Block]:
+    def all_blocks(self) -> Iterator[Block]:
         """Yield the blocks of all shards in order, of which at least one must have a row."""
         block = None
         for block in chain.from_iterable(map(self.blocks, range(self.n_shards))):

@@ -171,8 +171,14 @@ def to_numbers(values: Sequence[Any], style: Style) -> np.ndarray:
     with suppress(ValueError, OverflowError):  # most columns need no look at each cell
         if kinds <= {bool, type(None)} or (kinds <= NUMBER_TYPES and style.bare):
             return np.array(values, float)
-        if kinds == {str} and style.decimal == "." and style.bare and "_" not in "".join(values):
-            return np.array([float(_USUAL_GAPS.get(value, value)) for value in values])
+        if (
+            kinds == {str}
+            and style.decimal == "."
+            and style.bare
+            and "_" not in (joined := "".join(values))
+        ):
+            gaps = not all(values) or any(letter in joined for letter in "Nn?")  # of _USUAL_GAPS
+            return np.array(list(map(_USUAL_GAPS.get, values, values)) if gaps else values, float)
     numbers, read = np.empty(len(values)), cache(partial(_to_number, style=style))
     for row, value in enumerate(values):
         try:

@@ -17,8 +17,16 @@ from hisosom_cli.io.readers.lines import Piece
 from hisosom_cli.io.readers.table import check_width
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
-_NAMED = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
-_NAMED |= dict.fromkeys(("space", "spaces", "whitespace"), SPACES)
+_NAMED = {
+    "tab": "\t",
+    "\\t": "\t",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+    "space": SPACES,
+    "spaces": SPACES,
+    "whitespace": SPACES,
+}
 _LINES_JUDGED, _CELLS_JUDGED = 120, 50
 _QUOTED = r'"(?:[^"]|"")*+"'
 _SHEET_ERROR = r"(?i:#N/A)|#DIV/0!|#(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?"

@@ -64,7 +64,7 @@ def _data_sets(stream: IO[bytes]) -> list[tuple[Keywords, int, int]]:
     return found
 
 
-def _events(stream: IO[bytes], text: Keywords, start: int, stop: int, where: str) -> Stored:
+def stored_events(stream: IO[bytes], text: Keywords, start: int, stop: int, where: str) -> Stored:
     """Give the values as they are stored. An integer's bits above its range are not part of it."""
     order, count = _BYTE_ORDERS.get(text["byteord"].replace(" ", "")), int(text["tot"])
     numbers = range(1, int(text["par"]) + 1)
@@ -102,7 +102,7 @@ def _events(stream: IO[bytes], text: Keywords, start: int, stop: int, where: str
     return replace(stored, shape=(count, len(kinds)))
 
 
-def _amplifier(text: Keywords, n: int) -> tuple[float, float, float]:
+def amplifier(text: Keywords, n: int) -> tuple[float, float, float]:
     """Give a channel's decades, or 0 if it is linear, and its factor and its gain.
 
     Floats are always linear, and a logarithmic channel has no gain.
@@ -137,7 +137,7 @@ def _unmixing(
         ) from None
 
 
-def _choose_set(
+def choose_set(
     stream: IO[bytes], where: str, key: Sequence[str], usual: Sequence[str] = ()
 ) -> tuple[Keywords, int, int]:
     sets = {(str(number),): found for number, found in enumerate(_data_sets(stream))}
@@ -148,28 +148,11 @@ def _choose_set(
     return sets[key]
 
 
-def read_for_copy(source: Source) -> tuple[Keywords, np.ndarray]:
-    """Give the keywords and the stored values, as a file of floats must hold them.
-
-    Floats cannot be logarithmic, so such channels become linear.
-    """
-    with source.paths[0].open("rb") as stream:
-        text, start, stop = _choose_set(stream, stream.name, source.key)
-        events = _events(stream, text, start, stop, stream.name).whole().astype(np.float32)
-    for n, values in enumerate(events.T, 1):
-        decades, lowest, _ = _amplifier(text, n)
-        if decades:
-            values[:] = lowest * 10 ** (decades * values / float(text[f"p{n}r"]))
-            text |= {f"p{n}r": str(round(lowest * 10**decades)), f"p{n}g": "1"}
-        text |= {f"p{n}e": "0,0", f"p{n}datatype": ""}
-    return text, events
-
-
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
     where, stream = str(path), stack.enter_context(named_file(path, stack).open("rb"))
-    text, start, stop = _choose_set(stream, where, source.key, hints.keys)
+    text, start, stop = choose_set(stream, where, source.key, hints.keys)
     check_width(where, width := int(text["par"]))
-    raw, known = _events(stream, text, start, stop, where), hints.like.aliases
+    raw, known = stored_events(stream, text, start, stop, where), hints.like.aliases
     channels = [text.get(f"p{n + 1}n", "") for n in range(width)]
     markers = [text.get(f"p{n + 1}s") or known.get(c, c) for n, c in enumerate(channels)]
     names = told_apart(markers, channels)
@@ -183,7 +166,7 @@ def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Ta
         n for n, c in enumerate(channels) if n not in clocks and not _NOT_FLUORESCENT.fullmatch(c)
     ]
     covered, inverse = _unmixing(text, channels, dyes, where) if source.compensate else ([], None)
-    amplifiers = {n: a for n in range(width) if (a := _amplifier(text, n + 1)) != (0, 1, 1)}
+    amplifiers = {n: a for n in range(width) if (a := amplifier(text, n + 1)) != (0, 1, 1)}
 
     def scaled(block: np.ndarray) -> np.ndarray:
         values = block.astype(float)

@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, cast
 from urllib.parse import unquote
@@ -53,8 +52,6 @@ def ending(path: Path) -> str:
 def check_file(path: Path) -> None:
     if path != STDIN and not path.exists():
         raise InputError(f"{path}: no such file. Check the path.")
-    if path != STDIN and path.is_dir():
-        raise InputError(f"{path} is a folder. Name the data file inside it.")
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path} is empty. Give a file with at least one row of numbers.")
 
@@ -128,17 +125,6 @@ def named_file(path: Path, stack: ExitStack) -> Path:
     )
 
 
-def needs(module: str, extra: str, where: str) -> Any:
-    """Import the library of an optional extra, or say how to install it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{where} needs the {module} library, which is missing. Install it with "
-            f"pip install '.[{extra}]' in hisosom's source folder."
-        ) from error
-
-
 @contextmanager
 def explained(where: str, *others: type[Exception]) -> Iterator[None]:
     try:
@@ -146,7 +132,8 @@ def explained(where: str, *others: type[Exception]) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise InputError(
             f"{where} is not UTF-8 text (it holds the byte 0x{error.object[error.start]:02x}). "
-            "Save it as UTF-8 ('CSV UTF-8' in a spreadsheet), or give it its format's ending."
+            "Save text as UTF-8 ('CSV UTF-8' in a spreadsheet). If it is a binary file, give it "
+            "its format's ending, or export it as .csv or .parquet."
         ) from error
     except PermissionError as error:
         raise InputError(f"{where}: permission denied. Make the file readable.") from error

@@ -65,10 +65,6 @@ _USES = {
 _TABLE_LOGS = ("_delta_log", "metadata/*.metadata.json", ".hoodie")
 _BOOKKEEPING = ("_SUCCESS", "_metadata", "_common_metadata")  # beside Spark's and Dask's parts
 _HEAD_BYTES = 4096
-# One byte in ten is a control character in compressed data, and none in text.
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1e]")
-_BINARY_SHARE, _STRAY_BYTES = 0.02, 3
-_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0?([\t-~]\0){8}")  # UTF-16, which has its own remedy
 
 
 def format_of(path: Path) -> str:
@@ -79,9 +75,7 @@ def format_of(path: Path) -> str:
     # A failure is for the reader to report.
     with suppress(InputError), explained(str(path)), open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
-    controls = 0 if _WIDE_TEXT.match(head) else len(_CONTROL.findall(head))
-    other = "binary" if controls > max(_STRAY_BYTES, _BINARY_SHARE * len(head)) else "text"
-    return next((kind for start, kind in _SIGNATURES.items() if re.match(start, head)), other)
+    return next((kind for start, kind in _SIGNATURES.items() if re.match(start, head)), "text")
 
 
 def _reader(kind: str) -> Any:
@@ -153,11 +147,6 @@ def _check_use(path: Path, kind: str, source: Source, hints: Hints) -> None:
     for pattern, why in _REFUSED.items():
         if kind != "memory" and re.fullmatch(pattern, ending(path)):
             raise InputError(f"{path} {why}")
-    if kind == "binary":
-        raise InputError(
-            f"{path} is a binary file of a kind that is not read. Save the data as delimited "
-            f"text or as one of {', '.join(sorted(_FORMATS))}."
-        )
     for setting, kinds in _USES.items():
         inherited = hints.query and setting == "compensate"  # by every query of an FCS model
         if getattr(source, setting) and kind not in kinds and not inherited:

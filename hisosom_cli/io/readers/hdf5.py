@@ -63,7 +63,8 @@ def list_arrays(
 def open_table(path: Path, source: Source, hints: Hints, stack: ExitStack) -> Table:
     file = Hdf5File(named_file(path, stack), str(path), stack)
     wanted = [*source.key, *hints.keys, *hints.beside]
-    if ending(path) == ".h5ad" or anndata.is_anndata(file.root):
+    declared = ending(path) == ".h5ad" or attribute(file.root, "encoding-type") == "anndata"
+    if declared or {"X", "obs", "var"} <= file.root.keys():
         arrays = anndata.annotated(file, list_arrays(file, wanted, partial(anndata.element, file)))
         hints = hints._replace(
             keys=[key for key in hints.keys if key.lstrip("/") in arrays] or ["X"]

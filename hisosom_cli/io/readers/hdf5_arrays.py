@@ -10,10 +10,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hisosom_cli.errors import InputError, shown
+from hisosom_cli.errors import InputError, needs, shown
 from hisosom_cli.io.readers.bands import BAND_BYTES, Rows, chunked_rows
 from hisosom_cli.io.readers.cells import as_texts
-from hisosom_cli.io.readers.files import needs
 from hisosom_cli.io.readers.hdf5_links import source_datasets
 from hisosom_cli.io.readers.stored import (
     Stored,

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.errors import InputError
+from hisosom_cli.errors import InputError, needs
 from hisosom_cli.io.readers.arrays import array_table
-from hisosom_cli.io.readers.files import needs
 from hisosom_cli.io.readers.lines import Lines
 from hisosom_cli.io.readers.stored import in_memory
 from hisosom_cli.io.readers.table import Hints, Table, check_memory, check_width

@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from hisosom_cli.errors import listed, shown
+from hisosom_cli.errors import listed, needs, shown
 from hisosom_cli.io.readers import cf
 from hisosom_cli.io.readers.arrays import array_table, column_table
 from hisosom_cli.io.readers.bands import BAND_BYTES, Rows, chunked_rows
 from hisosom_cli.io.readers.cells import DATES, as_texts
 from hisosom_cli.io.readers.cf import Axes, attribute
-from hisosom_cli.io.readers.files import named_file, needs, refusal
+from hisosom_cli.io.readers.files import named_file, refusal
 from hisosom_cli.io.readers.stored import Stored, as_floats, in_memory, with_meanings
 from hisosom_cli.io.readers.table import HEAD_CELLS, INDEX, LABEL_NAMES, Hints, Table
 from hisosom_cli.io.readers.types import Source
@@ -132,7 +132,7 @@ def _column(variable: Any, along: str | None, stack: ExitStack) -> Stored | None
 def _choose(where: str, variables: dict[str, Any], source: Source, hints: Hints) -> list[str]:
     """Take the variables that are named, or else the only field; none for a table of columns."""
     data = {k: v for k, v in cf.data_variables(variables).items() if cf.is_numeric(v)}
-    listing = ", ".join([f"{shown(k)} ({', '.join(v.dimensions)})" for k, v in data.items()][:30])
+    listing = listed(list(data), 30, [", ".join(variable.dimensions) for variable in data.values()])
     keys, usual = ([key.lstrip("/") for key in some] for some in (source.key, hints.keys))
     for key in keys:
         if key not in variables or not cf.is_numeric(variables[key]) or not variables[key].ndim:

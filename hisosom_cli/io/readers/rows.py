@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -156,7 +156,7 @@ class TextRows:
         places, positions = [row.line for row in rows], list(map(int, numbers))
         with suppress(BadCell):
             if bare:
-                cells = [row.cells[i] for row in rows for i in positions]
+                cells = list(chain(*(map(row.cells.__getitem__, positions) for row in rows)))
                 x = to_numbers(cells, Style(self.spelling.mark, missing=self.gaps))
                 texts = {key: [row.cells[int(key)] for row in rows] for key in own}
                 return ColumnBatch(places, texts, numbers, x.reshape(len(rows), len(numbers)))

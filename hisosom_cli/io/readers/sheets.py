@@ -9,8 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from hisosom_cli.columns.select import Finder
-from hisosom_cli.errors import InputError, listed, shown
-from hisosom_cli.io.readers.files import explained, named_file, needs, refusal
+from hisosom_cli.errors import InputError, listed, needs, shown
+from hisosom_cli.io.readers.files import explained, named_file, refusal
 from hisosom_cli.io.readers.lines import skipped_lines
 from hisosom_cli.io.readers.table import Hints, Table, check_memory, no_rows
 from hisosom_cli.io.readers.top import TOP_ROWS

@@ -59,8 +59,6 @@ def _stored(
     shape: tuple[int, ...], dtype: np.dtype, count: int, rows: Callable[[bool], Rows]
 ) -> Stored:
     """`rows(True)` reads the transpose."""
-    if dtype.kind not in "fiub":
-        return refused(shape, f"holds {dtype} values. Save it as real numbers.")
 
     def take(last: bool, start: int, stop: int) -> Any:
         block = rows(last)(start, stop)

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from hisosom_cli.columns.schema import Schema
-from hisosom_cli.errors import InputError
 from hisosom_cli.io.readers.blocks import Plan, float_type, list_shards
-from hisosom_cli.io.readers.files import describe
 from hisosom_cli.io.readers.match import Rules, locate
 from hisosom_cli.io.readers.roles import assign
 from hisosom_cli.io.readers.table import BLOCK_CELLS, Hints, Table
-from hisosom_cli.io.readers.types import STDIN, Roles, Rows, Source
+from hisosom_cli.io.readers.types import Roles, Source
 
 
 def _reading_like(plan: Plan, schema: Schema) -> Plan:
@@ -29,9 +27,6 @@ def plan_training(
     `like` is the schema of a model to go on from. The data is then held to its grid and units as
     a query is, and the columns that both have come in its order.
     """
-    for path in source.paths:
-        if source.in_memory is None and (path == STDIN or path.is_fifo()):
-            raise InputError(f"Training reads its data twice, so save {describe(path)} to a file.")
     paths, folders = list_shards(source)
     beside = [str(role) for role in (roles.label, roles.id, roles.weight)]
     hints, rules = Hints(beside=beside, folders=folders), Rules(lenient=bool(roles.columns))
@@ -67,10 +62,3 @@ def plan_training(
         if schema.decimal == "." and not source.decimal:  # the usual mark is not worth storing
             schema = replace(schema, decimal=None)
         return plan.holding(table, stack, model=schema, dtype=dtype)
-
-
-def open_training(
-    source: Source, roles: Roles, block_cells: int = BLOCK_CELLS, *, like: Schema | None = None
-) -> Rows:
-    """Settle the schema now. Rows are read, and checked, as `blocks` is walked."""
-    return plan_training(source, roles, block_cells, like=like).rows()

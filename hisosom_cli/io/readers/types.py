@@ -1,14 +1,11 @@
 """What the readers take and give, whatever the file's format."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-
-from hisosom_cli.columns.schema import Schema
 
 STDIN = Path("-")
 
@@ -30,11 +27,6 @@ class Source:
     missing: tuple[str, ...] = ()  # texts that stand for an unknown cell, such as ***
     memory: int | None = field(default=None, compare=False)  # bytes that one reader may hold
     threads: int = 1  # that may decode one file
-
-
-def memory_source(rows: Any, name: str) -> Source:
-    """An array or a data frame, which messages call `name`."""
-    return Source((Path(name),), in_memory=rows)
 
 
 @dataclass(frozen=True)
@@ -78,10 +70,3 @@ def in_numpy(column: Any) -> np.ndarray:
     from hisosom_cli.io.arrow import as_column
 
     return as_column(column)
-
-
-class Rows(NamedTuple):
-    """An open file. `blocks` can be walked once."""
-
-    schema: Schema
-    blocks: Iterator[Block]

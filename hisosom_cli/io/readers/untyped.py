@@ -96,7 +96,7 @@ class Spelling:
                 head if kinds == {str} else as_texts(head[:1] if kinds <= {int, float} else head)
             )
             why, unit = cells.judge(found := filled(texts, source.missing))
-            shapes = count_lengths(head if list in kinds else ())
+            shapes = count_lengths(head) if list in kinds else {}
             lengths = max(shapes, key=shapes.__getitem__, default=())
             why = None if lengths else cells.BOOLEANS if kinds == {bool} else why
             if why == EMPTY or (not why and str in kinds):

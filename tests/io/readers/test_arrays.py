@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from scipy.io import loadmat, savemat
 
 from hisosom_cli.errors import HisosomError, InputError
-from hisosom_cli.io.readers import Roles, Source, open_training
-from support.reading import query, read
+from hisosom_cli.io.readers import Roles, Source
+from support.reading import open_training, query, read
 
 nan = np.nan
 X = np.arange(35.0).reshape(7, 5) ** 2
@@ -265,7 +265,7 @@ def test_mat_beside_a_matlab_object(tmp_path):
 def test_a_binary_file_is_known_by_its_first_bytes_or_refused(tmp_path):
     assert_array_equal(read(save(tmp_path, "npy", x=X).rename(tmp_path / "t.bin"))[1], X)
     (tmp_path / "t.sav").write_bytes(np.random.default_rng(0).bytes(3000))
-    with pytest.raises(InputError, match=r"t\.sav is a binary file.*\.parquet"):
+    with pytest.raises(InputError, match=r"t\.sav is not UTF-8 text.*binary file.*\.parquet"):
         read(tmp_path / "t.sav")
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hisosom_cli.io.readers import Roles, memory_source, plan_training
+from hisosom_cli.io.readers import Roles, plan_training
+from support.reading import source_of
 
 ROWS = 400
 RNG = np.random.default_rng(0)
@@ -14,7 +15,7 @@ DAYS = pd.date_range("2023-11-20", periods=ROWS).strftime("%Y%m%d").astype(int)
 
 def used(name, values, **roles):
     frame = pd.DataFrame({"v": RNG.normal(size=ROWS), name: values})
-    return plan_training(memory_source(frame, "The rows"), Roles(**roles)).schema.names
+    return plan_training(source_of(frame), Roles(**roles)).schema.names
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from sklearn.datasets import load_svmlight_file
 from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, jsonfile, lines, open_training, untyped
-from support.reading import open_query, query, read, source_of
+from hisosom_cli.io.readers import Roles, jsonfile, lines, untyped
+from support.reading import open_query, open_training, query, read, source_of
 
 nan = np.nan
 LONG = 1234567890123456789

@@ -14,9 +14,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training
+from hisosom_cli.io.readers import Roles
 from hisosom_cli.io.readers.formats import source_files
-from support.reading import query, read, source_of
+from support.reading import open_training, query, read, source_of
 
 nan = np.nan
 X = np.random.default_rng(0).normal(size=(6, 3))
@@ -225,7 +225,7 @@ import sys, pathlib
 from hisosom_cli.io.readers import *
 from hisosom_cli.io.tables import table_writer
 source = Source((pathlib.Path("t.parquet"),))
-(block,) = plan_query(source, open_training(source, Roles()).schema, keep="all").rows().blocks
+(block,) = plan_query(source, plan_training(source, Roles()).schema, keep="all").all_blocks()
 for name in "out.csv", "out.parquet":
     with table_writer(pathlib.Path(name)) as write:
         write(block.kept)

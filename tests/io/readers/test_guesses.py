@@ -11,16 +11,8 @@ from hisosom_cli.columns.labels import match_spellings, merge_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.model_file import as_json
-from hisosom_cli.io.readers import (
-    Roles,
-    lines,
-    open_training,
-    plan_query,
-    plan_training,
-    rows,
-    untyped,
-)
-from support.reading import query, read, source_of
+from hisosom_cli.io.readers import Roles, lines, plan_query, plan_training, rows, untyped
+from support.reading import open_training, query, read, source_of
 
 nan = np.nan
 
@@ -271,7 +263,7 @@ def test_kept_columns_are_exact_and_have_one_type(save):
     first = head + "1.5,3,9007199254740993,501,1.1,4,2.50,2020-01-02\n" * 30
     paths = save(first + "2,,NA,00501,1.10,4,,\n", head + "3,5,1,7,2,4.5,1.25,x\n")
     plan = plan_query(source_of(paths), Schema(["v", "n"], ["v", "n"], True), keep="all")
-    blocks = list(plan.rows().blocks)
+    blocks = list(plan.all_blocks())
     assert {"".join(v.dtype.kind for v in b.kept.values()) for b in blocks} == {"fiiOOffO"}
     kept = {k: [v for b in blocks for v in b.kept[k].tolist()][-3:] for k in plan.kept_names}
     assert kept["long"] == [9007199254740993, None, 1]

@@ -102,7 +102,7 @@ from hisosom_cli.io.readers import *
 sys.modules["hdf5plugin"] = None
 for _ in range(2):
     try:
-        print(next(open_training(Source((pathlib.Path("t.h5"),)), Roles()).blocks).x.sum())
+        print(next(plan_training(Source((pathlib.Path("t.h5"),)), Roles()).blocks(0)).x.sum())
     except Exception as error:
         print(error)
         del sys.modules["hdf5plugin"]

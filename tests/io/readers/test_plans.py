@@ -11,17 +11,17 @@ from numpy.testing import assert_array_equal
 
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training, plan_query, plan_training
+from hisosom_cli.io.readers import Roles, plan_query, plan_training
 from hisosom_cli.io.readers.table import BLOCK_BYTES
 from hisosom_cli.io.tables import table_writer
-from support.reading import query, read, source_of
+from support.reading import open_training, query, read, source_of
 
 MODEL = Schema(["a"], ["a"], True)
 
 
 def own(given, **options):
     plan = plan_query(source_of(given), MODEL, keep="all", **options)
-    blocks = plan.rows().blocks
+    blocks = plan.all_blocks()
     return pa.concat_tables(pa.table(block.own, schema=plan.own_schema) for block in blocks)
 
 
@@ -35,7 +35,7 @@ def test_a_pattern_names_a_querys_files(tmp_path):
     for number in range(3):
         (tmp_path / f"{number}.csv").write_text(f"a\n{number}.5\n")
     plan = plan_query(source_of(tmp_path / "*.csv"), MODEL)
-    assert [block.x[0, 0] for block in plan.rows().blocks] == [0.5, 1.5, 2.5]
+    assert [block.x[0, 0] for block in plan.all_blocks()] == [0.5, 1.5, 2.5]
 
 
 def test_missing_texts_carry_over_but_skipped_lines_belong_to_their_file(tmp_path):
@@ -118,7 +118,7 @@ def test_long_texts_bound_a_block(tmp_path, in_file):
     blocks = plan_query(
         source_of(parts(tmp_path, table["k"]) if in_file else table), MODEL, keep=["k"]
     )
-    sizes = [block.own["k"].nbytes for block in blocks.rows().blocks]
+    sizes = [block.own["k"].nbytes for block in blocks.all_blocks()]
     assert sum(sizes) > 4 * BLOCK_BYTES > 4 * max(sizes) / 1.1
 
 

@@ -128,8 +128,8 @@ import sys
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.io.readers import *
 schema = Schema(["a", "b"], ["a", "b"], True)
-rows = plan_query(Source((STDIN,)), schema, block_cells=10_000).rows()
-print(sum(block.x.sum(axis=0) for block in rows.blocks).tolist())
+plan = plan_query(Source((STDIN,)), schema, block_cells=10_000)
+print(sum(block.x.sum(axis=0) for block in plan.all_blocks()).tolist())
 print({"scipy", "pandas", "h5py", "pyarrow.compute"} & set(sys.modules))
 """
     text = "b;a\n" + "0,5;2\n" * 40_000

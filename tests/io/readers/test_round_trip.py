@@ -17,8 +17,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from hisosom_cli.columns.labels import merge_spellings
-from hisosom_cli.io.readers import Roles, lines, open_training, plan_query
-from support.reading import source_of
+from hisosom_cli.io.readers import Roles, lines, plan_query
+from support.reading import open_training, source_of
 
 SEEDS = 6
 NAMES = ["a", "Body Mass (g)", "größe", "x,y", 'say "z"', "u-g", "2nd", "温度", "a;b"]

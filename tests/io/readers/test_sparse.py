@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.io import mmwrite, savemat
 
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, open_training, source_files
+from hisosom_cli.io.readers import Roles, source_files
 from hisosom_cli.io.readers import sparse as sparse_reader
-from support.reading import query, read, source_of
+from support.reading import open_training, query, read, source_of
 
 MATRIX = sparse.random_array((40, 9), density=0.2, rng=0, format="csr")
 KINDS = ["csr.npz", "csc.npz", "coo.npz", "csr.h5ad", "csc.h5ad", "5.mat", "73.mat", "10x.h5"]

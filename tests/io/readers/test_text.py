@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 
 from hisosom_cli.columns.labels import merge_spellings
 from hisosom_cli.errors import InputError
-from hisosom_cli.io.readers import Roles, Source, lines, open_training, rows, table
+from hisosom_cli.io.readers import Roles, Source, lines, rows, table
+from support.reading import open_training
 
 nan = np.nan
 VALUES = [[1.5, -2, 30], [4.25, 5, 60], [7, 8.5, 90]]
