@@ -112,8 +112,9 @@ def test_a_file_system_without_locks_is_refused(cli, call, monkeypatch):
 
 def test_cron_with_no_environment_no_home_and_no_streams(call, unbroken, tmp_path):
     needed = {"PYTHONPATH": str(PROJECT), "HISOSOM_CACHE_DIR": str(jit.cache_folder())}
-    # Where these are set they choose BLAS's routines, and so the last bits of `unbroken`.
-    needed |= {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+    # Where these are set they choose the CPU's instructions, and so the last bits of `unbroken`.
+    chosen = "OPENBLAS_", "NUMBA_CPU_", "NPY_DISABLE_"
+    needed |= {name: value for name, value in os.environ.items() if name.startswith(chosen)}
     command = command_line("-c", tmp_path / "c.yaml", "-r", tmp_path / "a", *TRAIN)
     closed = ["/bin/sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *command]
     subprocess.run(closed, env=needed | {"HOME": "/dev/null"}, cwd="/", check=True)
