@@ -11,6 +11,7 @@ import pyarrow as pa
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.io.arrow import from_column, from_texts, from_vector
 from hisosom_cli.io.readers.cells import BadCell, Style, as_texts, filled, tidied, to_numbers
+from hisosom_cli.io.readers.files import explained
 from hisosom_cli.io.readers.table import BLOCK_CELLS, HEAD_CELLS, Request, Table
 
 _INTEGERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,18}+)\n)*+")
@@ -44,7 +45,8 @@ def _traits(table: Table, column: Any) -> Seen:
 def _as_arrow(table: Table, column: Any) -> Any:
     """Give a column with a type as an Arrow array, and None for one without."""
     if isinstance(column, list | tuple) or getattr(column, "dtype", np.dtype(int)).kind in "OSUV":
-        return None if "mark" in table.declared else from_texts(as_texts(column))
+        with explained(table.where):  # stored text may be no Unicode
+            return None if "mark" in table.declared else from_texts(as_texts(column))
     return None if table.plain_text else from_column(column)
 
 

@@ -74,8 +74,11 @@ def open_lines(lines: Lines, source: Source, hints: Hints, stack: ExitStack) -> 
         label = next((name for name in roles if name and not re.fullmatch(r"c\d+", name)), "target")
     check_width(lines.where, width, "Keep fewer features")
     if x.shape[1] > width + first:
-        message = "%s: the model has no columns past index %d, so those are not used"
-        log.warning(message, lines.where, width - 1 + first)
+        log.warning(
+            "%s: the model has no columns past index %d, so those are not used",
+            lines.where,
+            width - 1 + first,
+        )
     x.resize(len(labels), width + first)
     arrays = {"": held(x[:, first:]), label: in_memory(labels)}
     table = array_table(lines.where, arrays, replace(source, key=("",), transpose=False), hints)

@@ -269,6 +269,14 @@ def test_a_binary_file_is_known_by_its_first_bytes_or_refused(tmp_path):
         read(tmp_path / "t.sav")
 
 
+def test_kept_text_that_is_no_unicode_is_refused(tmp_path):
+    records = np.array([(1.5, "x"), (2.5, "y")], [("a", "f4"), ("note", "U1")])
+    records["note"].view("u4")[1] = 0x98989898
+    np.save(path := tmp_path / "t.npy", records)
+    with pytest.raises(InputError, match=r"t\.npy is damaged"):
+        query(path, read(path)[0], keep="all")
+
+
 def test_a_full_temporary_folder_is_not_the_files_fault(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -324,3 +324,9 @@ def test_json_lines_keep_dates_and_long_ids_as_written(save, small_pieces):
     records[40:] = [{"a": 1, "id": [LONG, 0.5][i % 2], "label": "2020-01-02"} for i in range(20)]
     _, _, labels, ids, _ = read(save("t.jsonl", records))
     assert (labels[-1], set(ids[40:])) == ("2020-01-02", {str(LONG), "0.5"})
+
+
+def test_a_table_schema_with_a_nameless_field_is_refused(tmp_path):
+    (path := tmp_path / "t.json").write_text('{"schema": {"fields": [{}]}, "data": [{"a": 1}]}')
+    with pytest.raises(InputError, match=r"t\.json is damaged.*'name'"):
+        read(path)
