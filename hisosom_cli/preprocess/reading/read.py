@@ -20,6 +20,7 @@ from hisosom_cli.preprocess.reading.names import (
     merge_names,
 )
 from hisosom_cli.preprocess.reading.raw import RawRows
+from hisosom_cli.preprocess.unmixed import fold_columns
 from hisosom_cli.settings.schema import Settings
 from hisosom_cli.streams.rows import Shards
 from hisosom_cli.streams.scratch import Scratch
@@ -81,9 +82,13 @@ def read_table(
             f"{where}: every row is empty{zero} or has weight 0. Give rows to train on."
         )
     check_labels(labels.names[len(earlier.labels) if earlier else 0 :], raw.count, schema, where)
-    raw.held_out = held_out_rows(
-        raw.count, data.holdout, settings.seed, lambda at: raw.gather(at, workers).x
-    )
+
+    def folded(positions: np.ndarray) -> np.ndarray:
+        """Read a block at a time, since even a few hundred very wide rows may not fit."""
+        parts = np.split(positions, range(raw.step, len(positions), raw.step))
+        return np.vstack([fold_columns(raw.gather(part, workers).x) for part in parts])
+
+    raw.held_out = held_out_rows(raw.count, data.holdout, settings.seed, folded)
 
     low = reduce(np.minimum, (shard.low for shard in found))
     high = reduce(np.maximum, (shard.high for shard in found))
