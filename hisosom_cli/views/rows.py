@@ -1,5 +1,6 @@
 """One pass over the user's rows, which puts them on the map for the report or for a plot."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from hisosom_cli.views.words import MOST_COLUMNS, NodeWords, WordCounter
 
 MOST_ROWS = 200_000  # a browser draws and searches so many without a pause
 MOST_BYTES = 48_000_000  # of their cells; packed, they then about fill a page
+SAMPLE_COPIES = 7  # at the peak, as its cells are joined and thinned, or become JSON
+CELL_BYTES = 24  # of a block that a thread works on: as it was read, scaled, and compared
 LARGER_BLOCKS = 4  # times the usual size: each child map then gets rows enough to route them fast
 GOLDEN = 0.6180339887498949  # its multiples, less their whole parts, spread evenly over any rows
 
@@ -52,10 +55,10 @@ class PlacedRows(NamedTuple):
         places = np.column_stack([self.numbers("x"), self.numbers("y")])
         return grid.move(places, grid.model.layout.place[self.numbers(f"node_{grid.level}")])
 
-    def cells(self) -> dict[str, list[str | None]]:
-        """Return the sample's kept columns by their names."""
+    def cells(self) -> Iterator[tuple[str, list[str | None]]]:
+        """Yield each kept column with its name. All at once, as Python's strings, would not fit."""
         names = [name for name in self.sample.schema.names if name.startswith("cells/")]
-        return {name.removeprefix("cells/"): self.sample[name].to_pylist() for name in names}
+        return ((name.removeprefix("cells/"), self.sample[name].to_pylist()) for name in names)
 
 
 def _as_text(column: Any) -> Any:
@@ -132,11 +135,12 @@ def place_rows(
         return None
     wanted = [*filter(None, [text]), *(name for name in keep if name != "all")]
     source = rows.open(model, None, "all" if "all" in keep else wanted or None)
-    cells = LARGER_BLOCKS * source.plan.block_cells
-    source = replace(source, plan=replace(source.plan, block_cells=cells))
     schema, kept = source.plan.schema, list(source.plan.kept_names)
     if "all" in keep and len(model.columns) > MOST_COLUMNS:
         kept = [name for name in kept if name not in schema.names or name in wanted]
+    width = len(model.columns)  # a block's size counts these, but its kept columns take room too
+    cells = LARGER_BLOCKS * source.plan.block_cells * width // (width + len(kept))
+    source = replace(source, plan=replace(source.plan, block_cells=max(1, cells)))
     text = text and next((name for name in kept if name in (text, f"obs/{text}")), "")
     if text == "":
         problem = f"{rows.where}: text= must be the name of one column, such as {listed(kept)}."
@@ -155,6 +159,12 @@ def place_rows(
         sampler.add(part)
         if text:
             words.add(texts, path.max(axis=0))
+        need = SAMPLE_COPIES * sum(held.nbytes for held in sampler.parts) + words.need
+        if need + CELL_BYTES * len(cluster) * width * rows.workers.count > rows.room:
+            raise InputError(
+                f"{rows.where}: putting these rows on the map would need over "
+                f"{rows.room / 2**20:,.0f} MiB of memory. Keep fewer columns, or raise --memory."
+            )
     rows.conclude(Answer(None, notes))
     if not node_rows.any():
         raise InputError(f"{rows.where} has no row with a known cell. Give at least one.")

@@ -12,8 +12,10 @@ from hisosom_cli.model import Model
 from hisosom_cli.views.columns import categories, column_values
 from hisosom_cli.views.text import shorten
 
-BYTES_AT_ONCE = 8 << 20  # of text; in larger parts, fewer words are looked up more than once
+BYTES_AT_ONCE = 4 << 20  # of text; in larger parts, fewer words are looked up more than once
 MOST_WORDS, MOST_COUNTS = 500_000, 8_000_000  # these keep the counts within about 200 MB
+TEXT_COPIES, COUNT_BYTES = 60, 25  # at the peak: of text whose words all differ, and for a count
+WORD_BYTES = 400  # a Python string with its code, and as much again while words are looked up
 MOST_COLUMNS = 100  # wider rows are images or embeddings, whose single columns mean nothing
 MOST_NODES = 100_000  # deeper levels would take long to describe, and be too small to be seen
 PHRASE_SHARE = 0.3  # two words are a phrase if so many of the rarer one's uses are in it
@@ -56,13 +58,17 @@ class WordCounter:
         self._codes: dict[str, int] = {}
         self._pairs = np.empty((0, 2), int)  # words that stand side by side in the first texts
         self._waiting, self._bytes = list[tuple[Any, np.ndarray]](), 0
+        self.need = 0  # the most bytes that the counting takes, for the texts so far
 
     def add(self, texts: Any, leaves: np.ndarray) -> None:
         """Take an Arrow array of texts, and the leaf of each."""
-        self._waiting.append((texts, np.searchsorted(self._leaves, leaves)))
-        self._bytes += texts.nbytes
         if self._bytes > BYTES_AT_ONCE:
             self._count_waiting()
+            pa.default_memory_pool().release_unused()
+        self._waiting.append((texts, np.searchsorted(self._leaves, leaves)))
+        self._bytes += texts.nbytes
+        size = TEXT_COPIES * self._bytes + COUNT_BYTES * self._counts.nnz
+        self.need = max(self.need, size + WORD_BYTES * len(self._codes))
 
     def _count_waiting(self) -> None:
         """Split the texts at spaces, so that only the distinct tokens need a closer look."""

@@ -55,6 +55,23 @@ def test_rows_too_wide_for_the_limit_are_refused_with_one_that_does(cli):
     cli("-d", "x.npy", "-r", "a", "--memory", enough, "graph")
 
 
+def test_very_wide_rows_stay_within_the_limit_until_they_are_refused(cli):
+    np.save("x.npy", np.random.default_rng(0).random((800, 50_000), np.float32))
+    cli("-d", "x.npy", "-r", "compiled", "graph")
+    log = ended(REPORT_PEAK, "-d", "x.npy", "-r", "a", "--memory", "480M", "graph", code=2)
+    assert "Training the root" in log and int(re.search(r"peak (\d+)", log)[1]) <= 480
+
+
+def test_a_page_whose_texts_do_not_fit_is_refused(cli):
+    x = np.random.default_rng(0).random((3000, 2))
+    table = pa.table({"a": x[:, 0], "b": x[:, 1], "note": ["some words " * 400] * len(x)})
+    pyarrow.parquet.write_table(table, "x.parquet")
+    cli("-d", "x.parquet", "-r", "a", "run", "report", "--text", "note")
+    given = "-r", "a", "--memory", f"{LIMIT}M", "report", "--text", "note"
+    log = ended(REPORT_PEAK, *given, code=2)
+    assert "Keep fewer columns" in log and int(re.search(r"peak (\d+)", log)[1]) <= LIMIT
+
+
 def test_a_limit_that_the_program_itself_exceeds_is_refused(cli):
     assert "Give at least" in cli("--memory", "100M", "generate", "--name", "roll_a", code=2).err
 

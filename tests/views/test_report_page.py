@@ -528,7 +528,7 @@ def test_names_never_overlap_and_finer_ones_appear(visit, topics, device):
 
 def test_points_have_their_text_and_any_kept_column_colours_them(visit, topics):
     model, _, rows = topics
-    page, price = visit(model, "", rows=rows), np.array(rows.cells()["price"], float)
+    page, price = visit(model, "", rows=rows), np.array(dict(rows.cells())["price"], float)
     box, z = page.locator("#frame").bounding_box(), model.tree.level(1).z
     frame = np.array([box["width"], box["height"]])
     places = np.column_stack([rows.numbers("x"), rows.numbers("y")])
@@ -539,7 +539,7 @@ def test_points_have_their_text_and_any_kept_column_colours_them(visit, topics):
     for among, ramp in (price < 1, 0), (price > 20, -1):
         x, y = places[lonely := np.argmax(gaps * among)].tolist()
         page.locator("#frame").hover(position={"x": x, "y": y})
-        assert page.locator("#tip bdi").first.text_content() == rows.cells()["title"][lonely]
+        assert page.locator("#tip bdi").first.text_content() == dict(rows.cells())["title"][lonely]
         seen, expected = page.locator("#map").evaluate(PIXEL, [x, y]), RAMPS["value"][ramp]
         assert np.abs(np.subtract(channels(seen), channels(expected))).max() < 25
     page.locator("#column").select_option(label="day")

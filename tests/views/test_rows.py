@@ -89,7 +89,7 @@ def test_regions_are_named_by_their_own_words_at_every_scale(model, run):
     regions = name_regions(model, rows.words)
     assert {word for name in regions.top_names for word in name} >= {t[0] for t in TOPICS}
     assert not {"The", "and"} & {word for name in regions.names for word in name}
-    texts, path = rows.cells()["title"], [rows.numbers(f"node_{at}") for at in (1, 2)]
+    texts, path = dict(rows.cells())["title"], [rows.numbers(f"node_{at}") for at in (1, 2)]
     assert (regions.node >= model.tree.starts[1]).any()
     for name, node in zip(regions.names, regions.node, strict=True):
         own = np.flatnonzero((path[0] == node) | (path[1] == node)) if node >= 0 else []

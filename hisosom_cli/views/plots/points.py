@@ -21,7 +21,7 @@ NAMED_WIDTHS = 0.6, 5.0  # inches; a narrower region has no room for a name, and
 
 def _colour_rows(request: PlotRequest, rows: PlacedRows, regions: Regions) -> tuple[str, Colouring]:
     """Colour by the column that was asked for, or else by cluster, by region or by label."""
-    model, kept, ones = request.model, rows.cells(), np.ones(len(rows.sample))
+    model, kept, ones = request.model, dict(rows.cells()), np.ones(len(rows.sample))
     name = next((name for name in kept if name not in ("id", rows.text, rows.label)), rows.label)
     if not request.colour_by and model.clusters is not None:
         return "cluster", cells.by_category(rows.numbers("cluster"), cluster_names(model), ones)

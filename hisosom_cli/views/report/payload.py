@@ -158,13 +158,14 @@ def pack_rows(root: MapGrid, rows: PlacedRows, room: int) -> str:
             "cluster": _pack(some.numbers("cluster") + 1),
             "nodes": [_pack(some.numbers(f"node_{level}") + 1) for level in levels],
             "distances": [_pack(some.numbers(f"distance_{level}")) for level in (0, *levels)],
-            "cells": list(some.cells().items()),
             "nodeRows": _pack(rows.node_rows),
             "clusterRows": _pack(rows.cluster_rows),
             "text": rows.text,
             "label": rows.label,
         }
-        packed = gzip.compress(json.dumps(content).encode(), GZIP_LEVEL, mtime=0)
+        cells = b",".join(json.dumps(column).encode() for column in some.cells())
+        whole = b'%b,"cells":[%b]}' % (json.dumps(content).removesuffix("}").encode(), cells)
+        packed = gzip.compress(whole, GZIP_LEVEL, mtime=0)
         if len(text := b64encode(packed).decode()) <= room or not count:
             return text
         count = int(0.98 * count * room / len(text))
