@@ -90,7 +90,7 @@ class GroupSums:
         for line, rows in later.samples.items():
             own = self.samples.get(line, rows[:0])
             self.samples[line] = _thin(np.vstack([own, rows]))
-            self.size += self.samples[line].nbytes - own.nbytes
+            self.size += 2 * (self.samples[line].nbytes - own.nbytes)  # a merge copies them
         check_size(self.size, self.room)
         return self
 
@@ -108,7 +108,9 @@ class GroupSums:
             if asked.stat == "sd":  # of a sample, as pandas gives it
                 result = np.sqrt(squares / (known - mass / rows))
         for (value, group), sample in self.samples.items():
-            result[values[value], np.searchsorted(shown, group), 2:] = _medians(sample)
+            slabs = np.array_split(sample[:, 2:], 1 + sample.size // MEDIAN_CELLS, axis=1)
+            medians = np.hstack([_medians(slab, sample[:, 1]) for slab in slabs])
+            result[values[value], np.searchsorted(shown, group), 2:] = medians
         result = result[..., 2:].reshape(rows.size, -1)
         statistics = dict(zip(self.names, result.T, strict=True))
         shares: Table = {}
@@ -246,10 +248,10 @@ def _thin(rows: np.ndarray) -> np.ndarray:
     return rows if len(rows) <= most else rows[np.argpartition(rows[:, 0], most)[:most]]
 
 
-def _medians(sample: np.ndarray) -> np.ndarray:
+def _medians(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return each column's weighted median: midway between the two middle values of a tie."""
-    order = np.argsort(sample[:, 2:], axis=0)
-    x = np.take_along_axis(sample[:, 2:], order, 0)
-    below = np.cumsum(np.where(np.isnan(x), 0, sample[order, 1]), axis=0)
+    order = np.argsort(x, axis=0)
+    x = np.take_along_axis(x, order, 0)
+    below = np.cumsum(np.where(np.isnan(x), 0, weight[order]), axis=0)
     lower, upper = (below >= below[-1] / 2).argmax(0), (below > below[-1] / 2).argmax(0)
     return (x[lower, np.arange(x.shape[1])] + x[upper, np.arange(x.shape[1])]) / 2

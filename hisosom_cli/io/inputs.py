@@ -18,6 +18,7 @@ from hisosom_cli.errors import InputError, listed
 from hisosom_cli.io.readers import Block, Source, plan_query
 from hisosom_cli.io.readers.files import describe
 from hisosom_cli.io.readers.query import Keep, QueryPlan
+from hisosom_cli.io.tables.base import FEWEST_ROWS
 from hisosom_cli.model import Input, Model
 from hisosom_cli.streams.workers import Workers
 
@@ -27,6 +28,9 @@ _OPTIONS = {
     for key in ("key", "header", "skip", "transpose", "delimiter", "decimal")
 }
 MOST_BLOCK_ROWS = 1 << 16  # so that threads share even narrow rows
+# However few the rows, a kept column takes the first in each block that is under way or that waits
+# for its row group, and a column of results takes the second in a Parquet writer.
+KEPT_COLUMN_BYTES, PARQUET_COLUMN_BYTES = 2000, 15_000
 
 
 @contextmanager
@@ -106,15 +110,27 @@ class TableInput(Input):
         keep: Keep = None,
         most_rows: int = MOST_BLOCK_ROWS,
         hide: bool = True,
+        to_parquet: bool = False,
+        vectors: int = 0,
         **kept: Any,
     ) -> OpenInput:
         """Open the rows in blocks of at most `most_rows`.
 
+        `to_parquet` says that the result will be in that format, with so many columns of `vectors`.
         `kept` has the `verbatim` and `copies` of `plan_query`. See `Input.reduce` for the rest.
         """
         step = max(1, min(most_rows, validation.rows_at_a_time(model.data)))
         rules = {"fallback": training_source(model), "lenient": mask is not None, "keep": keep}
         plan = self.plan(model.schema, step, **rules, **kept)
+        blocks = 2 * self.workers.count + 2 + (FEWEST_ROWS // step if to_parquet else 0)
+        need = KEPT_COLUMN_BYTES * len(plan.kept_names) * blocks
+        need += PARQUET_COLUMN_BYTES * vectors if to_parquet else 0
+        if need > self.room:
+            raise InputError(
+                f"{self.where}: a result of so many columns would need about {need >> 20:,} MiB, "
+                f"and the memory limit leaves {self.room / 2**20:,.0f} MiB. Keep fewer columns, "
+                + ("write an .h5 file, or raise --memory." if to_parquet else "or raise --memory.")
+            )
         if mask is None and plan.lacking:
             lacking = listed(plan.lacking)
             self.warn(

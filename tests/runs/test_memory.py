@@ -62,6 +62,17 @@ def test_very_wide_rows_stay_within_the_limit_until_they_are_refused(cli):
     assert "Training the root" in log and int(re.search(r"peak (\d+)", log)[1]) <= 480
 
 
+def test_too_many_columns_are_refused_before_the_work(cli):
+    np.save("x.npy", np.random.default_rng(0).random((12, 20_000), np.float32))
+    log = cli("-d", "x.npy", "-r", "a", "--memory", "260M", "graph", code=2).err
+    assert "Preparing 20,000 columns" in log
+    cli("-d", "x.npy", "-r", "a", "graph", "embed", "train")
+    given = "-r", "a", "--memory", "320M", "query", "-i", "x.npy"
+    for wide in ("-o", "out.parquet"), ("--keep", "all", "-o", "out.csv"):
+        assert "so many columns" in cli(*given, *wide, code=2).err
+    assert not list(Path().glob("out.*"))
+
+
 def test_a_page_whose_texts_do_not_fit_is_refused(cli):
     x = np.random.default_rng(0).random((3000, 2))
     table = pa.table({"a": x[:, 0], "b": x[:, 1], "note": ["some words " * 400] * len(x)})

@@ -7,6 +7,9 @@ import numpy as np
 # Arrow arrays, or NumPy ones of numbers, booleans, times or str, where NaN, NaT and masked
 # entries are empty.
 Columns = dict[str, Any]
+# A Parquet row group's description takes about 1 kB for each column, in time and in memory. With
+# fewer rows than this, a wide table's groups would grow in number with its columns.
+FEWEST_ROWS = 256
 
 
 class TableWriter:

@@ -10,12 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hisosom_cli.io.arrow import from_column
-from hisosom_cli.io.tables.base import Columns, TableWriter
+from hisosom_cli.io.tables.base import FEWEST_ROWS, Columns, TableWriter
 
 GROUP_BYTES = 8 << 20
-# A group's description takes about 1 kB for each column, in time and in memory. With fewer rows
-# than this, a wide table's groups would grow in number with its columns.
-FEWEST_ROWS = 256
 MOST_DESCRIBED = 64  # columns with statistics; nobody filters on the rest of a wide table
 
 

@@ -83,7 +83,10 @@ def fill(
     sd: bool,
 ) -> None:
     mask, most_rows = model.known_mask(known), BLOCK_CELLS // len(model.columns)
-    source = rows.open(model, mask, "all", most_rows, verbatim=is_text(output))
+    to_parquet = not (is_hdf5(output) or is_text(output))
+    source = rows.open(
+        model, mask, "all", most_rows, to_parquet=to_parquet, verbatim=is_text(output)
+    )
     given, metadata = source.plan.schema, source.plan.own_schema.metadata or {}
     added = {f"{given.aliases.get(name, name)}_sd" for name in model.columns if sd}
     for name in filter(added.__contains__, source.plan.kept_names):

@@ -132,7 +132,17 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
     each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
     each += asked.k * len(model.data.labels) * asked.proba
     mask, most_rows = model.known_mask(asked.known), BLOCK_VALUES // each
-    source = rows.open(model, mask, keep, most_rows, verbatim=is_text(output), copies=asked.k)
+    text = is_text(output)
+    source = rows.open(
+        model,
+        mask,
+        keep,
+        most_rows,
+        to_parquet=not (hdf5 or text),
+        vectors=width * vectors,
+        verbatim=text,
+        copies=asked.k,
+    )
     if with_file or (keep and source.n_shards > 1):
         source = source.with_file_names()
     id_is_kept = source.plan.schema.id == "id" and "id" in source.plan.kept_names and not hdf5

@@ -23,6 +23,7 @@ POINT_BYTES = 100  # a polishing row's weight, nodes, distances and bounds
 NODE_BYTES = 56  # beside x and y: z, the parent and the statistics
 NODE_COPIES = 2  # the level above while the tree grows, and the narrower copy that is written
 ROUTE_BYTES = 50  # of a row in memory: its node and error, and its place among the sorted
+COLUMN_BYTES = 3000  # while dense rows are prepared: its cells in the blocks and the samples
 HELD_SHARE = 1 / 3  # of the room, for rows that could be read from data.h5 instead
 
 
@@ -68,6 +69,11 @@ def check_root(
 def check_preparation(preparation: Preparation, resources: Resources) -> None:
     """Refuse transforms whose sums do not fit. Each task in flight has a sum of its own."""
     recipe, width = preparation.recipe, len(preparation.shards.schema.names)
+    resources.require_later(
+        0 if recipe.sparse else COLUMN_BYTES * width,
+        f"Preparing {width:,} columns",
+        "Choose fewer in data.columns",
+    )
     resources.require(
         8.0 * (3 + 3 * resources.jobs) * recipe.most_whitened**2,
         f"Whitening {recipe.most_whitened:,} columns",
