@@ -30,7 +30,7 @@ _OPTIONS = {
 MOST_BLOCK_ROWS = 1 << 16  # so that threads share even narrow rows
 # However few the rows, a kept column takes the first in each block that is under way or that waits
 # for its row group, and a column of results takes the second in a Parquet writer.
-KEPT_COLUMN_BYTES, PARQUET_COLUMN_BYTES = 2000, 15_000
+KEPT_COLUMN_BYTES, PARQUET_COLUMN_BYTES = 3000, 15_000
 
 
 @contextmanager
