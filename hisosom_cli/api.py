@@ -152,8 +152,13 @@ def fit(
     if chosen.train.start == PREVIOUS:
         raise InputError("train.start is previous, but there is no run folder. Give start=model.")
     start = start or (load(chosen.train.start) if chosen.train.start else None)
-    how: dict[str, Any] = {"transpose": chosen.data.transpose, "key": chosen.data.key}
-    source = Source((Path(Store.where),), in_memory=x, threads=jobs, **how)
+    source = Source(
+        (Path(Store.where),),
+        chosen.data.key,
+        transpose=chosen.data.transpose,
+        in_memory=x,
+        threads=jobs,
+    )
 
     # As one block, a float32 matrix can be trained on where it is.
     cells = x.size if isinstance(x, np.ndarray) and x.dtype == np.float32 else BLOCK_CELLS

@@ -11,7 +11,7 @@ import numpy as np
 from hisosom_cli.analysis.results import as_frame, spread_matrices
 from hisosom_cli.errors import InputError, needs
 from hisosom_cli.io.atomic import replacing
-from hisosom_cli.io.readers import Source, fcs
+from hisosom_cli.io.readers import Source
 
 ENDINGS = (".h5ad", ".fcs")
 PREFIX = "hisosom_"  # so that no column of the user's is replaced
@@ -65,8 +65,10 @@ def _write_anndata(source: Source, results: Results, model_id: int, path: Path) 
         write_elem(file.require_group("uns"), "hisosom", {"model": model_id})
 
 
-def _read_as_floats(source: Source) -> tuple[fcs.Keywords, np.ndarray]:
+def _read_as_floats(source: Source) -> tuple[dict[str, str], np.ndarray]:
     """Give an FCS file's keywords and stored values. Floats cannot be logarithmic, so none is."""
+    from hisosom_cli.io.readers import fcs  # late, since every query imports this module
+
     with source.paths[0].open("rb") as stream:
         text, start, stop = fcs.choose_set(stream, stream.name, source.key)
         events = fcs.stored_events(stream, text, start, stop, stream.name).whole().astype("f4")

@@ -37,6 +37,11 @@ def is_text(path: Path | None) -> bool:
     return path is None or path.suffix.lower() in (".csv", ".tsv", ".gz")
 
 
+def is_parquet(path: Path | None) -> bool:
+    """Say whether an output is a Parquet file or a folder of such parts."""
+    return not (is_hdf5(path) or is_text(path))
+
+
 def is_hdf5(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in HDF5_ENDINGS
 

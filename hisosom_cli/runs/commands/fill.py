@@ -14,7 +14,7 @@ from hisosom_cli.columns.labels import match_spellings
 from hisosom_cli.columns.schema import Schema
 from hisosom_cli.errors import InputError, shown
 from hisosom_cli.io.inputs import TableInput
-from hisosom_cli.io.outputs import ResultWriter, is_hdf5, is_text
+from hisosom_cli.io.outputs import ResultWriter, is_hdf5, is_parquet, is_text
 from hisosom_cli.io.patching import patch_categories, patch_numbers
 from hisosom_cli.io.tables import table_writer
 from hisosom_cli.model import Model
@@ -83,9 +83,8 @@ def fill(
     sd: bool,
 ) -> None:
     mask, most_rows = model.known_mask(known), BLOCK_CELLS // len(model.columns)
-    to_parquet = not (is_hdf5(output) or is_text(output))
     source = rows.open(
-        model, mask, "all", most_rows, to_parquet=to_parquet, verbatim=is_text(output)
+        model, mask, "all", most_rows, to_parquet=is_parquet(output), verbatim=is_text(output)
     )
     given, metadata = source.plan.schema, source.plan.own_schema.metadata or {}
     added = {f"{given.aliases.get(name, name)}_sd" for name in model.columns if sd}

@@ -10,7 +10,7 @@ from hisosom_cli.analysis.batches import Batch, Collected
 from hisosom_cli.errors import InputError
 from hisosom_cli.io.annotated import check_source, is_annotated, write_annotated
 from hisosom_cli.io.inputs import FILE, TableInput
-from hisosom_cli.io.outputs import is_hdf5, is_text
+from hisosom_cli.io.outputs import is_hdf5, is_parquet, is_text
 from hisosom_cli.io.readers.query import Keep
 from hisosom_cli.model import Model
 from hisosom_cli.preprocess.cells import dense
@@ -132,15 +132,14 @@ def query(model: Model, rows: TableInput, asked: Question, output: Path | None) 
     each += (COMPLETION_VALUES + width) * asked.complete + width * asked.score
     each += asked.k * len(model.data.labels) * asked.proba
     mask, most_rows = model.known_mask(asked.known), BLOCK_VALUES // each
-    text = is_text(output)
     source = rows.open(
         model,
         mask,
         keep,
         most_rows,
-        to_parquet=not (hdf5 or text),
+        to_parquet=is_parquet(output),
         vectors=width * vectors,
-        verbatim=text,
+        verbatim=is_text(output),
         copies=asked.k,
     )
     if with_file or (keep and source.n_shards > 1):
