@@ -90,7 +90,7 @@ class GroupSums:
         for line, rows in later.samples.items():
             own = self.samples.get(line, rows[:0])
             self.samples[line] = _thin(np.vstack([own, rows]))
-            self.size += 2 * (self.samples[line].nbytes - own.nbytes)  # a merge copies them
+            self.size += 3 * (self.samples[line].nbytes - own.nbytes)  # with their working copies
         check_size(self.size, self.room)
         return self
 

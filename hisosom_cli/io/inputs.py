@@ -29,8 +29,8 @@ _OPTIONS = {
 }
 MOST_BLOCK_ROWS = 1 << 16  # so that threads share even narrow rows
 # However few the rows, a kept column takes the first in each block that is under way or that waits
-# for its row group, and a column of results takes the second in a Parquet writer.
-KEPT_COLUMN_BYTES, PARQUET_COLUMN_BYTES = 3000, 15_000
+# for its row group, and a column of vectors takes the second, or the third in a Parquet writer.
+KEPT_COLUMN_BYTES, VECTOR_COLUMN_BYTES, PARQUET_COLUMN_BYTES = 3000, 8500, 15_000
 
 
 @contextmanager
@@ -116,7 +116,7 @@ class TableInput(Input):
     ) -> OpenInput:
         """Open the rows in blocks of at most `most_rows`.
 
-        `to_parquet` says that the result will be in that format, with so many columns of `vectors`.
+        The result will have so many columns of `vectors`, and `to_parquet` tells its format.
         `kept` has the `verbatim` and `copies` of `plan_query`. See `Input.reduce` for the rest.
         """
         step = max(1, min(most_rows, validation.rows_at_a_time(model.data)))
@@ -124,7 +124,7 @@ class TableInput(Input):
         plan = self.plan(model.schema, step, **rules, **kept)
         blocks = 2 * self.workers.count + 2 + (FEWEST_ROWS // step if to_parquet else 0)
         need = KEPT_COLUMN_BYTES * len(plan.kept_names) * blocks
-        need += PARQUET_COLUMN_BYTES * vectors if to_parquet else 0
+        need += vectors * (PARQUET_COLUMN_BYTES if to_parquet else VECTOR_COLUMN_BYTES)
         if need > self.room:
             raise InputError(
                 f"{self.where}: a result of so many columns would need about {need >> 20:,} MiB, "

@@ -68,7 +68,7 @@ def test_too_many_columns_are_refused_before_the_work(cli):
     assert "Preparing 20,000 columns" in log
     cli("-d", "x.npy", "-r", "a", "graph", "embed", "train")
     given = "-r", "a", "--memory", "320M", "query", "-i", "x.npy"
-    for wide in ("-o", "out.parquet"), ("--keep", "all", "-o", "out.csv"):
+    for wide in ("-o", "out.parquet"), ("-o", "out.csv"), ("--keep", "all", "-o", "out.csv"):
         assert "so many columns" in cli(*given, *wide, code=2).err
     assert not list(Path().glob("out.*"))
 
